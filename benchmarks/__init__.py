@@ -1,0 +1,1 @@
+"""Speed and memory of duckdarray beside its peers, on real data."""

@@ -1,0 +1,1 @@
+"""Run unchanged NumPy code on arrays several times larger than RAM."""

@@ -1,0 +1,1 @@
+"""Where bytes live: scratch, the tile cache, temporary files and workspaces."""
