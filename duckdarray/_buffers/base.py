@@ -1,0 +1,69 @@
+"""The contract that every kind of storage meets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from duckdarray._codecs import Codec
+from duckdarray._layout import Layout
+from duckdarray._typing import Array
+
+
+class Buffer(ABC):
+    """A flat run of bytes, read and written through layouts.
+
+    Any number of threads may read at once, and may write disjoint bytes at once. The layouts
+    given to these methods are never empty.
+    """
+
+    #: What ``DuckArray.storage`` reports.
+    storage: str
+    #: The decoded size.
+    nbytes: int
+    #: The size of the blocks that this buffer serves best.
+    tile_bytes: int
+    #: The codec that made the contents, where there is one.
+    codec: Codec | None = None
+    #: Whether reading any layout costs about its own size. If not, it costs whole tiles.
+    random_access = False
+
+    @property
+    @abstractmethod
+    def stored_nbytes(self) -> int:
+        """The bytes that the contents occupy."""
+
+    @abstractmethod
+    def read(self, layout: Layout) -> Array:
+        """Return the elements, with any strides.
+
+        A writeable result is the caller's own. A read-only one may be the buffer's memory.
+        """
+
+    @abstractmethod
+    def write(self, layout: Layout, values: Array) -> None:
+        """Store `values`, which have the layout's shape and dtype, and any strides."""
+
+    @abstractmethod
+    def snapshot(self) -> "Buffer":
+        """Return a buffer with today's contents, which later writes to this one do not reach.
+
+        Snapshots may be shared, so never write to one.
+        """
+
+    def edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
+        """Let `change` alter a range of bytes in place, given as uint8."""
+        layout = Layout.of_bytes(start, stop)
+        memory = self.read(layout).copy()
+        change(memory)
+        self.write(layout, memory)
+
+    def constant(self, layout: Layout) -> Array | None:
+        """Return a 0-d array if the elements are known, cheaply, to have the same bits."""
+        return None
+
+    def narrow(self, layout: Layout) -> Array | None:
+        """Return the elements in a smaller dtype that holds them exactly, if stored that way."""
+        return None
+
+    def block_of(self, offsets: Array) -> Array:
+        """Return the number of the natural block that holds each byte offset."""
+        return offsets // self.tile_bytes

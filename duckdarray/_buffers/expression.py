@@ -1,0 +1,165 @@
+"""Elementwise expressions, and the programs that evaluate them a box at a time."""
+
+import math
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from duckdarray._buffers.view import View
+from duckdarray._layout import box_shape, clip_box
+from duckdarray._memory import scratch
+from duckdarray._typing import Array, Box, DType, Shape
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Expression:
+    """``kernel(*operands)``, where each operand is a View that broadcasts to `shape`, or a scalar.
+
+    With `takes_out` the kernel also accepts ``out=``, which may be one of its operands.
+    `context` holds the errstate, options and workspace of the call.
+    """
+
+    kernel: Callable[..., Any]
+    operands: tuple[Any, ...]
+    shape: Shape
+    dtype: DType
+    takes_out: bool
+    context: Context
+
+    def views(self) -> list[View]:
+        return [operand for operand in self.operands if type(operand) is View]
+
+
+def inner_expression(view: View, shape: Shape) -> Expression | None:
+    """Return the expression behind `view`, if it can be computed in step with `shape`."""
+    inner: Expression | None = getattr(view.buffer, "expression", None)
+    if inner is None or inner.shape != shape or view.shape != shape or view.dtype != inner.dtype:
+        return None
+    return inner if view.layout.offset == 0 and view.layout.is_packed() else None
+
+
+@dataclass(slots=True)
+class _Step:
+    expression: Expression
+    sources: list[int]
+    target: int
+    last_uses: list[int]
+
+
+class Program:
+    """An expression and those inside it as a list of steps. Each distinct leaf is read once."""
+
+    def __init__(self, expression: Expression) -> None:
+        self._shape = expression.shape
+        self._registers: list[Any] = []
+        self._known: dict[Any, int] = {}
+        self._leaves: dict[int, View] = {}
+        self._steps: list[_Step] = []
+        self._add(expression)
+        self._broadcast = {slot for slot, v in self._leaves.items() if v.shape != self._shape}
+        last = {slot: step for step in self._steps for slot in step.sources}
+        for slot, step in last.items():
+            if self._registers[slot] is None:
+                step.last_uses.append(slot)
+
+    def leaves(self) -> list[View]:
+        return list(self._leaves.values())
+
+    def _register(self, value: Any = None) -> int:
+        self._registers.append(value)
+        return len(self._registers) - 1
+
+    def _add(self, expression: Expression) -> int:
+        if expression not in self._known:
+            sources = [self._operand(operand) for operand in expression.operands]
+            self._known[expression] = self._register()
+            self._steps.append(_Step(expression, sources, self._known[expression], []))
+        return self._known[expression]
+
+    def _operand(self, operand: Any) -> int:
+        if type(operand) is not View:
+            return self._register(operand)
+        if operand.size == 1:
+            return self._register(operand.read().reshape(()).copy())
+        if (inner := inner_expression(operand, self._shape)) is not None:
+            return self._add(inner)
+        key = operand.buffer, operand.layout
+        if key not in self._known:
+            self._known[key] = self._register()
+            self._leaves[self._known[key]] = operand
+        return self._known[key]
+
+    def _box(self, slot: int, box: Box) -> Box:
+        return clip_box(box, self._leaves[slot].shape) if slot in self._broadcast else box
+
+    def _load(self, slot: int, box: Box) -> Array:
+        # NumPy's strided loops can differ from its contiguous ones in the last bit.
+        return scratch.contiguous(self._leaves[slot].read(self._box(slot, box)))
+
+    def constant(self, box: Box) -> Array | None:
+        """Return the box's one value if every leaf is constant there."""
+        values = {}
+        for slot, leaf in self._leaves.items():
+            if (value := leaf.constant(self._box(slot, box))) is None:
+                return None
+            values[slot] = value
+        return self._point(values)
+
+    def _point(self, values: dict[int, Array]) -> Array:
+        # Two elements, because NumPy takes a lone one for a scalar and may pick another loop.
+        pair = self._run((2,), lambda slot, _: values[slot].reshape(1).repeat(2), (), None)
+        return pair[0, ...]
+
+    def run(self, box: Box, out: Array | None = None) -> Array:
+        """Return the values in `box`: in `out`, or else in contiguous memory of their own."""
+        shape = box_shape(box)
+        if math.prod(shape) > 1:
+            return self._run(shape, self._load, box, out)
+        point = self._point({slot: self._load(slot, box) for slot in self._leaves}).reshape(shape)
+        if out is None:
+            return point
+        out[...] = point
+        return out
+
+    def _run(
+        self, shape: Shape, load: Callable[[int, Box], Array], box: Box, out: Array | None
+    ) -> Array:
+        registers = self._registers.copy()
+        final = self._steps[-1]
+        for step in self._steps:
+            for slot in step.sources:
+                if registers[slot] is None and slot in self._leaves:
+                    registers[slot] = load(slot, box)
+            registers[step.target] = _apply(step, registers, shape, out if step is final else None)
+            for slot in step.last_uses:
+                registers[slot] = None
+        result: Array = registers[final.target]
+        return result
+
+
+def _apply(step: _Step, registers: list[Any], shape: Shape, out: Array | None) -> Array:
+    expression = step.expression
+    dtype = expression.dtype
+    arguments = [registers[slot] for slot in step.sources]
+    call = expression.context.copy().run
+    if expression.takes_out:
+        if out is None:
+            for slot in step.last_uses:
+                spent = registers[slot]
+                if spent is not None and spent.dtype == dtype and spent.shape == shape:
+                    out = spent if spent.flags.writeable else out
+        if out is None:
+            out = scratch.empty(shape, dtype)
+        call(expression.kernel, *arguments, out=out)
+        return out
+    result = np.asarray(call(expression.kernel, *arguments))
+    if out is None:
+        is_own = result.flags.owndata and not any(result is argument for argument in arguments)
+        if is_own and result.shape == shape and result.dtype == dtype and result.flags.c_contiguous:
+            return result
+        out = scratch.empty(shape, dtype)
+    out[...] = result
+    return out

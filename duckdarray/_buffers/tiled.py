@@ -1,0 +1,129 @@
+"""Reading any layout from a buffer that produces whole tiles."""
+
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Hashable
+
+import numpy as np
+
+from duckdarray._buffers.base import Buffer
+from duckdarray._layout import Layout, inverse
+from duckdarray._layout.layout import BYTE
+from duckdarray._layout.split import split
+from duckdarray._memory import scratch
+from duckdarray._memory.cache import Cache
+from duckdarray._typing import Array, DType
+
+#: Decoded tiles that were read in part, since the rest is likely to be wanted next.
+decoded: Cache[Array] = Cache(share=8)
+
+
+class TiledBuffer(Buffer):
+    """Tile ``i`` holds whole elements of `dtype`, from byte ``bounds[i]`` to ``bounds[i + 1]``."""
+
+    dtype: DType
+
+    @property
+    @abstractmethod
+    def bounds(self) -> list[int]: ...
+
+    @abstractmethod
+    def _key(self, tile: int) -> Hashable:
+        """Return a cache key that changes whenever the tile does."""
+
+    @abstractmethod
+    def _produce(self, tile: int, out: Array | None) -> Array:
+        """Return a tile as uint8: in `out`, or else in memory that the caller may keep."""
+
+    def _pending(self, tile: int) -> Array | None:
+        """Return the bytes of a tile that is being written."""
+        return None
+
+    def read(self, layout: Layout) -> Array:
+        bounds = self.bounds
+        start, stop = layout.span()
+        tile = bisect_right(bounds, start) - 1
+        if stop <= bounds[tile + 1]:
+            size = bounds[tile + 1] - bounds[tile]
+            if stop - start == size == layout.nbytes and layout.is_packed(layout.order()):
+                return layout.over(self._whole(tile, None), start)
+            return self._part(tile, layout)
+        if stop - start <= 2 * layout.nbytes:
+            return self._over_span(layout, start, stop)
+        order = layout.order()
+        out = scratch.empty(layout.transpose(order).shape, layout.dtype).transpose(inverse(order))
+        for tile, part, target in split(layout, out, bounds):
+            target[...] = self._part(tile, part)
+        return out
+
+    def _over_span(self, layout: Layout, start: int, stop: int) -> Array:
+        """Read every byte between the first element and the last."""
+        bounds = self.bounds
+        memory = scratch.empty((stop - start,), BYTE)
+        for tile in self._tiles_between(start, stop):
+            low, high = max(start, bounds[tile]), min(stop, bounds[tile + 1])
+            target = memory[low - start : high - start]
+            if high - low == bounds[tile + 1] - bounds[tile]:
+                self._whole(tile, target)
+            else:
+                target[:] = self._part(tile, Layout.of_bytes(low, high))
+        values = layout.over(memory, start)
+        if not layout.is_packed(layout.order()):  # elements may overlap, so nobody can own them
+            values.setflags(False)
+        return values
+
+    def _tiles_between(self, start: int, stop: int) -> range:
+        return range(bisect_right(self.bounds, start) - 1, bisect_right(self.bounds, stop - 1))
+
+    def _whole(self, tile: int, out: Array | None) -> Array:
+        """Return all of a tile, leaving the cache as it is: a streaming pass would flush it."""
+        ready = self._pending(tile)
+        if ready is None:
+            ready = decoded.get(self._key(tile))
+            if ready is None:
+                return self._produce(tile, out)
+        if out is None:
+            return ready.copy()
+        out[:] = ready
+        return out
+
+    def _part(self, tile: int, layout: Layout) -> Array:
+        if (pending := self._pending(tile)) is not None:
+            return layout.over(pending, self.bounds[tile]).copy("K")
+        key = self._key(tile)
+        memory = decoded.get(key)
+        if memory is None:
+            memory = self._produce(tile, np.empty(self.bounds[tile + 1] - self.bounds[tile], BYTE))
+            memory.setflags(False)
+            if key == self._key(tile):  # otherwise a writer came between
+                decoded.put(key, memory, memory.size)
+        return layout.over(memory, self.bounds[tile])
+
+    def _holds_elements(self, layout: Layout) -> bool:
+        """Tell whether the layout's elements are this buffer's own, not parts of them."""
+        size = self.dtype.itemsize
+        return layout.dtype == self.dtype and not any(
+            step % size for step in (layout.offset, *layout.strides)
+        )
+
+    def _tile_constant(self, tile: int) -> Array | None:
+        return None
+
+    def constant(self, layout: Layout) -> Array | None:
+        first = self._tile_constant(bisect_right(self.bounds, layout.offset) - 1)
+        if first is None or not self._holds_elements(layout):
+            return None
+        tiles = self._tiles_between(*layout.span())
+        if len(tiles) > 1:
+            if len(tiles) > layout.size:  # checking would cost more than reading
+                return None
+            for value in map(self._tile_constant, tiles):
+                if value is None or value.tobytes() != first.tobytes():
+                    return None
+        return first
+
+    def block_of(self, offsets: Array) -> Array:
+        first, last = int(offsets.min()), int(offsets.max())
+        tiles = self._tiles_between(first, last + 1)
+        starts = np.array(self.bounds[tiles.start + 1 : tiles.stop], np.int64)
+        return np.searchsorted(starts, offsets, "right") + tiles.start

@@ -1,0 +1,50 @@
+"""Least-recently-used tables with a bound on their bytes."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+from duckdarray._memory.locks import new_lock
+from duckdarray._options import get_options
+
+T = TypeVar("T")
+_ENTRY_BYTES = 512  # what Python spends on an entry, which matters when tiles are tiny
+
+
+class Cache(Generic[T]):
+    """Holds one `share`-th of ``work_bytes``, and always the newest two entries."""
+
+    def __init__(self, share: int) -> None:
+        self._share = share
+        self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
+        self._nbytes = 0
+        self._lock = new_lock()
+
+    def get(self, key: Hashable) -> T | None:
+        if key not in self._entries:
+            return None
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: Hashable, value: T, nbytes: int) -> list[T]:
+        """Add an entry, and return those that made way for it."""
+        limit = get_options().work_bytes // self._share
+        evicted = []
+        with self._lock:
+            self.discard(key)
+            self._entries[key] = value, nbytes + _ENTRY_BYTES
+            self._nbytes += nbytes + _ENTRY_BYTES
+            while self._nbytes > limit and len(self._entries) > 2:
+                oldest, size = self._entries.popitem(last=False)[1]
+                self._nbytes -= size
+                evicted.append(oldest)
+        return evicted
+
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            if (entry := self._entries.pop(key, None)) is not None:
+                self._nbytes -= entry[1]

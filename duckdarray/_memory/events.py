@@ -1,0 +1,48 @@
+"""What the engine reports to running profiles. With none running, a report is one test."""
+
+import os
+import sys
+from collections.abc import Callable
+from time import perf_counter
+from types import FrameType
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Listener(Protocol):
+    def counted(self, kind: str, nbytes: int, seconds: float) -> None: ...
+    def created(self, array: Any, view: bool) -> None: ...
+    def fell_back(self, function: str, nbytes: int) -> None: ...
+
+
+listeners: list[Listener] = []
+
+
+def count(kind: str, nbytes: int, seconds: float = 0.0) -> None:
+    for listener in listeners:
+        listener.counted(kind, nbytes, seconds)
+
+
+def timed(kind: str, nbytes: int, work: Callable[..., T], *args: Any) -> T:
+    """Call ``work(*args)``, and report how long it took over `nbytes`."""
+    if not listeners:
+        return work(*args)
+    start = perf_counter()
+    result = work(*args)
+    count(kind, nbytes, perf_counter() - start)
+    return result
+
+
+def calling_frame() -> tuple[FrameType, int]:
+    """Return the nearest frame outside this package, and its ``stacklevel`` for our caller."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
+def calling_line() -> str:
+    frame = calling_frame()[0]
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

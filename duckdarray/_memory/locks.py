@@ -1,0 +1,28 @@
+"""Locks that a forked child can take, whichever thread held them in the parent."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+
+_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
+
+
+def new_lock() -> threading.RLock:
+    lock = threading.RLock()
+    _locks.add(lock)
+    return lock
+
+
+def after_fork(reset: Callable[[], None]) -> None:
+    """Call `reset` in every forked child."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
+
+
+def _release_all() -> None:
+    for lock in _locks:
+        lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+after_fork(_release_all)

@@ -1,0 +1,55 @@
+"""Encoded bytes in temporary files.
+
+A file is only ever appended to, has no name, and closes when the last handle to it goes. So it
+cannot outlive the process, and a forked child can keep reading what it inherited.
+"""
+
+import os
+import tempfile
+import weakref
+
+from duckdarray._memory.locks import after_fork, new_lock
+
+_SEGMENT_BYTES = 256 << 20  # disk space comes back a segment at a time
+
+
+class _Segment:
+    def __init__(self, directory: str | None) -> None:
+        file = tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        self.descriptor = file.fileno()
+        self.size = 0
+
+
+class Spilled:
+    """A handle to bytes on disk."""
+
+    __slots__ = ("_offset", "_segment", "_size")
+
+    def __init__(self, segment: _Segment, offset: int, size: int) -> None:
+        self._segment, self._offset, self._size = segment, offset, size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __bytes__(self) -> bytes:
+        return os.pread(self._segment.descriptor, self._size, self._offset)
+
+
+_open: "weakref.WeakValueDictionary[str | None, _Segment]" = weakref.WeakValueDictionary()
+_lock = new_lock()
+after_fork(_open.clear)
+
+
+def spill(payload: bytes, directory: str | None = None) -> Spilled:
+    """Write `payload` to a temporary file. A full disk raises OSError."""
+    with _lock:
+        segment = _open.get(directory)
+        if segment is None or segment.size >= _SEGMENT_BYTES:
+            segment = _open[directory] = _Segment(directory)
+        offset = segment.size
+        segment.size += len(payload)
+    written = 0
+    while written < len(payload):
+        written += os.pwrite(segment.descriptor, memoryview(payload)[written:], offset + written)
+    return Spilled(segment, offset, len(payload))
