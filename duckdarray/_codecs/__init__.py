@@ -1,5 +1,27 @@
 """The only place that compresses: values in, a named encoding and its bytes out."""
 
-from duckdarray._codecs.registry import CONSTANT, Codec, decode, decode_narrow, get_codec
+from duckdarray._codecs.base import Bound, Codec
+from duckdarray._codecs.descriptor import Descriptor, describe
+from duckdarray._codecs.plain import CONSTANT
+from duckdarray._codecs.registry import (
+    decode,
+    decode_narrow,
+    get_codec,
+    list_codecs,
+    register_codec,
+)
+from duckdarray._codecs.user import UserCodec
 
-__all__ = ["CONSTANT", "Codec", "decode", "decode_narrow", "get_codec"]
+__all__ = [
+    "CONSTANT",
+    "Bound",
+    "Codec",
+    "Descriptor",
+    "UserCodec",
+    "decode",
+    "decode_narrow",
+    "describe",
+    "get_codec",
+    "list_codecs",
+    "register_codec",
+]

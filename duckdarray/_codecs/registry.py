@@ -1,76 +1,160 @@
 """Codecs by name, and decoding by the name of a tile's encoding."""
 
-import functools
+import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from duckdarray._options import get_options
+from duckdarray import _options
+from duckdarray._codecs import coded, lossless, lossy, pco, plain, user
+from duckdarray._codecs.base import Bound, Codec, real_number
+from duckdarray._codecs.chunks import Bytes
+from duckdarray._codecs.user import UserCodec
 from duckdarray._typing import Array, DType
+from duckdarray.errors import CorruptDataError
 
-#: The encoding of a tile that repeats one element. Its payload is that element's bytes.
-CONSTANT = "constant"
+_TUNING = ("level", "filters")
+_SCALING = ("scale", "offset", "saturate")
+#: Each built-in codec's class, and the parameters that it takes.
+_BUILT_IN: dict[str, tuple[Callable[..., Codec], tuple[str, ...]]] = {
+    "fast": (lossless.Adaptive, _TUNING),
+    "small": (lossless.Adaptive, _TUNING),
+    "lz4": (lossless.Fixed, _TUNING),
+    "lz4hc": (lossless.Fixed, _TUNING),
+    "zstd": (lossless.Fixed, _TUNING),
+    "gzip": (lossless.Fixed, _TUNING),
+    "noop": (lossless.Noop, ()),
+    "pcodec": (pco.Pcodec, ("level",)),
+    "float16": (lossy.SmallFloat, ()),
+    "bfloat16": (lossy.SmallFloat, ()),
+    "float8": (lossy.SmallFloat, ("format",)),
+    "int8": (lossy.Integers, _SCALING),
+    "uint8": (lossy.Integers, _SCALING),
+    "int16": (lossy.Integers, _SCALING),
+    "threshold": (lossy.Threshold, ("threshold",)),
+}
+#: Parameters that put a rounding step in front of any lossless codec.
+_ROUNDINGS: dict[str, Callable[[Codec, Any], Codec]] = {
+    "keepbits": lossy.KeepBits,
+    "abs_error": lossy.AbsoluteError,
+}
+_DECODERS: dict[str, Callable[[Bytes, Array], None]] = {
+    **plain.DECODERS,
+    coded.NARROW: partial(coded.decode, coded.NARROW),
+    coded.SCALED: partial(coded.decode, coded.SCALED),
+    pco.PCODEC: pco.decode,
+}
+
+_registered: dict[str, user.Registered] = {}
+#: The usual codecs, ready made.
+_READY: dict[str, Codec] = {"fast": lossless.FAST, "small": lossless.SMALL}
 
 
-@functools.cache
-def _blosc2() -> Any:
-    import blosc2
-
-    blosc2.set_releasegil(True)
-    return blosc2
+def list_codecs() -> list[str]:
+    """Return the name of every codec: the built-in ones, then those from `register_codec`."""
+    return [*_BUILT_IN, *_registered]
 
 
-class Codec:
-    """A way to encode tiles. Instances are immutable and shared between threads."""
+def register_codec(
+    name: str, codec: UserCodec, *, bound: Bound | float | None = None, replace: bool = False
+) -> None:
+    """Add a codec of your own, for this process.
 
-    name = "fast"
-    lossy = False
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """Plain data such that ``get_codec(name, **parameters)`` gives this codec again."""
-        return {}
-
-    @property
-    def exact(self) -> "Codec":
-        """The lossless codec for later writes and results."""
-        return self
-
-    def check(self, dtype: DType) -> None:
-        """Raise if this codec cannot serve `dtype`."""
-        if dtype.hasobject:
-            raise TypeError(f"dtype {dtype} holds references to Python objects: keep it dense")
-
-    def encode(self, values: Array) -> tuple[str, bytes]:
-        """Encode a contiguous, non-empty 1-D array. Return the encoding's name and the payload."""
-        raw = values.view(np.uint8)
-        size = values.itemsize
-        if raw[:size].tobytes() == raw[-size:].tobytes() and (raw[size:] == raw[:-size]).all():
-            return CONSTANT, raw[:size].tobytes()
-        blosc2 = _blosc2()
-        return "blosc2", blosc2.compress2(
-            raw, codec=blosc2.Codec.LZ4, clevel=5, typesize=size, nthreads=1
-        )
+    Parameters
+    ----------
+    name : str
+        Letters, digits, ``_``, ``.`` and ``-``, in any case. Tiles and pickles store the name, so
+        register the codec again wherever they are read.
+    codec : object
+        Has ``encode(values) -> bytes``, and ``decode(bytes)`` that returns the same values or
+        their bytes. Each call handles one tile, and several threads call at once.
+    bound : Bound or float, optional
+        Marks the codec as lossy, and states its largest error. A number is an absolute error.
+    replace : bool
+        Whether to replace an earlier codec of yours. The new one must decode the old one's tiles.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+        raise ValueError(f"a codec's name has 1 to 64 letters, digits, '_', '.' or '-': {name!r}")
+    name = name.lower()
+    if name in _BUILT_IN:
+        raise ValueError(f"{name!r} is a built-in codec: choose another name")
+    if name in _registered and not replace:
+        raise ValueError(f"a codec is already registered as {name!r}: pass replace=True")
+    if isinstance(codec, type) or not all(
+        callable(getattr(codec, method, None)) for method in ("encode", "decode")
+    ):
+        raise TypeError(f"a codec is an instance with encode and decode methods, not {codec!r}")
+    if bound is not None and not isinstance(bound, Bound):
+        bound = Bound(absolute=real_number(bound, "bound"))
+    _registered[name] = user.Registered(name, codec, bound)
 
 
 def get_codec(name: str | None = None, **parameters: Any) -> Codec:
-    """Return the codec called `name`, or the default one."""
-    if (name or get_options().codec).lower() != "fast" or parameters:
-        raise ValueError(f"unknown codec {name!r}; the codecs are 'fast'")
-    return Codec()
+    """Return the codec called `name`, in any letter case, or else the default one."""
+    if name is None:
+        name = _options.get_options().codec
+        if not parameters and name in _registered and _registered[name].lossy:
+            raise ValueError(f"the default codec {name!r} has been replaced by a lossy one")
+    if not isinstance(name, str):
+        raise TypeError(f"codec must be a name, such as 'fast' or 'zstd', not {name!r}")
+    name = name.lower()
+    if not parameters and name in _READY:
+        return _READY[name]
+    if name not in _BUILT_IN and name not in _registered:
+        known = ", ".join(map(repr, list_codecs()))
+        raise ValueError(f"unknown codec {name!r}; the codecs are {known}")
+    roundings = {key: parameters.pop(key, None) for key in _ROUNDINGS}
+    codec = _make(name, parameters)
+    for key, value in roundings.items():
+        if value is not None:
+            if codec.lossy:
+                raise ValueError(f"{key} cannot be combined with {codec!r}, which already rounds")
+            codec = _ROUNDINGS[key](codec, value)
+    return codec
+
+
+def _make(name: str, parameters: dict[str, Any]) -> Codec:
+    accepted = _BUILT_IN[name][1] if name in _BUILT_IN else ()
+    for key in parameters:
+        if key not in accepted:
+            takes = f"it takes {', '.join(accepted)}" if accepted else "it has none of its own"
+            raise TypeError(f"the codec {name!r} has no parameter {key!r}: {takes}")
+    return _registered.get(name) or _BUILT_IN[name][0](name, **parameters)
+
+
+def _check_default(value: Any, option: str) -> str:
+    if value is None:
+        raise TypeError(f"{option} must be a name, such as 'fast' or 'zstd', not None")
+    codec = get_codec(value)
+    if codec.lossy:
+        raise ValueError(
+            f"the default {option} must be lossless: pass codec={codec.name!r} to each array "
+            "that may be rounded"
+        )
+    return codec.name
+
+
+_options.CHECKS["codec"] = _check_default
 
 
 def decode(encoding: str, payload: bytes, out: Array) -> None:
     """Fill `out`, a contiguous 1-D uint8 array of the tile's decoded size."""
-    if encoding == CONSTANT:
-        out.view(f"V{len(payload)}")[:] = np.void(payload)
+    if (decoder := _DECODERS.get(encoding)) is not None:
+        decoder(payload, out)
+    elif not encoding.startswith(user.PREFIX):
+        raise CorruptDataError(
+            f"unknown tile encoding {encoding!r}: the data is damaged, or from a newer duckdarray"
+        )
+    elif (name := encoding.removeprefix(user.PREFIX)) in _registered:
+        _registered[name].decode(payload, out)
     else:
-        _blosc2().decompress2(payload, out, nthreads=1)
+        raise ValueError(f"this data needs the codec {name!r}: add it with register_codec")
 
 
 def decode_narrow(encoding: str, payload: bytes, dtype: DType, count: int) -> Array | None:
     """Return a tile's `count` values in the smaller dtype that it stores, if it has one.
 
-    ``result.astype(dtype)`` is bit for bit what `decode` gives when read as `dtype`.
+    That is an integer of up to 32 bits, or float32. ``result.astype(dtype)`` is bit for bit what
+    `decode` gives when read as `dtype`. The result may be read-only.
     """
-    return None
+    return coded.decode_codes(payload, dtype, count) if encoding == coded.NARROW else None

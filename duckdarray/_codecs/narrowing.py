@@ -1,0 +1,119 @@
+"""Finding a smaller type that holds a tile's values bit for bit."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from duckdarray._codecs import coded, plain
+from duckdarray._memory import scratch
+from duckdarray._typing import Array, DType
+
+#: Integer codes, best first: their type, their limits, and whether they count from an offset. Up to
+#: 16 bits, those with no offset lead, since the engine can compute with them as they are.
+_CODES = [
+    (coded.code_type(name), np.iinfo(name).min, np.iinfo(name).max, shifted)
+    for names, shifted in (
+        (("uint8", "int8", "uint16", "int16"), False),
+        (("uint8", "uint16"), True),
+        (("int32", "uint32"), False),
+        (("uint32",), True),
+    )
+    for name in names
+]
+_FLOAT32 = coded.code_type("float32")
+#: Patches that differ from each other are stored whole, so at most one element in this many is one.
+_PATCH_SHARE = 32
+
+
+class Narrowed(NamedTuple):
+    """``values == codes + offset``, apart from the elements in the mask `patched`."""
+
+    codes: Array
+    offset: int = 0
+    patched: Array | None = None
+
+
+@functools.lru_cache(256)
+def lane_type(dtype: DType) -> DType | None:
+    """Return the type of the numbers that make up `dtype`, if they might be narrowed."""
+    kind, size = dtype.kind, dtype.itemsize
+    kind, size = {"c": ("f", size // 2), "m": ("i", 8), "M": ("i", 8), "U": ("u", 4)}.get(
+        kind, (kind, size)
+    )
+    if (kind in "iu" and size > 1) or (kind == "f" and size in (4, 8)):
+        return np.dtype(f"{kind}{size}").newbyteorder(dtype.byteorder)
+    return None
+
+
+def narrow(lanes: Array) -> Narrowed | None:
+    """Return codes for `lanes`, whose dtype came from `lane_type`, or None if none are smaller."""
+    few = plain.sample(lanes)
+    if lanes.dtype.kind != "f":
+        return _integers(lanes, few)
+    with np.errstate(all="ignore"):
+        found = _whole_floats(lanes, few)
+        return found if found is not None or lanes.itemsize == 4 else _single_floats(lanes, few)
+
+
+def _fit(low: int, high: int, itemsize: int) -> tuple[DType, int] | None:
+    """Return the type of the codes for a range, and their offset."""
+    for kind, least, most, shifted in _CODES:
+        if kind.itemsize < itemsize:
+            offset = low if shifted else 0
+            if least <= low - offset and high - offset <= most:
+                return kind, offset
+    return None
+
+
+def _cast(values: Array, dtype: DType) -> Array:
+    codes = scratch.empty(values.shape, dtype)
+    np.copyto(codes, values, "unsafe")
+    return codes
+
+
+def _integers(lanes: Array, few: Array) -> Narrowed | None:
+    if _fit(int(few.min()), int(few.max()), lanes.itemsize) is None:
+        return None
+    fit = _fit(int(lanes.min()), int(lanes.max()), lanes.itemsize)
+    if fit is None:
+        return None
+    kind, offset = fit
+    codes = _cast(lanes, kind)
+    if offset:
+        codes -= offset % (1 << 8 * kind.itemsize)  # both sides wrapped, so the difference is right
+    return Narrowed(codes, offset)
+
+
+def _fit_floats(values: Array) -> tuple[DType, int] | None:
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    if not (low.is_integer() and high.is_integer() and max(-low, high) < 2**53):
+        return None
+    return _fit(int(low), int(high), values.itemsize)
+
+
+def _whole_floats(lanes: Array, few: Array) -> Narrowed | None:
+    if np.count_nonzero(abs(np.rint(few) - few) > 0) or _fit_floats(few) is None:
+        return None
+    fit = _fit_floats(lanes)
+    if fit is None:
+        return None
+    kind, offset = fit
+    again = scratch.empty(lanes.shape, lanes.dtype)
+    codes = _cast(np.subtract(lanes, offset, out=again) if offset else lanes, kind)
+    patched = plain.differences(lanes, coded.expand(codes, again, offset))
+    count = np.count_nonzero(patched)
+    if not count:
+        return Narrowed(codes, offset)
+    if count > lanes.size // _PATCH_SHARE and not plain.is_constant(lanes[patched]):
+        return None
+    np.copyto(codes, 0, where=patched)  # what a NaN casts to depends on the processor
+    return Narrowed(codes, offset, patched)
+
+
+def _single_floats(lanes: Array, few: Array) -> Narrowed | None:
+    if few.astype(_FLOAT32).astype(few.dtype).tobytes() != few.tobytes():
+        return None
+    codes = _cast(lanes, _FLOAT32)
+    again = coded.expand(codes, scratch.empty(lanes.shape, lanes.dtype))
+    return None if plain.differences(lanes, again).any() else Narrowed(codes)
