@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 from duckdarray._codecs import Codec
 from duckdarray._layout import Layout
@@ -25,6 +26,8 @@ class Buffer(ABC):
     codec: Codec | None = None
     #: Whether reading any layout costs about its own size. If not, it costs whole tiles.
     random_access = False
+    #: Whether arrays over this buffer may be written.
+    writeable = True
 
     @property
     @abstractmethod
@@ -55,6 +58,24 @@ class Buffer(ABC):
         memory = self.read(layout).copy()
         change(memory)
         self.write(layout, memory)
+
+    def item(self, layout: Layout) -> Any:
+        """Return the element of a 0-d layout as a NumPy scalar."""
+        values = self.read(layout)
+        if layout.dtype.names:  # such a scalar is a view, and a write to it would be lost
+            values = values.copy()
+            values.setflags(False)
+        return values[()]
+
+    def flush(self) -> None:  # noqa: B027
+        """Bring pending writes into their stored form."""
+
+    def admit(self, layout: Layout) -> None:  # noqa: B027
+        """Raise if visiting every element of `layout` would take unreasonably long."""
+
+    def take_over(self, layout: Layout, source: "Buffer", source_layout: Layout) -> bool:
+        """Copy elements of the same shape and dtype without visiting them, if that can be done."""
+        return False
 
     def constant(self, layout: Layout) -> Array | None:
         """Return a 0-d array if the elements are known, cheaply, to have the same bits."""

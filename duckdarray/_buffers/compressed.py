@@ -5,11 +5,14 @@ import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from duckdarray._buffers.base import Buffer
 from duckdarray._buffers.tile import Tile, new_key
 from duckdarray._buffers.tiled import TiledBuffer, decoded
+from duckdarray._buffers.view import has_gaps
 from duckdarray._codecs import CONSTANT, Codec
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import BYTE
@@ -47,7 +50,7 @@ class CompressedBuffer(TiledBuffer):
         self._bounds = bounds or [0, *itertools.accumulate(tile.nbytes for tile in tiles)]
         self.dtype, self.codec, self.tile_bytes = dtype, codec, tile_bytes
         self.nbytes = self._bounds[-1]
-        self._home = allocator.current.get()
+        self.home = allocator.current.get()
         self._dirty: dict[int, Array] = {}
         self._name = new_key()
         self._version = 0
@@ -66,11 +69,14 @@ class CompressedBuffer(TiledBuffer):
     def bounds(self) -> list[int]:
         return self._bounds
 
-    def tiles(self) -> list[Tile]:
-        """Return today's tiles, with every write encoded."""
+    def tiles(self, start: int = 0, stop: int | None = None) -> list[Tile]:
+        """Return today's tiles, or a range of them, with every write encoded."""
+        self.flush()
+        return self._tiles[start:stop]
+
+    def flush(self) -> None:
         for tile in list(self._dirty):
             self._flush(tile)
-        return self._tiles.copy()
 
     @property
     def stored_nbytes(self) -> int:
@@ -132,6 +138,32 @@ class CompressedBuffer(TiledBuffer):
             for tile, part, source in split(layout, values, bounds):
                 self._change(tile, partial(_assign, part, source, bounds[tile]))
 
+    def item(self, layout: Layout) -> Any:
+        offset, _, _, dtype = layout
+        tile = bisect_right(self._bounds, offset) - 1
+        memory = self._dirty.get(tile)
+        if memory is None:
+            memory = decoded.peek(self._tiles[tile].key)
+        offset -= self._bounds[tile]
+        if memory is None or dtype.kind == "V" or offset + dtype.itemsize > memory.size:
+            return super().item(layout)
+        return np.ndarray((), dtype, memory, offset)[()]
+
+    def write_item(self, layout: Layout, value: Any) -> None:
+        """Assign a scalar to the element of a 0-d layout, as ``ndarray[()] = value`` does."""
+        offset, _, _, dtype = layout
+        tile = bisect_right(self._bounds, offset) - 1
+        with _LOCKS[(self._name + tile) % len(_LOCKS)]:
+            memory = self._dirty.get(tile)
+            offset -= self._bounds[tile]
+            if memory is not None and offset + dtype.itemsize <= memory.size:
+                np.ndarray((), dtype, memory, offset)[()] = value
+                self._version = new_key()
+                return
+        values = np.empty((), dtype)
+        values[()] = value
+        self.write(layout, values)
+
     def _write_run(self, layout: Layout, values: Array) -> None:
         """Write a packed layout, replacing the tiles that it covers without decoding them."""
         bounds = self._bounds
@@ -145,11 +177,32 @@ class CompressedBuffer(TiledBuffer):
             source = flat[(low - start) // unit : (high - start) // unit]
             if high - low == bounds[tile + 1] - bounds[tile]:
                 self._replace(
-                    tile, Tile.encode(source.view(self.dtype), self.codec.exact, self._home)
+                    tile, Tile.encode(source.view(self.dtype), self.codec.exact, self.home)
                 )
             else:
                 part = Layout(low, source.shape, (unit,), source.dtype)
                 self._change(tile, partial(_assign, part, source, bounds[tile]))
+
+    def take_over(self, layout: Layout, source: Buffer, source_layout: Layout) -> bool:
+        if type(source) is not CompressedBuffer or not source.dtype == self.dtype == layout.dtype:
+            return False
+        if layout.strides != source_layout.strides or not layout.is_packed(layout.order()):
+            return False
+        mine, theirs = self._covered(layout), source._covered(source_layout)
+        if mine is None or theirs is None or has_gaps(self.dtype):
+            return False
+        tiles = source.tiles(theirs.start, theirs.stop)
+        if [tile.nbytes for tile in tiles] != [self._tiles[tile].nbytes for tile in mine]:
+            return False
+        for tile, handle in zip(mine, tiles, strict=True):
+            self._replace(tile, handle)
+        return True
+
+    def _covered(self, layout: Layout) -> range | None:
+        """Return the tiles under a packed layout, if it starts and ends at their bounds."""
+        span = layout.span()
+        tiles = self._tiles_between(*span)
+        return tiles if span == (self._bounds[tiles.start], self._bounds[tiles.stop]) else None
 
     def edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
         tile = bisect_right(self._bounds, start) - 1
@@ -190,6 +243,6 @@ class CompressedBuffer(TiledBuffer):
             if memory is not None:
                 decoded.discard(self._key(tile))
                 values = memory.view(self.dtype)
-                self._tiles[tile] = Tile.encode(values, self.codec.exact, self._home, overdraw=True)
+                self._tiles[tile] = Tile.encode(values, self.codec.exact, self.home, overdraw=True)
                 del self._dirty[tile]
                 _dirty.discard((self._name, tile))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Hashable
-from functools import cached_property
 
 from duckdarray._buffers.base import Buffer
 from duckdarray._buffers.compressed import CompressedBuffer
@@ -12,8 +11,9 @@ from duckdarray._buffers.tiled import TiledBuffer
 from duckdarray._codecs import Codec
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._layout.layout import BYTE
+from duckdarray._lazy import lazy
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, Box, DType, Shape
+from duckdarray._typing import Array, Box, DType
 
 
 class ComputedBuffer(TiledBuffer):
@@ -24,22 +24,30 @@ class ComputedBuffer(TiledBuffer):
 
     def __init__(
         self,
-        shape: Shape,
+        blocks: Blocks,
         dtype: DType,
         compute: Callable[[Box], Array] | None,
         elements: int,
         codec: Codec,
     ) -> None:
-        self.blocks = Blocks.flat(shape, elements)
+        self.blocks = blocks
         self.dtype, self.codec = dtype, codec
-        self.nbytes = math.prod(shape) * dtype.itemsize
+        self.nbytes = math.prod(blocks.shape) * dtype.itemsize
         self.tile_bytes = elements * dtype.itemsize
         self._compute = compute
         self._name = new_key()
 
-    @cached_property
-    def bounds(self) -> list[int]:
+    @lazy
+    def _bounds(self) -> list[int]:
         return self.blocks.bounds(self.dtype.itemsize)
+
+    @property
+    def bounds(self) -> list[int]:
+        return self._bounds
+
+    @property
+    def first_tile_bytes(self) -> int:
+        return self.blocks.elements * self.dtype.itemsize
 
     @property
     def stored_nbytes(self) -> int:
@@ -71,8 +79,10 @@ class ComputedBuffer(TiledBuffer):
 class DeferredBuffer(ComputedBuffer):
     """An elementwise expression over snapshots, until the engine stores it."""
 
-    def __init__(self, expression: Expression, elements: int, codec: Codec, depth: int) -> None:
-        super().__init__(expression.shape, expression.dtype, None, elements, codec)
+    def __init__(
+        self, expression: Expression, blocks: Blocks, elements: int, codec: Codec, depth: int
+    ) -> None:
+        super().__init__(blocks, expression.dtype, None, elements, codec)
         #: None once stored, which lets go of the operands.
         self.expression: Expression | None = expression
         self.stored: CompressedBuffer | None = None

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from duckdarray._buffers.base import Buffer
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
+from duckdarray._lazy import lazy
 from duckdarray._options import get_options
 from duckdarray._typing import Array
 
@@ -21,7 +23,15 @@ class DenseBuffer(Buffer):
     def __init__(self, memory: Array) -> None:
         self.memory = memory
         self.nbytes = memory.size
-        self.tile_bytes = get_options().tile_bytes
+        self.writeable = memory.flags.writeable
+
+    @property
+    def tile_bytes(self) -> int:  # type: ignore[override]
+        return get_options().tile_bytes
+
+    @lazy
+    def address(self) -> int:
+        return address(self.memory)
 
     @classmethod
     def around(cls, values: Array) -> tuple["DenseBuffer", Layout]:
@@ -48,6 +58,9 @@ class DenseBuffer(Buffer):
         values.setflags(False)
         return values
 
+    def item(self, layout: Layout) -> Any:
+        return layout.over(self.memory)[()]
+
     def write(self, layout: Layout, values: Array) -> None:
         layout.over(self.memory)[...] = values
 
@@ -56,3 +69,18 @@ class DenseBuffer(Buffer):
 
     def snapshot(self) -> "DenseBuffer":
         return DenseBuffer(self.memory.copy())
+
+    def as_source(self) -> "SourceBuffer":
+        return SourceBuffer(self.memory)
+
+
+class SourceBuffer(DenseBuffer):
+    """Memory that is being converted to another storage, and is let go of in the same call.
+
+    It counts as stored, so a cast on the way is fused with the conversion and is never whole.
+    """
+
+    storage = "source"
+
+    def snapshot(self) -> "SourceBuffer":
+        return self

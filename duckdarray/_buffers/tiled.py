@@ -27,6 +27,10 @@ class TiledBuffer(Buffer):
     @abstractmethod
     def bounds(self) -> list[int]: ...
 
+    @property
+    def first_tile_bytes(self) -> int:
+        return self.bounds[1] if self.nbytes else 0
+
     @abstractmethod
     def _key(self, tile: int) -> Hashable:
         """Return a cache key that changes whenever the tile does."""

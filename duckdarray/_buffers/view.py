@@ -8,7 +8,7 @@ import numpy as np
 
 from duckdarray._buffers.base import Buffer
 from duckdarray._buffers.dense import DenseBuffer
-from duckdarray._layout import Layout
+from duckdarray._layout import Layout, whole_box
 from duckdarray._memory import scratch
 from duckdarray._typing import Array, Box, DType, Shape
 
@@ -87,7 +87,7 @@ class View:
     def __getitem__(self, index: Any) -> "View":
         """Apply a basic index."""
         items = index if isinstance(index, tuple) else (index,)
-        return self.restrided(lambda p: p[items if ... in items else (*items, ...)])
+        return self.restrided(lambda p: p[items if any(i is ... for i in items) else (*items, ...)])
 
     def broadcast_to(self, shape: Shape) -> "View":
         return self if shape == self.shape else self.restrided(lambda p: np.broadcast_to(p, shape))
@@ -132,6 +132,32 @@ class View:
                 View(self.buffer, layout).field(name).write(None, values[name])
         else:
             self.buffer.write(layout, values)
+
+    def write_where(self, box: Box, values: Array, mask: Array) -> None:
+        """Store the elements of a box that `mask` selects, and never touch the others.
+
+        `values` has this view's dtype. Both it and `mask` broadcast to the box.
+        """
+        layout = self.layout.box(box)
+        values, mask = np.broadcast_to(values, layout.shape), np.broadcast_to(mask, layout.shape)
+        if mask.all():
+            return self.write(box, values)
+        if not mask.any():
+            return None
+        start, stop = layout.span()
+        if self.is_dense or np.ptp(self.buffer.block_of(np.array([start, stop - 1]))) == 0:
+            return self.buffer.edit(
+                start,
+                stop,
+                lambda memory: np.copyto(layout.over(memory, start), values, where=mask),
+            )
+        # Only an edit within one block is safe from other writers.
+        axis = next(axis for axis in layout.order() if layout.shape[axis] > 1)
+        whole, length = whole_box(layout.shape), layout.shape[axis]
+        for half in slice(0, length // 2), slice(length // 2, length):
+            part = (*whole[:axis], half, *whole[axis + 1 :])
+            View(self.buffer, layout).write_where(part, values[part], mask[part])
+        return None
 
     def memory(self) -> Array:
         """Return a dense view's ndarray, writeable if its memory is."""

@@ -22,6 +22,13 @@ class Payload(Protocol):
     def __bytes__(self) -> bytes: ...
 
 
+class Scope(Protocol):
+    """Where and when an array was made."""
+
+    def check(self) -> None:
+        """Raise ScopeError if the array may no longer be used."""
+
+
 class Account:
     """A count of bytes in use. Refunds come from finalizers, so they take no lock."""
 
@@ -77,6 +84,10 @@ class Allocator:
     def keep(self, payload: bytes, *, overdraw: bool = False) -> Payload:
         """Find a home for a tile. With `overdraw`, a limit may not refuse it."""
         return payload
+
+    def stamp(self) -> Scope | None:
+        """Return the mark for an array that is being made, if arrays here have a scope."""
+        return None
 
 
 class _Intermediates(Allocator):

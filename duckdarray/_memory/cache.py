@@ -30,6 +30,11 @@ class Cache(Generic[T]):
             self._entries.move_to_end(key)
             return entry[0]
 
+    def peek(self, key: Hashable) -> T | None:
+        """Like `get`, but quicker, and the entry does not count as used."""
+        entry = self._entries.get(key)
+        return None if entry is None else entry[0]
+
     def put(self, key: Hashable, value: T, nbytes: int) -> list[T]:
         """Add an entry, and return those that made way for it."""
         limit = get_options().work_bytes // self._share

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from time import perf_counter
 from types import FrameType
 from typing import Any, Protocol, TypeVar
@@ -18,11 +19,18 @@ class Listener(Protocol):
 
 
 listeners: list[Listener] = []
+#: The name of the NumPy function whose streamed form is running.
+running: ContextVar[str | None] = ContextVar("duckdarray_running", default=None)
 
 
 def count(kind: str, nbytes: int, seconds: float = 0.0) -> None:
     for listener in listeners:
         listener.counted(kind, nbytes, seconds)
+
+
+def created(array: Any, *, view: bool) -> None:
+    for listener in listeners:
+        listener.created(array, view)
 
 
 def timed(kind: str, nbytes: int, work: Callable[..., T], *args: Any) -> T:

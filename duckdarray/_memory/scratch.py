@@ -60,3 +60,11 @@ def contiguous(values: Array, dtype: DType | None = None) -> Array:
     copy = empty(values.shape, dtype)
     copy[...] = values
     return copy
+
+
+def empty_like(values: Array, dtype: DType) -> Array:
+    """Return an uninitialised array with the shape of `values` and its order of axes."""
+    if values.flags.c_contiguous:
+        return empty(values.shape, dtype)
+    order = sorted(range(values.ndim), key=lambda axis: -abs(values.strides[axis]))
+    return empty(values.transpose(order).shape, dtype).transpose(np.argsort(order))

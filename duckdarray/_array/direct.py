@@ -1,0 +1,198 @@
+"""Calling NumPy itself: on dense memory as it is, or on decoded copies (the fallback)."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array.core import Core, from_ndarray, wrap_values, writing
+from duckdarray._buffers import View, is_streamable
+from duckdarray._engine.convert import check_dense_size, decode
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.reduce import stream
+from duckdarray._layout import Layout, copy_order
+from duckdarray._layout.layout import BYTE, address
+from duckdarray._memory import events, scratch
+from duckdarray._options import get_options
+from duckdarray._sizes import format_size
+from duckdarray._typing import Array, Box
+from duckdarray.errors import DensifyError, DensifyWarning
+
+WARN_BYTES = 64 << 20
+_PLAIN = frozenset({int, float, complex, bool, str, slice, type(None), np.ndarray})
+
+
+def find(values: Any, found: list[Core]) -> list[Core]:
+    """Add the DuckArrays in `values`, and in the lists and tuples there, to `found`."""
+    for value in values:
+        if type(value) in _PLAIN:
+            continue
+        if isinstance(value, Core):
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            find(value, found)
+    return found
+
+
+def substitute(value: Any, change: Callable[[Any], Any], kind: type) -> Any:
+    """Return `value` with each instance of `kind` changed, also within lists and tuples."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)([substitute(item, change, kind) for item in value])
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make([substitute(item, change, kind) for item in value])
+    return value
+
+
+def report_fallback(name: str, nbytes: int) -> None:
+    """Warn of a whole decode, or refuse it, as the options say."""
+    mode = get_options().fallback
+    message = f"{name} has no streamed form for this call, and decodes {nbytes:,} bytes"
+    if nbytes >= 1024:
+        message += f" ({format_size(nbytes)})"
+    if mode == "raise":
+        raise DensifyError(f"{message}, which fallback='raise' forbids")
+    check_dense_size(nbytes, name)
+    for listener in events.listeners:
+        listener.fell_back(name, nbytes)
+    if mode == "warn" and nbytes > WARN_BYTES:
+        warnings.warn(message, DensifyWarning, stacklevel=events.calling_frame()[1])
+
+
+class _Copy:
+    """A decoded operand, and what it was when the call began."""
+
+    def __init__(self, array: Core, name: str) -> None:
+        view = array._view()
+        self.array = array
+        self.before = view.snapshot()
+        self.values = decode(self.before, copy_order(view.layout), name)
+        if not array._is_writeable():
+            self.values.setflags(False)
+
+    def write_back(self) -> None:
+        """Store the elements that NumPy changed."""
+        if not self.values.flags.writeable or self.values.size == 0:
+            return
+        order = copy_order(self.before.layout)
+        values, changed = self.values.transpose(order), []
+
+        def compare(box: Box, old: Array) -> None:
+            if _differing(old, values[box]).any():
+                changed.append(box)
+
+        before = self.before.transpose(order)
+        stream([before], compare)
+        if changed:
+            with writing(self.array) as target:
+                for box in changed:
+                    new = values[(*box, ...)]
+                    target.transpose(order).write_where(box, new, _differing(before.read(box), new))
+
+    def view_for(self, values: Array) -> Any:
+        """Return the view that NumPy meant when it returned `values`, a part of the copy."""
+        layout = self.before.layout
+        if layout.is_packed(copy_order(layout)) and is_streamable(values.dtype):
+            offset = layout.offset + address(values) - address(self.values)
+            part = Layout(offset, values.shape, values.strides, values.dtype)
+            return self.array._derive(part, values.flags.writeable)
+        values.setflags(False)  # a write could not reach the array, so let it fail
+        return from_ndarray(values)
+
+
+def _differing(old: Array, new: Array) -> Array:
+    """Return where the bits differ."""
+    size = old.itemsize
+    word = np.dtype(f"u{size}") if size in (1, 2, 4, 8) else BYTE
+    one, other = (scratch.contiguous(np.asarray(x)).reshape(-1).view(word) for x in (old, new))
+    differs: Array = one != other
+    if word.itemsize != size:
+        differs = differs.reshape(-1, size).any(axis=1)
+    return differs.reshape(old.shape)
+
+
+class _Call:
+    """Turns the arguments into ndarrays, and NumPy's results back."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._given: dict[int, tuple[Core, Array]] = {}
+        self.copies: list[_Copy] = []
+
+    def unwrap(self, array: Core) -> Array:
+        if id(array) not in self._given:
+            values = array._ndarray()
+            if values is None:
+                self.copies.append(_Copy(array, self._name))
+                values = self.copies[-1].values
+            self._given[id(array)] = array, values
+        return self._given[id(array)][1]
+
+    def rewrap(self, values: Array, theirs: list[Any]) -> Any:
+        for array, given in self._given.values():
+            if values is given:
+                return array
+        if type(values) is not np.ndarray or any(values is other for other in theirs):
+            return values
+        if values.base is not None:
+            for copy in self.copies:
+                if np.may_share_memory(values, copy.values):
+                    return copy.view_for(values)
+            for array, given in self._given.values():
+                if _memory_owner(values) is _memory_owner(given):
+                    view = array._adopt(values)
+                    return from_ndarray(values) if view is None else view
+            if any(np.may_share_memory(values, other) for other in theirs):
+                return from_ndarray(values)
+        grain = Grain.of(*[copy.before for copy in self.copies]) if self.copies else None
+        return wrap_values(values, grain)
+
+
+def _memory_owner(values: Array) -> object:
+    while isinstance(values.base, np.ndarray):
+        values = values.base
+    return values
+
+
+def call_numpy(
+    function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Call `function` on ndarrays. Decoded operands get back what it changes in them.
+
+    A result that is an ndarray subclass, such as a masked array, is returned as it is.
+    """
+    call = _Call(name)
+    outputs = kwargs.get("out")
+    theirs = [x for x in (*args, *kwargs.values()) if type(x) is np.ndarray]
+    theirs += [x for x in outputs if type(x) is np.ndarray] if type(outputs) is tuple else []
+    args = substitute(args, call.unwrap, Core)
+    kwargs = {key: substitute(value, call.unwrap, Core) for key, value in kwargs.items()}
+    result = function(*args, **kwargs)
+    for copy in call.copies:
+        copy.write_back()
+    return substitute(result, lambda values: call.rewrap(values, theirs), np.ndarray)
+
+
+def fall_back(
+    function: Callable[..., Any],
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    arrays: list[Core],
+) -> Any:
+    """Like `call_numpy`, after the warning or refusal that a whole decode earns."""
+    stored = {id(array): array.nbytes for array in arrays if array.storage != "dense"}
+    if stored:
+        report_fallback(name, sum(stored.values()))
+    return call_numpy(function, name, args, kwargs)
+
+
+def read_all(view: View) -> Array:
+    """Return a secondary operand whole, such as bin edges. A large one counts as a fallback."""
+    if view.is_dense:
+        return view.read()
+    if view.nbytes > max(view.buffer.tile_bytes, get_options().work_bytes // 4):
+        report_fallback(events.running.get() or "this call", view.nbytes)
+    return decode(view)

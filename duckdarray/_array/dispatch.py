@@ -1,0 +1,133 @@
+"""Choosing how a NumPy call runs: on dense memory, streamed, or through the fallback."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array.core import Core
+from duckdarray._array.direct import call_numpy, fall_back, find, substitute
+from duckdarray._array.table import CREATORS, SPECIAL, TABLE, Entry
+from duckdarray._buffers import Unstreamable
+from duckdarray._engine.grain import DENSE_TILES, fits_tile
+from duckdarray._memory import allocator, events
+from duckdarray._options import get_options
+
+_NDARRAY_UFUNC = np.ndarray.__array_ufunc__
+_NDARRAY_FUNCTION = np.ndarray.__array_function__
+
+
+def _name(key: Any, args: tuple[Any, ...]) -> str:
+    if getattr(key, "__objclass__", None) is np.ufunc:
+        method = "" if key is np.ufunc.__call__ else f".{key.__name__}"
+        return f"numpy.{args[0].__name__}{method}"
+    module = getattr(key, "__module__", None) or "numpy"
+    return f"{module}.{key.__name__}" if module.startswith("numpy") else str(key.__name__)
+
+
+def _is_special(value: Any) -> bool:
+    """Tell whether this is an ndarray that means more than its elements, such as a masked one."""
+    if type(value) in (list, tuple):
+        return any(isinstance(item, np.ndarray) and _is_special(item) for item in value)
+    return isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
+
+
+def _takes_dense(entry: Entry, arrays: list[Core]) -> bool:
+    if entry.dense == "always":
+        return True
+    if entry.kind == "view":
+        return False
+    if allocator.current.get() is not allocator.HEAP:
+        return True  # so that the result is made where the workspace wants it
+    options = get_options()
+    large = DENSE_TILES * options.tile_bytes
+    return entry.dense == "large" and any(array.nbytes > large for array in arrays)
+
+
+def _all_small(arrays: list[Core], args: Iterable[Any]) -> bool:
+    tile_bytes = get_options().tile_bytes
+    return all(fits_tile(array._view()) for array in arrays) and not any(
+        type(x) is np.ndarray and x.nbytes > tile_bytes for x in args
+    )
+
+
+def call(key: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run the NumPy function `key` as it runs for DuckArrays, and return DuckArrays."""
+    return dispatch(key, key, args, kwargs)
+
+
+def dispatch(
+    key: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Run the table's entry for `key`. `function` is NumPy's own form of it."""
+    everything = (*args, *kwargs.values())
+    arrays = find(everything, [])
+    storages = {array.storage for array in arrays} - {"dense"}
+    entry, name = TABLE.get(key), _name(key or function, args)
+    if not storages and (entry is None or not _takes_dense(entry, arrays)):
+        return call_numpy(function, name, args, kwargs)
+    if not any(map(_is_special, everything)):
+        token = events.running.set(events.running.get() or name)
+        try:
+            for storage in storages & SPECIAL.keys():
+                if (special := SPECIAL[storage].get(key)) is not None:
+                    if (result := special(*args, **kwargs)) is not NotImplemented:
+                        return result
+            if entry is not None:
+                if entry.direct_if_small and _all_small(arrays, everything):
+                    return call_numpy(function, name, args, kwargs)
+                return entry.function(*args, **kwargs)
+        except Unstreamable:
+            pass
+        finally:
+            events.running.reset(token)
+    return fall_back(function, name, args, kwargs, arrays)
+
+
+def _is_pandas(value: Any) -> bool:
+    return "pandas" in sys.modules and hasattr(type(value), "__pandas_priority__")
+
+
+def array_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: Any) -> Any:
+    """``__array_ufunc__``."""
+    foreign = [
+        value
+        for value in (*inputs, *kwargs.get("out", ()), kwargs.get("where"))
+        if not isinstance(value, Core)
+        and getattr(type(value), "__array_ufunc__", _NDARRAY_UFUNC) is not _NDARRAY_UFUNC
+    ]
+    if foreign:
+        if not all(map(_is_pandas, foreign)):
+            return NotImplemented
+        # pandas defers to us as we would to it, so one side has to give way.
+        if find(kwargs.get("out", ()), []):
+            inputs = tuple([np.asarray(x) if _is_pandas(x) else x for x in inputs])
+            return array_ufunc(ufunc, method, inputs, kwargs)
+        inputs, kwargs = substitute(inputs, np.asarray, Core), dict(kwargs)
+        if "where" in kwargs:
+            kwargs["where"] = np.asarray(kwargs["where"])
+        return getattr(ufunc, method)(*inputs, **kwargs)
+    if ufunc.signature is not None and method == "__call__":
+        return dispatch(ufunc, ufunc, inputs, kwargs)
+    key = getattr(np.ufunc, method)
+    return dispatch(key, key, (ufunc, *inputs), kwargs)
+
+
+def array_function(
+    array: Core,
+    function: Callable[..., Any],
+    types: Iterable[type],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """``__array_function__``."""
+    for kind in types:
+        if not issubclass(kind, Core):
+            if getattr(kind, "__array_function__", None) is not _NDARRAY_FUNCTION:
+                return NotImplemented
+    if (creator := CREATORS.get(function)) is not None:  # reached through like=
+        storage = "compressed" if array.storage == "file" else array.storage
+        return creator(*args, **kwargs, storage=storage)
+    # Going past NumPy's dispatch keeps an array that `find` cannot see from coming back here.
+    return dispatch(function, getattr(function, "_implementation", function), args, kwargs)

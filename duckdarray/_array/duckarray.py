@@ -1,0 +1,56 @@
+"""The array type."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, final
+
+import numpy as np
+
+from duckdarray._array.conversion import Conversion
+from duckdarray._array.core import Core, from_ndarray
+from duckdarray._array.dispatch import array_function, array_ufunc
+from duckdarray._array.indexing import Indexing
+from duckdarray._array.interop import Interop
+from duckdarray._array.methods import Methods
+from duckdarray._array.operators import Operators
+from duckdarray._array.pickling import VERSION, _restore, state_of
+from duckdarray._array.residence import Residence
+
+
+@final
+class DuckArray(Operators, Indexing, Conversion, Methods, Residence, Interop):
+    """An array that behaves as an ndarray does, over dense, compressed, sparse or file storage.
+
+    Make one with :func:`asarray`, :func:`compressed`, :func:`zeros` and their relatives.
+    """
+
+    __module__ = "duckdarray"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("make a DuckArray with duckdarray.asarray, compressed, zeros or the like")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Iterable[type],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        return array_function(self, function, types, args, kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _restore, (VERSION, state_of(self, protocol))
+
+    def __copy__(self) -> "DuckArray":
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "DuckArray":
+        if self.dtype.hasobject:
+            return from_ndarray(copy.deepcopy(np.asarray(self), memo))
+        return self.copy("K")
+
+
+Core._public = DuckArray

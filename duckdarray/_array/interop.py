@@ -1,0 +1,7 @@
+"""The protocols through which other libraries use an array."""
+
+from duckdarray._array.core import Core
+
+
+class Interop(Core):
+    pass

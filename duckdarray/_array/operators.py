@@ -1,0 +1,155 @@
+"""Python's operators. Small dense operands skip the dispatcher."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from duckdarray._array.cell import Cell
+from duckdarray._array.core import Core, wrap_values
+from duckdarray._array.direct import substitute
+from duckdarray._array.dispatch import call
+from duckdarray._memory import allocator, events
+
+if TYPE_CHECKING:
+    from duckdarray._array.duckarray import DuckArray
+
+Binary = Callable[[Any, Any], "DuckArray"]
+
+PRIORITY = 10.0
+#: Below this size the threads could gain nothing.
+_SMALL = 1 << 16
+_NUMBERS = frozenset({int, float, bool, complex, np.float64, np.float32, np.int64})
+_new, _ndarray, _heap, _allocator = (
+    object.__new__,
+    np.ndarray,
+    allocator.HEAP,
+    allocator.current.get,
+)
+_listeners = events.listeners
+
+
+def _defers(other: Any) -> bool:
+    """Tell whether `other` has asked to handle operators itself, by NumPy's rules."""
+    if hasattr(type(other), "__array_ufunc__"):
+        return type(other).__array_ufunc__ is None
+    return bool(getattr(other, "__array_priority__", 0) > PRIORITY)
+
+
+def _as_array(result: Any) -> Any:
+    """Keep the results of 0-d operands arrays, as the Array API asks."""
+    if isinstance(result, (np.generic, tuple)):
+        return substitute(result, lambda scalar: wrap_values(np.array(scalar)), np.generic)
+    return result
+
+
+def _binary(general: Callable[[Any, Any], Any], quick: Any = None, swap: bool = False) -> Binary:
+    quick = quick or general
+
+    def method(self: Core, other: Any) -> Any:
+        mine = self._cell.root
+        if mine is not None and self._layout is None and mine.size < _SMALL:
+            if type(other) is type(self):
+                theirs = other._cell.root if other._layout is None else None
+                if theirs is not None and theirs.size >= _SMALL:
+                    theirs = None
+            else:
+                theirs = other if type(other) in _NUMBERS else None
+            if theirs is not None and _allocator() is _heap and not _listeners:
+                values = quick(theirs, mine) if swap else quick(mine, theirs)
+                if type(values) is not _ndarray:
+                    return substitute(_as_array(values), wrap_values, _ndarray)
+                cell, array = _new(Cell), _new(type(self))
+                cell.root = values
+                array._cell = cell
+                return array
+        if _defers(other):
+            return NotImplemented
+        return _as_array(general(other, self) if swap else general(self, other))
+
+    return method
+
+
+def _in_place(general: Callable[..., Any]) -> Binary:
+    def method(self: Core, other: Any) -> Any:
+        if not hasattr(type(other), "__array_ufunc__") and _defers(other):
+            return NotImplemented
+        return general(self, other, out=(self,))
+
+    return method
+
+
+def _numeric(general: Callable[..., Any], quick: Any = None) -> tuple[Binary, Binary, Binary]:
+    return _binary(general, quick), _binary(general, quick, swap=True), _in_place(general)
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Any], "DuckArray"]:
+    return lambda self: _as_array(ufunc(self))
+
+
+class _Spy(np.ndarray[Any, Any]):
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return ufunc
+
+
+def _power(base: Any, exponent: Any, **keywords: Any) -> Any:
+    """``**``, for which NumPy turns some scalar exponents into square, sqrt and the like."""
+    if isinstance(base, Core) and isinstance(exponent, (int, float, np.number)):
+        ufunc: Any = np.empty(0, base.dtype).view(_Spy) ** exponent
+        if isinstance(ufunc, np.ufunc) and ufunc.nin == 1 and ufunc.__name__[0] != "_":
+            return ufunc(base, **keywords)
+    return np.power(base, exponent, **keywords)
+
+
+def _equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
+    """``==`` and ``!=`` also serve structured dtypes, and dtypes that cannot be compared."""
+
+    def general(array: Core, other: Any) -> Any:
+        if array.dtype.kind != "V":
+            try:
+                return ufunc(array, other)
+            except TypeError as error:
+                if "NoLoop" not in type(error).__qualname__ + str(type(error).__mro__):
+                    raise
+        return call(compare, array, other)
+
+    return _binary(general, compare)
+
+
+def _matmul_in_place(array: Core, other: Any, out: Any) -> Any:
+    if np.ndim(other) < 2:
+        raise ValueError(
+            "inplace matrix multiplication requires the first operand to have at least one and "
+            "the second at least two dimensions."
+        )
+    return np.matmul(array, other, out=out)  # type: ignore[call-overload]
+
+
+class Operators(Core):
+    __array_priority__ = PRIORITY
+    __hash__ = None  # type: ignore[assignment]
+
+    __add__, __radd__, __iadd__ = _numeric(np.add)
+    __sub__, __rsub__, __isub__ = _numeric(np.subtract)
+    __mul__, __rmul__, __imul__ = _numeric(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _numeric(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _numeric(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _numeric(np.remainder)
+    __pow__, __rpow__, __ipow__ = _numeric(_power, operator.pow)
+    __lshift__, __rlshift__, __ilshift__ = _numeric(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _numeric(np.right_shift)
+    __and__, __rand__, __iand__ = _numeric(np.bitwise_and)
+    __or__, __ror__, __ior__ = _numeric(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _numeric(np.bitwise_xor)
+    __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, swap=True)
+    __matmul__, __rmatmul__ = _binary(np.matmul), _binary(np.matmul, swap=True)
+    __imatmul__ = _in_place(_matmul_in_place)
+
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __eq__ = _equality(np.equal, operator.eq)  # type: ignore[assignment]
+    __ne__ = _equality(np.not_equal, operator.ne)  # type: ignore[assignment]
+
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)

@@ -1,0 +1,37 @@
+"""Reading a memory map once, without leaving its pages in the process."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+
+from duckdarray._buffers.dense import SourceBuffer
+from duckdarray._buffers.view import View, is_streamable
+from duckdarray._layout import Layout
+from duckdarray._layout.layout import address
+from duckdarray._typing import Array
+
+
+class _MappedBuffer(SourceBuffer):
+    def __init__(self, memory: Array, mapping: mmap.mmap) -> None:
+        super().__init__(memory)
+        self._mapping = mapping
+        self._start = self.address - address(np.frombuffer(mapping, np.uint8))
+
+    def read(self, layout: Layout) -> Array:
+        values = super().read(layout).copy("K")
+        start, stop = (self._start + place for place in layout.span())
+        start -= start % mmap.PAGESIZE
+        self._mapping.madvise(mmap.MADV_DONTNEED, start, stop - start)
+        return values
+
+
+def mapped_view(values: Any) -> View | None:
+    """Return a view of a shared ``np.memmap``. A private one would lose its changes."""
+    mapping = getattr(values, "_mmap", None) if isinstance(values, np.memmap) else None
+    if mapping is None or values.mode == "c" or not hasattr(mapping, "madvise"):
+        return None
+    if not is_streamable(values.dtype) or values.size == 0:
+        return None
+    buffer, layout = SourceBuffer.around(np.asarray(values))
+    return View(_MappedBuffer(buffer.memory, mapping), layout)

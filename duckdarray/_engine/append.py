@@ -1,0 +1,98 @@
+"""Results whose length is known only at the end."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from duckdarray._buffers import CompressedBuffer, Tile, View
+from duckdarray._engine import output
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.reduce import stream
+from duckdarray._layout import Layout
+from duckdarray._memory import allocator
+from duckdarray._typing import Array, DType
+
+#: Full tiles, already encoded, and the elements left over.
+Chunk = tuple[list[Tile], Array]
+
+
+class Appender:
+    """A 1-D array that grows at its end, with at most a tile held decoded. One thread appends."""
+
+    def __init__(self, dtype: DType, grain: Grain) -> None:
+        self._dtype, self._grain = dtype, grain
+        self._length = grain.length(dtype)
+        self._home = allocator.current.get()
+        self._tiles: list[Tile] = []
+        self._pending: list[Array] = []
+        self._count = 0
+
+    def _encode(self, values: Array) -> Tile:
+        return Tile.encode(values, self._grain.codec, self._home)
+
+    def prepare(self, values: Array) -> Chunk:
+        """Encode what is worth a tile of its own. Any thread may do this, ahead of `add`."""
+        flat = output.fitted(values, values.shape, self._dtype).reshape(-1)
+        if 2 * flat.size <= self._length or not self._grain.compressed:
+            return [], flat.copy()
+        count = -(-flat.size // self._length)
+        return [self._encode(part) for part in np.array_split(flat, count)], flat[:0].copy()
+
+    def add(self, chunk: Chunk) -> None:
+        tiles, rest = chunk
+        if tiles:
+            self._flush()
+            self._tiles += tiles
+        if rest.size:
+            if self._grain.compressed and self._count + rest.size > self._length:
+                self._flush()
+            self._pending.append(rest)
+            self._count += rest.size
+
+    def append(self, values: Array) -> None:
+        """Add `values` in C order."""
+        self.add(self.prepare(values))
+
+    def extend(self, view: View) -> None:
+        """Add an array's elements in C order, sharing its tiles where it covers them."""
+        buffer, layout = view.buffer, view.layout
+        if type(buffer) is CompressedBuffer and layout.is_packed() and view.size:
+            itemsize = self._dtype.itemsize
+            start, stop = layout.span()
+            first, last = (
+                bisect_left(buffer.bounds, start),
+                bisect_left(buffer.bounds, stop + 1) - 1,
+            )
+            same = buffer.dtype == layout.dtype == self._dtype and start % itemsize == 0
+            # Sharing many short tiles would make every later pass slow.
+            long = 2 * layout.nbytes > self._length * itemsize
+            if same and long and first < last and self._grain.compressed:
+                self._extend_range(buffer, start, buffer.bounds[first])
+                self.add((buffer.tiles(first, last), np.empty(0, self._dtype)))
+                self._extend_range(buffer, buffer.bounds[last], stop)
+                return
+        stream([view], lambda _, block: self.prepare(block), self.add)
+
+    def _extend_range(self, buffer: CompressedBuffer, start: int, stop: int) -> None:
+        itemsize = self._dtype.itemsize
+        layout = Layout(start, ((stop - start) // itemsize,), (itemsize,), self._dtype)
+        self.append(View(buffer, layout).read())
+
+    def _joined(self) -> Array:
+        values = np.concatenate([np.empty(0, self._dtype), *self._pending], dtype=self._dtype)
+        self._pending, self._count = [], 0
+        return values
+
+    def _flush(self) -> None:
+        if self._count:
+            self._tiles.append(self._encode(self._joined()))
+
+    def finish(self) -> View:
+        if not self._tiles:
+            return output.from_values(self._joined(), self._grain)
+        self._flush()
+        itemsize = self._dtype.itemsize
+        buffer = CompressedBuffer(
+            self._tiles, self._dtype, self._grain.codec, self._length * itemsize
+        )
+        return View(buffer, Layout.packed((buffer.nbytes // itemsize,), self._dtype))

@@ -1,0 +1,213 @@
+"""One pool of threads for every primitive.
+
+The calling thread works too, and waits only for tasks that have started. So a busy pool slows a
+call down but cannot block it.
+"""
+
+import threading
+from collections.abc import Callable
+from contextvars import Context, copy_context
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from duckdarray._engine.progress import Bar
+from duckdarray._memory.locks import after_fork
+from duckdarray._options import get_options
+
+T = TypeVar("T")
+
+
+class _Cancelled(BaseException):
+    """Unwinds a task whose job has failed elsewhere."""
+
+
+class _Thread(threading.local):
+    job: "_Job[Any] | None" = None
+
+
+_thread = _Thread()
+
+
+class _Job(Generic[T]):
+    def __init__(
+        self,
+        task: Callable[[int], T],
+        count: int,
+        consume: Callable[[T], object] | None,
+        window: int,
+    ) -> None:
+        self._task, self._count, self._consume, self._window = task, count, consume, window
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._started = self._consumed = self._helpers = 0
+        self._results: dict[int, T] = {}
+        self.stopped = False
+        self._error: BaseException | None = None
+
+    def _take(self) -> int | None:
+        with self._lock:
+            while not self.stopped and self._started < self._count:
+                if self._consume is None or self._started - self._consumed < self._window:
+                    self._started += 1
+                    return self._started - 1
+                self._changed.wait()
+        return None
+
+    def _deliver(self, index: int, result: T) -> None:
+        """Whoever brings the next result in order consumes it, and those waiting behind it."""
+        assert self._consume is not None
+        with self._lock:
+            if index != self._consumed:
+                self._results[index] = result
+                return
+        while True:
+            self._consume(result)
+            with self._lock:
+                self._consumed += 1
+                self._changed.notify_all()
+                if self.stopped or self._consumed not in self._results:
+                    return
+                result = self._results.pop(self._consumed)
+
+    def _work(self, bar: Bar | None) -> None:
+        while (index := self._take()) is not None:
+            if self._consume is None:
+                self._task(index)
+            else:
+                self._deliver(index, self._task(index))
+            if bar is not None:
+                bar.show(index)
+
+    def help(self) -> None:
+        with self._lock:
+            if self.stopped or self._started == self._count:
+                return
+            self._helpers += 1
+        _thread.job = self
+        try:
+            self._work(None)
+        except _Cancelled:
+            pass
+        except BaseException as error:  # the caller raises it
+            self._error = self._error or error
+            self.stopped = True
+        finally:
+            _thread.job = None
+            with self._lock:
+                self._helpers -= 1
+                self._changed.notify_all()
+
+    def lead(self, helpers: int, bar: Bar | None) -> None:
+        try:
+            _thread.job = self
+            _pool.ask(self, helpers)
+            self._work(bar)
+            self._join()
+        except _Cancelled:
+            pass
+        finally:
+            _thread.job = None
+            self.stopped = True
+            self._join()  # nothing may write after we return
+            # A helper that has not woken yet still holds this job, but must not hold its arrays.
+            del self._task, self._consume
+            self._results.clear()
+        if self._error is not None:
+            try:
+                raise self._error
+            finally:
+                self._error = None
+
+    def _join(self) -> None:
+        with self._lock:
+            self._changed.notify_all()
+            while self._helpers:
+                self._changed.wait()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._requests: SimpleQueue[tuple[Context, _Job[Any]]] = SimpleQueue()
+        self._size = 0
+        _thread.job = None
+
+    def ask(self, job: _Job[Any], helpers: int) -> None:
+        while self._size < helpers:
+            self._size += 1
+            threading.Thread(target=self._serve, name="duckdarray", daemon=True).start()
+        for _ in range(helpers):
+            self._requests.put((copy_context(), job))
+
+    def _serve(self) -> None:
+        while True:
+            context, job = self._requests.get()
+            context.run(job.help)
+            del context, job
+
+
+_pool = _Pool()
+after_fork(_pool.reset)
+
+
+def run(
+    task: Callable[[int], T],
+    count: int,
+    consume: Callable[[T], object] | None = None,
+    *,
+    weight: int = 0,
+) -> None:
+    """Call ``task(i)`` for each i below `count`, in the caller's errstate and options.
+
+    `consume` gets the results in order, one at a time, on any thread; few wait for it at once.
+    `weight` is the bytes of one task's block, and limits the threads to what ``work_bytes``
+    affords. The first error stops the rest and reaches the caller. Inside a task, `run` is serial.
+    """
+    outer = _thread.job
+    options = get_options()
+    threads = min(options.threads, count, options.work_bytes // (4 * weight or 1))
+    bar = Bar(count) if options.progress and outer is None and count > 1 else None
+    finished = False
+    try:
+        if outer is None and threads > 1:
+            window = threads + 1 if weight > 2 * options.tile_bytes else 4 * threads
+            _Job(task, count, consume, window).lead(threads - 1, bar)
+        else:
+            for index in range(count):
+                check_cancelled()
+                result = task(index)
+                if consume is not None:
+                    consume(result)
+                del result
+                if bar is not None:
+                    bar.show(index)
+        finished = True
+    finally:
+        if bar is not None:
+            bar.close(finished)
+
+
+def check_cancelled() -> None:
+    """In a long task, call this now and then so that Ctrl-C or an error elsewhere stops it."""
+    job = _thread.job
+    if job is not None and job.stopped:
+        raise _Cancelled
+
+
+def run_length(count: int) -> int:
+    """Return how many neighbouring blocks make one task. It never depends on the threads."""
+    return max(1, min(16, count // 32))
+
+
+def run_each(task: Callable[[int], object], count: int, *, weight: int = 0) -> None:
+    """Like `run`, but a thread takes neighbouring blocks, which often share a cached tile."""
+    length = run_length(count)
+
+    def neighbours(index: int) -> None:
+        for block in range(index * length, min(count, index * length + length)):
+            check_cancelled()
+            task(block)
+
+    run(neighbours, -(-count // length), weight=weight)

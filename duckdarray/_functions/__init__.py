@@ -1,0 +1,11 @@
+"""NumPy's functions, a file for each topic. Importing one registers it with the dispatch table."""
+
+from duckdarray._functions import (  # noqa: F401
+    conversion,
+    creation,
+    elementwise,
+    ranges,
+    reductions,
+    ufuncs,
+    views,
+)

@@ -1,0 +1,226 @@
+"""New arrays, built tile by tile. Each function takes NumPy's arguments, and ``storage=``."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values
+from duckdarray._array.core import Core
+from duckdarray._array.direct import substitute
+from duckdarray._array.residence import storage_settings
+from duckdarray._array.table import CREATORS
+from duckdarray._buffers import View, is_streamable
+from duckdarray._engine import convert, output
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.map import assign
+from duckdarray._functions.conversion import check_device, default_storage
+from duckdarray._layout import copy_order, named_order
+from duckdarray._memory import allocator
+from duckdarray._typing import Array, Axes, Box, DType, Shape
+
+
+def _numbers(value: Any) -> Any:
+    return substitute(value, lambda array: np.asarray(array)[()], Core)
+
+
+def _checked(shape: Any, dtype: Any) -> tuple[Shape, DType]:
+    """Return the shape and dtype of ``np.empty(shape, dtype)``, or raise as it does."""
+    element = np.empty((), dtype)
+    shape = np.empty(_numbers(shape), "V0").shape + element.shape
+    if math.prod(shape) * element.itemsize >= 1 << 62:
+        raise ValueError(f"array is too big: shape {shape} of {element.dtype} passes 2**62 bytes")
+    return shape, element.dtype
+
+
+def _axes(shape: Shape, order: Any) -> Axes:
+    np.empty(0, order=order)
+    return tuple(range(len(shape)))[:: -1 if named_order(order, "C") == "F" else 1]
+
+
+def materialise(source: View, storage: str, order: Axes | None = None) -> DuckArray:
+    """Store a broadcast or computed view as a new array."""
+    if storage != "dense":
+        return wrap(convert.convert(source, storage, order))
+    grain = Grain.fresh(source.dtype, compressed=False)
+    result = output.dense_result(source.shape, source.dtype, grain, order)
+    if result is None:  # the workspace has no room for it
+        return wrap(convert.convert(source, "compressed", order))
+    assign(result, source)
+    return wrap(result)
+
+
+def generate(
+    shape: Shape, dtype: DType, compute: Callable[[Box], Array], storage: str | None
+) -> DuckArray:
+    """Return a new array whose boxes come from the pure function `compute`."""
+    storage = default_storage(storage, dtype)
+    storage_settings(storage, dtype, None, {})
+    return materialise(output.computed(shape, dtype, Grain.fresh(dtype), compute), storage)
+
+
+def _filled(
+    make: Callable[..., Array], shape: Shape, dtype: DType, order: Axes, storage: str | None
+) -> DuckArray:
+    """Return ``make(shape, dtype)``, where `make` is ``np.zeros`` or the like."""
+    storage = default_storage(storage, dtype)
+    storage_settings(storage, dtype, None, {})
+    plain = allocator.current.get() is allocator.HEAP
+    if storage == "dense" and (plain or not is_streamable(dtype)):
+        values = make([shape[axis] for axis in order], dtype)
+        return wrap_values(values.transpose(np.argsort(order)))
+    value = (np.zeros if make is np.empty else make)((), dtype)
+    return materialise(View.of(value).broadcast_to(shape), storage, order)
+
+
+def _full(
+    fill_value: Any, shape: Shape, dtype: DType, order: Axes, storage: str | None
+) -> DuckArray:
+    if np.ndim(fill_value) == 0:
+        value = _numbers(fill_value)
+        return _filled(
+            lambda shape, dtype: np.full(shape, value, dtype), shape, dtype, order, storage
+        )
+    result = _filled(np.empty, shape, dtype, order, storage)
+    result[...] = fill_value if hasattr(fill_value, "dtype") else np.asarray(fill_value)
+    return result
+
+
+def empty(
+    shape: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Return an array with unspecified contents. See :func:`numpy.empty`."""
+    check_device(device)
+    shape, dtype = _checked(shape, dtype)
+    return _filled(np.empty, shape, dtype, _axes(shape, order), storage)
+
+
+def zeros(
+    shape: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Return an array of zeros. See :func:`numpy.zeros`."""
+    check_device(device)
+    shape, dtype = _checked(shape, dtype)
+    return _filled(np.zeros, shape, dtype, _axes(shape, order), storage)
+
+
+def ones(
+    shape: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Return an array of ones. See :func:`numpy.ones`."""
+    check_device(device)
+    shape, dtype = _checked(shape, dtype)
+    return _filled(np.ones, shape, dtype, _axes(shape, order), storage)
+
+
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Return an array filled with `fill_value`. See :func:`numpy.full`."""
+    check_device(device)
+    if dtype is None:
+        dtype = fill_value.dtype if hasattr(fill_value, "dtype") else np.asarray(fill_value).dtype
+    shape, dtype = _checked(shape, dtype)
+    return _full(fill_value, shape, dtype, _axes(shape, order), storage)
+
+
+def _like(
+    x: Any, dtype: Any, order: Any, shape: Any, device: Any, storage: str | None
+) -> tuple[Shape, DType, Axes, str | None]:
+    check_device(device)
+    if not isinstance(x, DuckArray):
+        x = np.asarray(x)
+    shape, dtype = _checked(
+        x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    )
+    if storage is None and isinstance(x, DuckArray) and is_streamable(dtype):
+        storage = "compressed" if x.storage == "file" else x.storage
+    order = named_order(order)
+    if len(shape) != x.ndim or not is_streamable(x.dtype):
+        return shape, dtype, _axes(shape, "F" if order == "F" else "C"), storage
+    return shape, dtype, copy_order(as_view(x).layout, order), storage
+
+
+def empty_like(
+    prototype: Any,
+    /,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Like :func:`empty`, with the shape, dtype, order and storage of `prototype`."""
+    return _filled(np.empty, *_like(prototype, dtype, order, shape, device, storage))
+
+
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Like :func:`zeros`, with the shape, dtype, order and storage of `a`."""
+    return _filled(np.zeros, *_like(a, dtype, order, shape, device, storage))
+
+
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Like :func:`ones`, with the shape, dtype, order and storage of `a`."""
+    return _filled(np.ones, *_like(a, dtype, order, shape, device, storage))
+
+
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+    storage: str | None = None,
+) -> DuckArray:
+    """Like :func:`full`, with the shape, dtype, order and storage of `a`."""
+    return _full(fill_value, *_like(a, dtype, order, shape, device, storage))
+
+
+for _like_function in empty_like, zeros_like, ones_like, full_like:
+    implements(getattr(np, _like_function.__name__))(_like_function)
+CREATORS.update({np.empty: empty, np.zeros: zeros, np.ones: ones, np.full: full})

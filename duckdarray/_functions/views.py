@@ -1,0 +1,216 @@
+"""Functions that return views, or facts about shapes and dtypes. They read no element."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import DuckArray, as_view, implements, wrap
+from duckdarray._array.core import Core, from_ndarray
+from duckdarray._array.direct import substitute
+from duckdarray._buffers import Unstreamable, View
+from duckdarray._engine import convert, output
+from duckdarray._engine.grain import Grain
+from duckdarray._layout import Layout, copy_order, named_order
+from duckdarray._typing import Array, Axes
+
+
+def _from_phantom(array: DuckArray, phantom: Array) -> DuckArray:
+    return array._derive(array._view().layout.from_phantom(phantom), phantom.flags.writeable)
+
+
+def _register_view(function: Callable[..., Any], parameter: str) -> None:
+    """Let NumPy's own `function` work out the new layout, on an array that has no memory."""
+
+    def view(*args: Any, **kwargs: Any) -> Any:
+        array, *rest = args or (kwargs.pop(parameter),)
+        rest = substitute(rest, np.asarray, Core)
+        kwargs = {key: substitute(value, np.asarray, Core) for key, value in kwargs.items()}
+        if not isinstance(array, DuckArray):
+            return function(array, *rest, **kwargs)
+        phantom = array._view().layout.phantom()
+        result = function(phantom, *rest, **kwargs)
+        return substitute(result, lambda part: _from_phantom(array, part), np.ndarray)
+
+    implements(function, kind="view")(view)
+
+
+for _function, _parameter in {
+    np.array_split: "ary",
+    np.broadcast_to: "array",
+    np.diagonal: "a",
+    np.dsplit: "ary",
+    np.expand_dims: "a",
+    np.flip: "m",
+    np.fliplr: "m",
+    np.flipud: "m",
+    np.hsplit: "ary",
+    np.lib.stride_tricks.sliding_window_view: "x",
+    np.linalg.diagonal: "x",
+    np.linalg.matrix_transpose: "x",
+    np.matrix_transpose: "x",
+    np.moveaxis: "a",
+    np.rollaxis: "a",
+    np.rot90: "m",
+    np.split: "ary",
+    np.squeeze: "a",
+    np.swapaxes: "a",
+    np.transpose: "a",
+    np.vsplit: "ary",
+}.items():
+    _register_view(_function, _parameter)
+
+
+@implements(np.unstack, kind="view")
+def unstack(x: DuckArray, /, *, axis: int = 0) -> tuple[Any, ...]:
+    if x.ndim == 0:
+        raise ValueError("Input array must be at least 1-d.")
+    return tuple(np.moveaxis(x, axis, 0))  # type: ignore[call-overload]
+
+
+def _register_at_least(function: Callable[..., Any]) -> None:
+    def one(array: Any) -> Any:
+        if not isinstance(array, DuckArray):
+            return from_ndarray(function(array).view())
+        phantom = array._view().layout.phantom()
+        result = function(phantom)
+        return array if result is phantom else _from_phantom(array, result)
+
+    @implements(function, kind="view")
+    def at_least(*arys: Any) -> Any:
+        return one(arys[0]) if len(arys) == 1 else tuple(map(one, arys))
+
+
+for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
+    _register_at_least(_function)
+
+
+@implements(np.broadcast_arrays, kind="view")
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+    arrays = [x if isinstance(x, DuckArray) else from_ndarray(np.asarray(x).view()) for x in args]
+    shape = np.broadcast_shapes(*[x.shape for x in arrays])
+    return tuple([x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays])
+
+
+def _register_fact(function: Callable[..., Any]) -> None:
+    @implements(function, kind="view")
+    def fact(*args: Any, **kwargs: Any) -> Any:
+        args = substitute(args, Core._stand_in, Core)
+        kwargs = {key: substitute(value, Core._stand_in, Core) for key, value in kwargs.items()}
+        return function(*args, **kwargs)
+
+
+for _function in (
+    np.can_cast,
+    np.common_type,
+    np.iscomplexobj,
+    np.isrealobj,
+    np.ndim,
+    np.result_type,
+    np.shape,
+    np.size,
+):
+    _register_fact(_function)
+
+
+def _reading_order(layout: Layout, order: str | None) -> str:
+    """Return "C" or "F" for a reshape's `order`."""
+    order = named_order(order, "C")
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if order == "A":
+        backwards = tuple(reversed(range(len(layout.shape))))
+        return "F" if layout.is_packed(backwards) and not layout.is_packed() else "C"
+    return order
+
+
+def _axes(ndim: int, order: str) -> Axes:
+    return tuple(range(ndim))[:: -1 if order == "F" else 1]
+
+
+@implements(np.reshape, kind="view")
+def reshape(
+    a: DuckArray, /, shape: Any = None, order: str | None = "C", *, copy: bool | None = None
+) -> DuckArray:
+    view = a._view()
+    order = _reading_order(view.layout, order)
+    shape = np.empty(view.shape, "V0").reshape(substitute(shape, np.asarray, Core)).shape
+    if not copy:
+        if (layout := view.layout.reshaped(shape, order)) is not None:
+            return a._derive(layout)
+        if copy is not None:
+            raise ValueError("Unable to avoid creating a copy while reshaping.")
+    packed = convert.copy(view, _axes(view.ndim, order))
+    return wrap(View(packed.buffer, Layout.packed(shape, view.dtype, _axes(len(shape), order))))
+
+
+def _flattening_order(layout: Layout, order: str | None) -> Axes:
+    if named_order(order, "C") == "K":
+        return copy_order(layout, "K")
+    return _axes(len(layout.shape), _reading_order(layout, order))
+
+
+@implements(np.ndarray.flatten)
+def flatten(a: DuckArray, order: str | None = "C") -> DuckArray:
+    view = a._view()
+    packed = convert.copy(view, _flattening_order(view.layout, order))
+    return wrap(View(packed.buffer, Layout.packed((view.size,), view.dtype)))
+
+
+@implements(np.ravel, kind="view")
+def ravel(a: DuckArray, order: str | None = "C") -> DuckArray:
+    layout = a._view().layout
+    if layout.is_packed(_flattening_order(layout, order)):
+        return a._derive(
+            Layout(layout.offset, (layout.size,), (layout.dtype.itemsize,), layout.dtype)
+        )
+    return flatten(a, order)
+
+
+def _part(array: DuckArray, place: int) -> DuckArray:
+    dtype = np.empty(0, array.dtype).real.dtype
+    return array._derive(array._view().layout.field(dtype, place * dtype.itemsize))
+
+
+@implements(np.real, kind="view")
+def real(val: DuckArray) -> DuckArray:
+    return _part(val, 0) if val.dtype.kind == "c" else val
+
+
+@implements(np.imag, kind="view")
+def imag(val: DuckArray) -> DuckArray:
+    if val.dtype.kind == "c":
+        return _part(val, 1)
+    view = as_view(val)
+    zero = np.zeros((), view.dtype)
+    zeros = wrap(output.build(view.shape, view.dtype, Grain.of(view), lambda box: zero))
+    return zeros._derive(zeros._view().layout, writeable=False)
+
+
+@implements(np.ndarray.view, kind="view")
+def view(a: DuckArray, dtype: Any = None, type: Any = None) -> DuckArray:
+    layout = a._view().layout
+    if dtype is np.ndarray or dtype is DuckArray:
+        dtype, type = None, dtype
+    if type not in (None, DuckArray) or (hasattr(dtype, "__mro__") and np.ndarray in dtype.__mro__):
+        raise Unstreamable
+    if dtype is None:
+        return a._derive(layout)
+    # NumPy checks the last axis, and says what becomes of it, on a model of one row.
+    last = layout.shape[-1:]
+    gapped = last > (1,) and layout.size and layout.strides[-1] != layout.dtype.itemsize
+    target = (
+        np.empty(0, layout.dtype).view(dtype).dtype
+        if np.dtype(dtype).itemsize == 0
+        else np.dtype(dtype)
+    )
+    if target.itemsize == layout.dtype.itemsize:
+        np.empty(0, layout.dtype).view(target)
+        return a._derive(layout.field(target, 0))
+    if gapped or not last:
+        np.empty(4, layout.dtype)[slice(None, None, 2) if gapped else (0, ...)].view(target)
+    length = np.empty((0, *last), layout.dtype).view(target).shape[1]
+    resized = Layout(
+        layout.offset, (*layout.shape[:-1], length), (*layout.strides[:-1], target.itemsize), target
+    )
+    return a._derive(resized.field(target, 0))
