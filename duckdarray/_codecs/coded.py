@@ -43,6 +43,19 @@ _ELEMENTS = {
 _FLOAT64 = np.dtype(np.float64)
 
 
+class Patches(NamedTuple):
+    """A bit for each element, and the bits of the marked ones: just one, if all are the same."""
+
+    mask: Array
+    values: Array
+
+    @staticmethod
+    def of(values: Array, marked: Array) -> "Patches":
+        exact = values.view(UNSIGNED[values.itemsize])[marked]
+        same = exact.tobytes() == exact[:1].tobytes() * exact.size
+        return Patches(np.packbits(marked, bitorder="little"), exact[:1] if same else exact)
+
+
 def code_type(name: str) -> DType:
     """Return one of the types that codes may have."""
     number = _CODE_TYPES.index(name)
@@ -70,22 +83,21 @@ def expand(codes: Array, out: Array, offset: float = 0, scale: float | None = No
 def pack(
     values: Array,
     codes: Array,
-    patched: Array | None,
-    store: Callable[[Array], Encoded],
+    patches: Patches | None,
+    store: Callable[[Array, str | None], Encoded],
     offset: float = 0,
     scale: float | None = None,
 ) -> Encoded:
-    """Encode `values` as `codes`, keeping exactly those in the mask `patched`.
+    """Encode `values` as `codes` and `patches`.
 
-    `store` gives each stream one of the plain encodings.
+    `store` gives a stream one of the plain encodings, with the filter named or else its own choice.
     """
     number = _CODE_NUMBERS.get(codes.dtype)
     if number is None:
         number = _CODE_TYPES.index(codes.dtype.name)
-    streams = [store(codes.view(UNSIGNED[codes.itemsize]))]
-    if patched is not None:
-        streams.append(store(np.packbits(patched, bitorder="little")))
-        streams.append(store(values.view(UNSIGNED[values.itemsize])[patched]))
+    streams = [store(codes.view(UNSIGNED[codes.itemsize]), None)]
+    if patches is not None:
+        streams += store(patches.mask, "none"), store(patches.values, None)
     kinds = [_STREAMS.index(encoding) for encoding, _ in streams] + [0, 0]
     sizes = [len(payload) for _, payload in streams] + [0]
     encoding, shift = (

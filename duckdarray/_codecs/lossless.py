@@ -1,5 +1,8 @@
 """The lossless codecs that are built on blosc2."""
 
+import operator
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,20 +16,10 @@ from duckdarray._typing import Array, DType
 #: Below this size, headers and calls cost more than compression saves.
 TINY = 256
 
-#: The trial compresses this many evenly spaced runs, each of this many elements.
-_RUNS, _RUN = 8, 512
+#: A trial compresses a few evenly spaced runs, each of this many elements.
+_RUN = 256
 #: Differences between whole elements. Unlike blosc2's filters, NumPy computes and undoes these.
 _STEPS = "steps"
-#: The compressor and level of each adaptive codec, and the filters that it tries. A filter's trial
-#: size is multiplied by its weight, so one that is slower to decode must save more to be chosen.
-_ADAPTIVE = {
-    "fast": ("lz4", 5, {"none": 1.0, "shuffle": 1.04, "bitshuffle": 1.12, "delta": 1.3}),
-    "small": (
-        "zstd",
-        3,
-        {"none": 1.0, "shuffle": 1.0, "bitshuffle": 1.0, "delta": 1.0, _STEPS: 1.02},
-    ),
-}
 
 
 def _filter(filters: Any) -> str:
@@ -53,11 +46,14 @@ class Noop(Codec):
 class Fixed(Codec):
     """One compressor, level and filter for every tile."""
 
+    _compressor = ""
+    _level = 5
+
     def __init__(self, name: str, level: Any = None, filters: Any = None) -> None:
         level = None if level is None else whole_number(level, "level", 0, 9)
         filters = None if filters is None else _filter(filters)
         super().__init__(name, level=level, filters=filters)
-        self._compressor, self._level, self._weights = _ADAPTIVE.get(name, (name, 5, {}))
+        self._compressor = self._compressor or name
         self._level = self._level if level is None else level
         self._filter = filters
 
@@ -68,17 +64,17 @@ class Fixed(Codec):
     def encode(self, values: Array) -> Encoded:
         return self.store(values)
 
-    def store(self, values: Array) -> Encoded:
+    def store(self, values: Array, filter: str | None = None) -> Encoded:
         """Give `values` one of the plain encodings."""
-        return _shortcut(values) or self._compress(values)
+        return _shortcut(values) or self._compress(values, filter)
 
     def _choose(self, values: Array) -> str:
         return self._filter or "shuffle"
 
-    def _compress(self, values: Array) -> Encoded:
+    def _compress(self, values: Array, filter: str | None = None) -> Encoded:
         if values.itemsize > 255:  # the most that a chunk's header can state
             values = values.view(BYTE)
-        filter = self._choose(values)
+        filter = filter or self._choose(values)
         chunk = self._chunk(values, filter, self._level)
         if chunk is None or len(chunk) > values.nbytes - values.nbytes // 64:
             return plain.RAW, values.view(BYTE).tobytes()
@@ -95,31 +91,73 @@ class Fixed(Codec):
 class Adaptive(Fixed):
     """Narrows each tile if it can, and then tries filters on a sample of it."""
 
+    _runs: int
+    _thorough: bool
+
     def encode(self, values: Array) -> Encoded:
         if (shortcut := _shortcut(values)) is not None:
             return shortcut
         if (lane := narrowing.lane_type(values.dtype)) is not None:
             lanes = values.view(lane)
-            if (found := narrowing.narrow(lanes)) is not None:
-                return coded.pack(lanes, found.codes, found.patched, self.store, found.offset)
+            if (found := narrowing.narrow(lanes, thorough=self._thorough)) is not None:
+                return coded.pack(lanes, found.codes, found.patches, self.store, found.offset)
         return self._compress(values)
 
     def _choose(self, values: Array) -> str:
-        size = values.itemsize
-        if self._filter is not None or values.size < 2 * _RUN:
+        if self._filter is not None or values.size < 4 * _RUN:
             return super()._choose(values)
-        runs = min(_RUNS, values.size // _RUN)
-        spacing = values.size // runs * size
-        start = (spacing - _RUN * size) // (2 * size) * size
-        few = np.ndarray((runs, _RUN * size), BYTE, values.view(BYTE), start, (spacing, 1))
-        few = np.frombuffer(few.tobytes(), f"V{size}")
-        costs = {}
-        for filter, weight in self._weights.items():
-            if (filter == "shuffle" and size == 1) or (filter == _STEPS and size not in (2, 4, 8)):
-                continue
-            chunk = self._chunk(few, filter, min(self._level, 1))
-            costs[filter] = weight * (few.nbytes if chunk is None else len(chunk))
+        size, runs = values.itemsize, min(self._runs, values.size // _RUN)
+        spacing = values.size // runs
+        start = (spacing - _RUN) // 2 * size
+        rows = np.ndarray((runs, _RUN * size), BYTE, values.view(BYTE), start, (spacing * size, 1))
+        few = np.frombuffer(rows.tobytes(), f"V{size}")
+
+        def share(filter: str) -> float:
+            chunk = self._chunk(few, filter, 1)
+            return 1.0 if chunk is None else (len(chunk) - chunks.HEADER_SIZE) / few.nbytes
+
+        costs = self._costs(values, share)
         return min(costs, key=costs.__getitem__)
+
+    @abstractmethod
+    def _costs(self, values: Array, share: Callable[[str], float]) -> dict[str, float]:
+        """Score the filters worth trying, given the `share` of the sample that each leaves."""
+
+
+class Fast(Adaptive):
+    """LZ4. A filter that is slower to undo must save more to be chosen."""
+
+    _compressor, _level, _runs, _thorough = "lz4", 5, 7, False
+
+    def _costs(self, values: Array, share: Callable[[str], float]) -> dict[str, float]:
+        size = values.itemsize
+        if size == 1:
+            return {"none": share("none"), "bitshuffle": 1.14 * share("bitshuffle")}
+        if size not in plain.SIGNED:
+            return {"none": share("none"), "shuffle": 1.06 * share("shuffle")}
+        # Each trial hands the GIL over, so the hopeless ones are left out.
+        few = plain.sample(values.view(plain.SIGNED[size])).tolist()
+        varied = len(set(few)) > 0.95 * len(few)
+        costs = {"none": 1.0 if varied else share("none"), "shuffle": 1.06 * share("shuffle")}
+        if size == 2 and min(costs.values()) > 0.45:  # noisy, with bits to spare
+            costs["bitshuffle"] = 1.14 * share("bitshuffle")
+        if all(map(operator.lt, few, few[1:])):  # a counter or a clock
+            costs["delta"] = 1.1 * share("delta")
+        return costs
+
+
+class Small(Adaptive):
+    """Zstandard, with whichever filter leaves least."""
+
+    _compressor, _level, _runs, _thorough = "zstd", 3, 23, True
+
+    def _costs(self, values: Array, share: Callable[[str], float]) -> dict[str, float]:
+        costs = {filter: share(filter) for filter in ("none", "bitshuffle", "delta")}
+        if values.itemsize > 1:
+            costs["shuffle"] = share("shuffle")
+        if values.itemsize in (2, 4, 8):
+            costs[_STEPS] = 1.02 * share(_STEPS)
+        return costs
 
 
 def _shortcut(values: Array) -> Encoded | None:
@@ -133,5 +171,5 @@ def _shortcut(values: Array) -> Encoded | None:
     return None
 
 
-FAST = Adaptive("fast")
-SMALL = Adaptive("small")
+FAST = Fast("fast")
+SMALL = Small("small")

@@ -61,12 +61,12 @@ class Lossy(Codec):
         rounded = coded.expand(codes, np.empty_like(values), offset, scale)
         error = np.abs(np.subtract(rounded, values, dtype=np.float64))
         patched = ~(error <= self.bound.limit(values))
-        if patched.any():
-            np.copyto(rounded, values, where=patched)
+        patches = coded.Patches.of(values, patched) if patched.any() else None
+        np.copyto(rounded, values, where=patched)
         if values.nbytes < lossless.TINY or plain.is_constant(rounded):
             return self.exact.encode(rounded)
         store = self.exact.store if isinstance(self.exact, lossless.Fixed) else lossless.FAST.store
-        return coded.pack(values, codes, patched if patched.any() else None, store, offset, scale)
+        return coded.pack(values, codes, patches, store, offset, scale)
 
     def _refuse(self, values: Array, outside: Array, low: float, high: float, advice: str) -> None:
         if outside.any():

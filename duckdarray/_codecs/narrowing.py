@@ -27,11 +27,11 @@ _PATCH_SHARE = 32
 
 
 class Narrowed(NamedTuple):
-    """``values == codes + offset``, apart from the elements in the mask `patched`."""
+    """``values == codes + offset``, apart from the patches."""
 
     codes: Array
     offset: int = 0
-    patched: Array | None = None
+    patches: coded.Patches | None = None
 
 
 @functools.lru_cache(256)
@@ -46,14 +46,22 @@ def lane_type(dtype: DType) -> DType | None:
     return None
 
 
-def narrow(lanes: Array) -> Narrowed | None:
-    """Return codes for `lanes`, whose dtype came from `lane_type`, or None if none are smaller."""
+def narrow(lanes: Array, *, thorough: bool) -> Narrowed | None:
+    """Return codes for `lanes`, whose dtype came from `lane_type`, or None if none are smaller.
+
+    Unless `thorough`, floats are not given the codes that save least for their time: those of
+    32-bit integers, and those with an offset that only halve the size.
+    """
     few = plain.sample(lanes)
     if lanes.dtype.kind != "f":
         return _integers(lanes, few)
     with np.errstate(all="ignore"):
-        found = _whole_floats(lanes, few)
-        return found if found is not None or lanes.itemsize == 4 else _single_floats(lanes, few)
+        if not np.count_nonzero(abs(np.rint(few) - few) > 0):
+            found = _fit_floats(few, thorough) and _whole_floats(lanes, thorough)
+            # Large whole numbers end in zero bytes, which shuffling removes sooner than float32 does.
+            if found or not thorough:
+                return found
+        return _single_floats(lanes, few) if lanes.itemsize == 8 else None
 
 
 def _fit(low: int, high: int, itemsize: int) -> tuple[DType, int] | None:
@@ -85,30 +93,32 @@ def _integers(lanes: Array, few: Array) -> Narrowed | None:
     return Narrowed(codes, offset)
 
 
-def _fit_floats(values: Array) -> tuple[DType, int] | None:
+def _fit_floats(values: Array, thorough: bool) -> tuple[DType, int] | None:
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     if not (low.is_integer() and high.is_integer() and max(-low, high) < 2**53):
         return None
-    return _fit(int(low), int(high), values.itemsize)
+    fit = _fit(int(low), int(high), values.itemsize)
+    if fit is None or thorough:
+        return fit
+    width = fit[0].itemsize
+    return None if width == 4 or (fit[1] and 2 * width == values.itemsize) else fit
 
 
-def _whole_floats(lanes: Array, few: Array) -> Narrowed | None:
-    if np.count_nonzero(abs(np.rint(few) - few) > 0) or _fit_floats(few) is None:
-        return None
-    fit = _fit_floats(lanes)
+def _whole_floats(lanes: Array, thorough: bool) -> Narrowed | None:
+    fit = _fit_floats(lanes, thorough)
     if fit is None:
         return None
     kind, offset = fit
     again = scratch.empty(lanes.shape, lanes.dtype)
     codes = _cast(np.subtract(lanes, offset, out=again) if offset else lanes, kind)
-    patched = plain.differences(lanes, coded.expand(codes, again, offset))
-    count = np.count_nonzero(patched)
-    if not count:
+    mask = plain.differences(lanes, coded.expand(codes, again, offset))
+    if not plain.any_true(mask):
         return Narrowed(codes, offset)
-    if count > lanes.size // _PATCH_SHARE and not plain.is_constant(lanes[patched]):
+    patches = coded.Patches.of(lanes, mask)
+    if patches.values.size > lanes.size // _PATCH_SHARE:
         return None
-    np.copyto(codes, 0, where=patched)  # what a NaN casts to depends on the processor
-    return Narrowed(codes, offset, patched)
+    np.copyto(codes, 0, where=mask)  # what a NaN casts to depends on the processor
+    return Narrowed(codes, offset, patches)
 
 
 def _single_floats(lanes: Array, few: Array) -> Narrowed | None:
@@ -116,4 +126,4 @@ def _single_floats(lanes: Array, few: Array) -> Narrowed | None:
         return None
     codes = _cast(lanes, _FLOAT32)
     again = coded.expand(codes, scratch.empty(lanes.shape, lanes.dtype))
-    return None if plain.differences(lanes, again).any() else Narrowed(codes)
+    return None if plain.any_true(plain.differences(lanes, again)) else Narrowed(codes)

@@ -22,7 +22,7 @@ UNSIGNED = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
 SIGNED = {size: np.dtype(f"<i{size}") for size in UNSIGNED}
 
 #: NumPy keeps the GIL for loops of up to 500 elements, and handing it over costs more than they do.
-_SAMPLE = 250
+_SAMPLE = 150
 
 
 def sample(values: Array) -> Array:
@@ -41,7 +41,12 @@ def is_constant(values: Array) -> bool:
         return True
     words = values.view(UNSIGNED[min(size & -size, 8)])
     lag = size // words.itemsize
-    return not differences(words[lag:], words[:-lag]).any()
+    return not any_true(differences(words[lag:], words[:-lag]))
+
+
+def any_true(mask: Array) -> bool:
+    """Like ``mask.any()``, but over in microseconds without handing the GIL to another thread."""
+    return b"\1" in mask.tobytes()
 
 
 def differences(left: Array, right: Array) -> Array:

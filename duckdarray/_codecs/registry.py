@@ -17,8 +17,8 @@ _TUNING = ("level", "filters")
 _SCALING = ("scale", "offset", "saturate")
 #: Each built-in codec's class, and the parameters that it takes.
 _BUILT_IN: dict[str, tuple[Callable[..., Codec], tuple[str, ...]]] = {
-    "fast": (lossless.Adaptive, _TUNING),
-    "small": (lossless.Adaptive, _TUNING),
+    "fast": (lossless.Fast, _TUNING),
+    "small": (lossless.Small, _TUNING),
     "lz4": (lossless.Fixed, _TUNING),
     "lz4hc": (lossless.Fixed, _TUNING),
     "zstd": (lossless.Fixed, _TUNING),
