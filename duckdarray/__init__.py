@@ -1,7 +1,10 @@
 """Run unchanged NumPy code on compressed arrays several times larger than RAM."""
 
+from duckdarray import gradients, nd4j
 from duckdarray._array import DuckArray
 from duckdarray._array.pickling import _restore as _restore
+from duckdarray._codecs import Bound, Descriptor, UserCodec, list_codecs, register_codec
+from duckdarray._functions.compare_codecs import compare_codecs
 from duckdarray._functions.conversion import array, asarray, compressed, dense, frombuffer
 from duckdarray._functions.creation import (
     empty,
@@ -14,6 +17,8 @@ from duckdarray._functions.creation import (
     zeros_like,
 )
 from duckdarray._functions.ranges import arange, eye, identity, linspace, tri
+from duckdarray._io import load, save
+from duckdarray._io import open as open  # not in __all__, where it would hide the built-in
 from duckdarray._options import get_options, options, set_options
 from duckdarray.errors import (
     CorruptDataError,
@@ -27,16 +32,20 @@ from duckdarray.errors import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bound",
     "CorruptDataError",
     "DensifyError",
     "DensifyWarning",
+    "Descriptor",
     "DuckArray",
     "FormatVersionError",
     "ScopeError",
+    "UserCodec",
     "WorkspaceMemoryError",
     "arange",
     "array",
     "asarray",
+    "compare_codecs",
     "compressed",
     "dense",
     "empty",
@@ -46,11 +55,17 @@ __all__ = [
     "full",
     "full_like",
     "get_options",
+    "gradients",
     "identity",
     "linspace",
+    "list_codecs",
+    "load",
+    "nd4j",
     "ones",
     "ones_like",
     "options",
+    "register_codec",
+    "save",
     "set_options",
     "tri",
     "zeros",

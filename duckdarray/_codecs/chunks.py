@@ -29,11 +29,13 @@ HEADER_SIZE = _HEADER.size
 _BUILT_IN_FORMATS = (0, 1, 3, 4)
 _BUILT_IN_FILTERS = bytes([0, 1, 2, 3, 4, 34, 35, 36])
 _EXTENDED, _LAZY, _UNINITIALISED = 0b101, 0b1000, 4
-_BLOCK_BYTES = {"lz4": 1 << 19, "lz4hc": 1 << 19, "gzip": 1 << 20, "zstd": 1 << 20}
+#: A tile up to this size is one block, so that it can go into a file as it is.
+_BLOCK_BYTES = 1 << 22
 
 
 @functools.cache
-def _blosc2() -> Any:
+def load_blosc2() -> Any:
+    """Import blosc2, which is slow, and have it release the GIL."""
     import blosc2
 
     blosc2.set_releasegil(True)
@@ -42,27 +44,26 @@ def _blosc2() -> Any:
 
 def standard_parameters(compressor: str, level: int, filter: str, itemsize: int) -> dict[str, Any]:
     """Return ``cparams`` for a file, whose blocks the writer chooses."""
-    blosc2 = _blosc2()
+    blosc2 = load_blosc2()
+    if not 1 < itemsize < 256 and filter != "bitshuffle":
+        filter = "none"  # there are no byte planes to work on
     return {
         "codec": blosc2.Codec(COMPRESSORS[compressor]),
         "clevel": level,
         "typesize": itemsize,
         "nthreads": 1,
-        "filters": [
-            blosc2.Filter(number)
-            for number in (0, 0, 0, 0, *FILTERS[filter if itemsize < 256 else "none"])
-        ],
-        "filters_meta": [0] * 6,
+        "filters": [blosc2.Filter(number) for number in (0, 0, 0, 0, *FILTERS[filter])],
+        "filters_meta": [0, 0, 0, 0, 0, itemsize if filter == "delta" else 0],
     }
 
 
 @functools.lru_cache(256)
 def _parameters(compressor: str, level: int, filter: str, width: int) -> dict[str, Any]:
-    split = _blosc2().SplitMode
+    split = load_blosc2().SplitMode
     filters, typesize = FILTERS[filter], width
     if width == 1 and filter == "delta":
         filters, typesize = (0, _BYTEDELTA), 2  # blosc2 drops this filter when typesize is 1
-    planes = filters[0] == _SHUFFLE or filter in ("shuffle", "bitshuffle")
+    planes = _SHUFFLE in filters or _BITSHUFFLE in filters
     return {
         "codec": COMPRESSORS[compressor],
         "codec_meta": 0,
@@ -70,7 +71,7 @@ def _parameters(compressor: str, level: int, filter: str, width: int) -> dict[st
         "use_dict": False,
         "typesize": typesize,
         "nthreads": 1,
-        "blocksize": _BLOCK_BYTES[compressor] // (8 * typesize) * (8 * typesize),
+        "blocksize": _BLOCK_BYTES // (8 * typesize) * (8 * typesize),
         "splitmode": split.ALWAYS_SPLIT if planes and width <= 16 else split.NEVER_SPLIT,
         "filters": [0, 0, 0, 0, *filters],
         "filters_meta": [0, 0, 0, 0, 0, width if filter == "delta" else 0],
@@ -78,14 +79,18 @@ def _parameters(compressor: str, level: int, filter: str, width: int) -> dict[st
 
 
 def compress(raw: Array, width: int, compressor: str, level: int, filter: str) -> bytes | None:
-    """Return a chunk of `raw`, contiguous uint8 that holds elements of `width` (< 256) bytes.
+    """`compress_chunk` for elements of `width` bytes, which is under 256."""
+    return compress_chunk(raw, _parameters(compressor, level, filter, width))
 
-    ``BLOSC_*`` environment variables override our arguments. A chunk that they changed is decoded
-    again, and the result is None if it does not give the same bytes.
+
+def compress_chunk(raw: Array, parameters: dict[str, Any]) -> bytes | None:
+    """Compress contiguous uint8, given ``cparams`` that include a block size and six filters.
+
+    ``BLOSC_*`` environment variables override those. A chunk that they changed is decoded again,
+    and the result is None if it does not give the same bytes.
     """
-    parameters = _parameters(compressor, level, filter, width)
     try:
-        chunk: bytes = _blosc2().compress2(raw, **parameters)
+        chunk: bytes = load_blosc2().compress2(raw, **parameters)
     except RuntimeError as error:
         if names := sorted(name for name in os.environ if name.startswith("BLOSC_")):
             raise RuntimeError(
@@ -96,7 +101,7 @@ def compress(raw: Array, width: int, compressor: str, level: int, filter: str) -
     if (
         typesize == parameters["typesize"]
         and block >= min(parameters["blocksize"], raw.size - typesize + 1)
-        and list(filters) == parameters["filters"]
+        and list(filters) == [getattr(item, "value", item) for item in parameters["filters"]]
     ):
         return chunk
     again = np.empty_like(raw)
@@ -126,6 +131,6 @@ def decompress(chunk: Bytes, out: Array) -> None:
     ):
         raise CorruptDataError("a blosc2 chunk names an unknown codec, filter or kind")
     try:
-        _blosc2().decompress2(chunk, out, nthreads=1)
+        load_blosc2().decompress2(chunk, out, nthreads=1)
     except (RuntimeError, ValueError) as error:
         raise CorruptDataError(f"a blosc2 chunk is damaged: {error}") from error

@@ -61,7 +61,8 @@ def code_type(name: str) -> DType:
     number = _CODE_TYPES.index(name)
     if number < len(_NUMPY_CODES):
         return _NUMPY_CODES[number]
-    return np.dtype(getattr(require("ml_dtypes", name.partition("_")[0]), name))
+    dtype: DType = np.dtype(getattr(require("ml_dtypes", name.partition("_")[0]), name))
+    return dtype
 
 
 def expand(codes: Array, out: Array, offset: float = 0, scale: float | None = None) -> Array:
@@ -173,7 +174,8 @@ def decode(encoding: str, payload: Bytes, out: Array) -> None:
         if header.patches == _STREAMS.index(plain.CONSTANT):
             np.copyto(target, _stream(header.patches, patches, 1, target.dtype), where=mask)
         else:
-            target[mask] = _stream(header.patches, patches, np.count_nonzero(mask), target.dtype)
+            count = int(np.count_nonzero(mask))
+            target[mask] = _stream(header.patches, patches, count, target.dtype)
 
 
 def decode_codes(payload: Bytes, dtype: DType, count: int) -> Array | None:

@@ -37,10 +37,8 @@ class Narrowed(NamedTuple):
 @functools.lru_cache(256)
 def lane_type(dtype: DType) -> DType | None:
     """Return the type of the numbers that make up `dtype`, if they might be narrowed."""
-    kind, size = dtype.kind, dtype.itemsize
-    kind, size = {"c": ("f", size // 2), "m": ("i", 8), "M": ("i", 8), "U": ("u", 4)}.get(
-        kind, (kind, size)
-    )
+    parts = {"c": ("f", dtype.itemsize // 2), "m": ("i", 8), "M": ("i", 8), "U": ("u", 4)}
+    kind, size = parts.get(dtype.kind, (dtype.kind, dtype.itemsize))
     if (kind in "iu" and size > 1) or (kind == "f" and size in (4, 8)):
         return np.dtype(f"{kind}{size}").newbyteorder(dtype.byteorder)
     return None
@@ -58,7 +56,7 @@ def narrow(lanes: Array, *, thorough: bool) -> Narrowed | None:
     with np.errstate(all="ignore"):
         if not np.count_nonzero(abs(np.rint(few) - few) > 0):
             found = _fit_floats(few, thorough) and _whole_floats(lanes, thorough)
-            # Large whole numbers end in zero bytes, which shuffling removes sooner than float32 does.
+            # Large whole numbers end in zero bytes, which shuffling removes for less.
             if found or not thorough:
                 return found
         return _single_floats(lanes, few) if lanes.itemsize == 8 else None
