@@ -1,0 +1,196 @@
+"""An array that stays in its file, and is read on demand."""
+
+import itertools
+import math
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+
+from duckdarray._buffers.compressed import CompressedBuffer
+from duckdarray._buffers.tile import Tile, new_key
+from duckdarray._buffers.tiled import TiledBuffer
+from duckdarray._codecs import Codec, get_codec
+from duckdarray._layout import Blocks, Layout
+from duckdarray._layout.layout import BYTE
+from duckdarray._lazy import lazy
+from duckdarray._memory import allocator, scratch
+from duckdarray._typing import Array, Box, DType
+
+
+class Contents(ABC):
+    """A C-ordered array in a file of some format. It never changes: reads raise if it has."""
+
+    dtype: DType
+    #: The array's shape, cut into flat tiles.
+    tiles: Blocks
+    stored_nbytes: int
+    codec: Codec | None = None
+
+    @lazy
+    def bounds(self) -> list[int]:
+        return self.tiles.bounds(self.dtype.itemsize)
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise if the file has changed since it was opened."""
+
+    @abstractmethod
+    def fill(self, tile: int, out: Array) -> None:
+        """Put a tile into `out`, which is contiguous uint8."""
+
+    def constant(self, tile: int) -> Array | None:
+        """Return a 0-d array if the tile is known, cheaply, to repeat one element."""
+        return None
+
+    def shortcut(self, layout: Layout) -> Array | None:
+        """Return the elements, if the file has a cheaper way to them than through flat tiles."""
+        return None
+
+
+class _Unread(Tile):
+    """A tile that nobody has written, so that it is still in the file."""
+
+    __slots__ = ("_contents", "_number")
+
+    def __init__(self, contents: Contents, number: int, nbytes: int) -> None:
+        super().__init__("file", b"", nbytes)
+        self._contents, self._number = contents, number
+
+    def decode(self, out: Array) -> None:
+        self._contents.fill(self._number, out)
+
+
+class FileBuffer(TiledBuffer):
+    """A file's contents, under any tiles that have been written. The file is never written."""
+
+    storage = "file"
+
+    def __init__(self, contents: Contents, edits: CompressedBuffer | None = None) -> None:
+        self.contents, self._edits = contents, edits
+        self.dtype, self.codec = contents.dtype, contents.codec
+        self.nbytes = math.prod(contents.tiles.shape) * self.dtype.itemsize
+        self.tile_bytes = contents.tiles.elements * self.dtype.itemsize
+        self.writeable = edits is not None
+        self._name = new_key()
+        self._frozen: Callable[[], FileBuffer | None] = lambda: None
+
+    @classmethod
+    def copy_on_write(cls, contents: Contents) -> "FileBuffer":
+        """Return a buffer whose written tiles count against the work budget, and spill past it."""
+        pairs = enumerate(itertools.pairwise(contents.bounds))
+        tiles: list[Tile] = [_Unread(contents, n, stop - start) for n, (start, stop) in pairs]
+        dtype, codec = contents.dtype, (contents.codec or get_codec()).exact
+        tile_bytes = contents.tiles.elements * dtype.itemsize
+        with allocator.intermediate():
+            return cls(contents, CompressedBuffer(tiles, dtype, codec, tile_bytes, contents.bounds))
+
+    @property
+    def bounds(self) -> list[int]:
+        return self.contents.bounds
+
+    @property
+    def first_tile_bytes(self) -> int:
+        return min(self.tile_bytes, self.nbytes)
+
+    @property
+    def stored_nbytes(self) -> int:
+        return self.contents.stored_nbytes + (self._edits.stored_nbytes if self._edits else 0)
+
+    def read(self, layout: Layout) -> Array:
+        self.contents.check()  # or the cache would hide a change from some reads and not others
+        values = self.contents.shortcut(layout) if self._untouched(layout) else None
+        return super().read(layout) if values is None else values
+
+    def constant(self, layout: Layout) -> Array | None:
+        value = super().constant(layout)
+        if value is not None:
+            self.contents.check()
+        return value
+
+    def write(self, layout: Layout, values: Array) -> None:
+        self._writable().write(layout, values)
+
+    def edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
+        self._writable().edit(start, stop, change)
+
+    def flush(self) -> None:
+        if self._edits is not None:
+            self._edits.flush()
+
+    def _writable(self) -> CompressedBuffer:
+        if self._edits is None:
+            raise ValueError("the array is read-only; open its file with mode='c' to write to it")
+        return self._edits
+
+    def snapshot(self) -> "FileBuffer":
+        if self._edits is None:
+            return self
+        edits, frozen = self._edits.snapshot(), self._frozen()
+        if frozen is None or frozen._edits is not edits:
+            frozen = self if edits is self._edits else FileBuffer(self.contents, edits)
+            self._frozen = weakref.ref(frozen)
+        return frozen
+
+    def in_file(self, tile: int) -> bool:
+        """Tell whether a tile is still as the file has it."""
+        edits = self._edits
+        return edits is None or (
+            edits._pending(tile) is None and type(edits._tiles[tile]) is _Unread
+        )
+
+    def _untouched(self, layout: Layout) -> bool:
+        return self._edits is None or all(map(self.in_file, self._tiles_between(*layout.span())))
+
+    def _key(self, tile: int) -> Hashable:
+        return self._edits._key(tile) if self._edits else (self._name, tile)
+
+    def _pending(self, tile: int) -> Array | None:
+        return self._edits._pending(tile) if self._edits else None
+
+    def _produce(self, tile: int, out: Array | None) -> Array:
+        if self._edits is not None:
+            return self._edits._produce(tile, out)
+        if out is None:
+            out = scratch.empty((self.bounds[tile + 1] - self.bounds[tile],), BYTE)
+        self.contents.fill(tile, out)
+        return out
+
+    def _tile_constant(self, tile: int) -> Array | None:
+        if self._edits is None or self.in_file(tile):
+            return self.contents.constant(tile)
+        return self._edits._tile_constant(tile)
+
+
+def enclosing_box(layout: Layout, whole: Layout) -> tuple[Box, Layout] | None:
+    """Find the box of the packed array `whole` that `layout` slices, in any order and steps.
+
+    Return it with the layout's place in a packed copy of the box. None means that the layout is
+    something else, such as a reshape or a field.
+    """
+    if layout.dtype != whole.dtype:
+        return None
+    rest, first = layout.offset, []
+    for stride in whole.strides:
+        index, rest = divmod(rest, stride)
+        first.append(index)
+    box = [slice(index, index + 1) for index in first]
+    moves: dict[int, tuple[int, int]] = {}
+    for axis, (length, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
+        if length == 1 or stride == 0:
+            continue
+        along = next((k for k, unit in enumerate(whole.strides) if unit <= abs(stride)), None)
+        if along is None or stride % whole.strides[along] or box[along].stop - box[along].start > 1:
+            return None
+        step = stride // whole.strides[along]
+        low, high = sorted((first[along], first[along] + (length - 1) * step))
+        if low < 0 or high >= whole.shape[along]:
+            return None
+        box[along], moves[axis] = slice(low, high + 1), (along, step)
+    if rest:
+        return None
+    units = Layout.packed(tuple([part.stop - part.start for part in box]), whole.dtype).strides
+    offset = sum((i - part.start) * unit for i, part, unit in zip(first, box, units, strict=True))
+    strides = [0] * len(layout.shape)
+    for axis, (along, step) in moves.items():
+        strides[axis] = step * units[along]
+    return tuple(box), Layout(offset, layout.shape, tuple(strides), layout.dtype)

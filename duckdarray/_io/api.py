@@ -1,0 +1,141 @@
+"""``dk.save``, ``dk.load`` and ``dk.open``."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import DuckArray, wrap
+from duckdarray._buffers import View
+from duckdarray._buffers.mapped import mapped_view
+from duckdarray._codecs import Codec, get_codec
+from duckdarray._functions.conversion import store
+from duckdarray._io import dtypes
+from duckdarray._io.disk import Path, is_path, replacing
+from duckdarray._io.sources import import_view
+from duckdarray._memory import events
+from duckdarray._options import one_of
+
+
+@contextmanager
+def running(name: str) -> Iterator[None]:
+    """Give the progress bar a name."""
+    token = events.running.set(events.running.get() or name)
+    try:
+        yield
+    finally:
+        events.running.reset(token)
+
+
+def view_to_write(array: Any) -> View:
+    """Return any array-like for one pass. Other threads' writes reach only a dense one."""
+    if not isinstance(array, DuckArray):
+        if (imported := import_view(array)) is not None:
+            return imported
+        if isinstance(array, np.memmap) and (mapped := mapped_view(array)) is not None:
+            return mapped
+        array = store(array, "dense")
+    dtypes.check_storable(array.dtype)
+    view: View = array._view()
+    return view if view.is_dense else view.snapshot()
+
+
+def _checked_path(path: Any, function: str) -> str:
+    if not is_path(path):
+        raise TypeError(f"the first argument of {function} is a path, not {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def _codec(name: str | None, parameters: dict[str, Any]) -> Codec | None:
+    return get_codec(name, **parameters) if name is not None or parameters else None
+
+
+def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> None:
+    """Write an array, tile by tile, to a ``.b2nd`` file with checksums that blosc2 also reads.
+
+    The path holds the whole old file until it holds the whole new one, synced to disk.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Used as it is, whatever its suffix.
+    a : array_like
+        Of a view, only its own elements are written.
+    codec : str, optional
+        By default the array's own, or else the ``codec`` option. A lossy one rounds what is saved.
+    **parameters
+        The codec's parameters.
+    """
+    from duckdarray._io import b2nd_writer, entries
+
+    name = _checked_path(path, "save")
+    view, chosen = view_to_write(a), _codec(codec, parameters)
+    if chosen is not None:
+        chosen.check(view.dtype)
+    sparse = None
+    if (chosen is None or not chosen.lossy) and (found := entries.of(view)) is not None:
+        view, sparse = found
+    b2nd_writer.check(view)
+    with running("save"), replacing(name) as file:
+        if not file.seekable():
+            raise ValueError(f"{name!r} is a pipe or a terminal, and a .b2nd needs a file")
+        b2nd_writer.write(file, view, chosen, sparse)
+
+
+def load(
+    path: Path, codec: str | None = None, *, verify: bool = True, **parameters: Any
+) -> DuckArray:
+    """Read a ``.b2nd`` or ``.npy`` file into compressed memory. A sparse array stays sparse.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The contents tell the format, and the suffix does not matter.
+    codec : str, optional
+        By default the one that was saved, or else the ``codec`` option.
+    verify : bool
+        False reads a file of ours as a plain ``.b2nd``, with no checksums and none of our
+        metadata. That is for a file which another program has changed on purpose.
+    **parameters
+        The codec's parameters.
+
+    Raises
+    ------
+    CorruptDataError
+        If the file is damaged, truncated or in another format.
+    FormatVersionError
+        If it comes from a newer duckdarray.
+    """
+    from duckdarray._io import opening
+
+    chosen = _codec(codec, parameters)
+    contents = opening.contents_of(_checked_path(path, "load"), verify=verify)
+    with running("load"):
+        return wrap(opening.load(contents, chosen))
+
+
+def open(path: Path, mode: str = "r", *, verify: bool = True) -> DuckArray:
+    """Return an array that reads a ``.b2nd`` or ``.npy`` file on demand, in bounded memory.
+
+    The array keeps its contents if the path is replaced or removed, and raises CorruptDataError
+    if the file is changed in place. The file closes when no array needs it.
+
+    Parameters
+    ----------
+    path : str or path-like
+    mode : {"r", "c"}
+        Read-only, or copy-on-write: the array can be written, and the file stays as it is.
+    verify : bool
+        As for :func:`load`.
+    """
+    from duckdarray._io import entries, opening
+
+    writeable = one_of(mode, "mode", ("r", "c")) == "c"
+    contents = opening.contents_of(_checked_path(path, "open"), verify=verify)
+    if (sparse := entries.restore(contents)) is None:
+        return wrap(opening.stored_view(contents, writeable=writeable))
+    array = wrap(sparse)
+    array._layout, array._writeable = sparse.layout, writeable
+    return array

@@ -1,0 +1,202 @@
+"""Writing a standard ``.b2nd``, front to back, with a chunk for each flat tile."""
+
+import dataclasses
+import os
+import warnings
+import zlib
+from array import array
+from collections.abc import Callable
+from typing import BinaryIO
+
+import numpy as np
+
+from duckdarray import _codecs
+from duckdarray._buffers import CompressedBuffer, Tile, View
+from duckdarray._buffers.file import FileBuffer
+from duckdarray._codecs import CONSTANT, Codec, plain
+from duckdarray._codecs.chunks import _blosc2
+from duckdarray._engine.convert import covers
+from duckdarray._engine.evaluate import begin_pass
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.relayout import in_order
+from duckdarray._engine.scheduler import run
+from duckdarray._io import chunks, dtypes, frame, limits, seal
+from duckdarray._io.b2nd import Sealed
+from duckdarray._io.chunks import HEADER_BYTES, Header
+from duckdarray._layout import Blocks
+from duckdarray._layout.layout import BYTE
+from duckdarray._memory import allocator, events, scratch
+from duckdarray._typing import Array, Box, DType
+from duckdarray.errors import CorruptDataError
+
+_ZEROS = frame.NOT_STORED | chunks.ZEROS << 56
+
+
+def check(view: View) -> None:
+    """Refuse an array that the format cannot hold."""
+    for what, value, limit in (
+        ("dimensions", view.ndim, limits.MAX_DIMENSIONS),
+        ("bytes in an element", view.dtype.itemsize, limits.MAX_BLOCK_BYTES),
+        ("bytes", view.nbytes, limits.MAX_BYTES),
+    ):
+        if value > limit:
+            raise ValueError(f"a .b2nd holds at most {limit:,} {what}, and this has {value:,}")
+
+
+def _grid(view: View) -> Blocks:
+    """Return the file's chunks: the array's own tiles where they will do."""
+    if not view.is_dense:
+        own = Grain.of(view).tiles(view.shape, view.dtype)
+        small = own.elements * view.dtype.itemsize <= limits.MAX_BLOCK_BYTES
+        if small and own.elements * limits.MAX_CHUNKS >= 4 * view.size:
+            return own
+    return limits.flat_tiles(view.shape, view.dtype)
+
+
+def _stored_tiles(view: View, grid: Blocks, codec: Codec) -> Callable[[int], Tile | None]:
+    """Return a way to get each box of `grid` as it is already encoded, where there is one."""
+    buffer = view.buffer
+    if buffer.codec == codec and covers(view):
+        bounds = grid.bounds(view.dtype.itemsize)
+        if type(buffer) is CompressedBuffer and buffer.bounds == bounds:
+            return buffer.tiles().__getitem__
+        if type(buffer) is FileBuffer and isinstance(contents := buffer.contents, Sealed):
+            same = buffer.bounds == bounds
+            return lambda n: (
+                contents.tile(n, codec.exact, allocator.HEAP)
+                if same and buffer.in_file(n)
+                else None
+            )
+    return lambda _: None
+
+
+class _Encoder:
+    """Makes chunks of exactly one block. An empty result stands for a chunk of zeros."""
+
+    def __init__(self, dtype: DType, elements: int, codec: Codec) -> None:
+        self._dtype, self._nbytes = dtype, elements * dtype.itemsize
+        self._typesize = dtype.itemsize if dtype.itemsize < 256 else 1
+        parameters = codec.blosc2_parameters(dtype)
+        self._parameters = {**parameters, "blocksize": self._nbytes}
+        self.settings = frame.Settings(
+            parameters["codec"].value,
+            parameters["clevel"],
+            bytes(item.value for item in parameters["filters"]),
+            bytes(parameters["filters_meta"]),
+        )
+        #: These override our arguments, so that every chunk has to be tested.
+        self.overrides = sorted(name for name in os.environ if name.startswith("BLOSC_"))
+        self.gave_up = False
+
+    def _suits(self, chunk: bytes) -> bool:
+        header = Header.of(chunk)
+        sizes = header.typesize, header.nbytes, min(header.block_bytes, header.nbytes)
+        return sizes == (self._typesize, self._nbytes, self._nbytes)
+
+    def constant(self, element: bytes) -> bytes | None:
+        if not any(element):
+            return b""
+        fits = len(element) == self._dtype.itemsize < 256
+        return chunks.repeated(element, self._nbytes) if fits else None
+
+    def reuse(self, tile: Tile) -> bytes | None:
+        if tile.encoding == CONSTANT:
+            return self.constant(bytes(tile.payload))
+        if tile.encoding == plain.RAW and tile.nbytes == self._nbytes:
+            return chunks.copied(bytes(tile.payload), self._typesize)
+        if tile.encoding == plain.BLOSC2 and self._suits(chunk := bytes(tile.payload)):
+            return chunk
+        return None
+
+    def encode(self, flat: Array) -> bytes:
+        if plain.is_constant(flat) and (chunk := self.constant(flat[:1].tobytes())) is not None:
+            return chunk
+        raw = flat.view(BYTE)
+        if raw.size < self._nbytes:
+            raw = np.concatenate([raw, np.zeros(self._nbytes - raw.size, BYTE)])
+        chunk = events.timed("encode", raw.size, self._compress, raw)
+        return chunks.copied(raw.tobytes(), self._typesize) if chunk is None else chunk
+
+    def _compress(self, raw: Array) -> bytes | None:
+        if not self.overrides:
+            chunk: bytes = _blosc2().compress2(raw, **self._parameters)
+            return chunk if len(chunk) < HEADER_BYTES + raw.size and self._suits(chunk) else None
+        again = np.empty_like(raw)
+        try:
+            chunk = _blosc2().compress2(raw, **self._parameters)
+            _codecs.decode(plain.BLOSC2, chunk, again)
+            if self._suits(chunk) and np.array_equal(again, raw):
+                return chunk
+        except (CorruptDataError, RuntimeError):
+            pass
+        self.gave_up = True
+        return None
+
+
+def _flat(view: View, box: Box, rounding: Codec | None) -> Array:
+    flat = scratch.contiguous(view.read(box)).reshape(-1)
+    if rounding is None:
+        return flat
+    rounded = scratch.empty((flat.nbytes,), BYTE)
+    _codecs.decode(*rounding.encode(flat), rounded)
+    return rounded.view(flat.dtype)
+
+
+def write(
+    file: BinaryIO, view: View, codec: Codec | None = None, sparse: seal.Sparse | None = None
+) -> None:
+    """Write `view` to a new, seekable file. A lossy `codec` rounds; the view's own does not."""
+    dtype = view.dtype
+    rounding = codec if codec is not None and codec.lossy else None
+    codec = codec or view.buffer.codec or _codecs.get_codec()
+    grid = _grid(view)
+    geometry = frame.Geometry(view.shape, grid.chunk, grid.chunk, dtypes.to_text(dtype))
+    encoder = _Encoder(dtype, grid.elements, codec)
+    offsets, checksums = array("Q"), array("I")
+    written = 0
+
+    def header(rest_bytes: int) -> bytes:
+        layers, itemsize = seal.marker(), dtype.itemsize
+        return frame.pack_header(geometry, itemsize, encoder.settings, layers, written, rest_bytes)
+
+    def task(number: int) -> tuple[bytes, int]:
+        chunk, box = None, grid[number]
+        if rounding is None:
+            if (tile := stored(number)) is not None:
+                chunk = encoder.reuse(tile)
+            elif (value := source.constant(box)) is not None:
+                chunk = encoder.constant(value.tobytes())
+        if chunk is None:
+            chunk = encoder.encode(_flat(source, box, rounding))
+        return chunk, zlib.crc32(chunk)
+
+    def append(result: tuple[bytes, int]) -> None:
+        nonlocal written
+        chunk, checksum = result
+        offsets.append(written if chunk else _ZEROS)
+        checksums.append(checksum)
+        written += file.write(chunk)
+
+    file.write(header(0))
+    index = b""
+    if view.size:
+        begin_pass(view)
+        stored, source = _stored_tiles(view, grid, codec), in_order(view, grid)
+        run(task, len(grid), append, weight=grid.elements * dtype.itemsize)
+        index = chunks.copied(np.array(offsets, "<u8").tobytes(), 8)
+    descriptor = dataclasses.asdict(
+        _codecs.describe(codec, "file", view.size, dtype.itemsize, written)
+    )
+    record = seal.Record(seal.VERSION, dtype, descriptor, np.array(checksums, "<u4"), sparse)
+    trailer = frame.pack_trailer(seal.pack(record, header(0), index))
+    file.write(index)
+    file.write(trailer)
+    file.seek(0)
+    file.write(header(len(index) + len(trailer)))
+    if encoder.gave_up:
+        warnings.warn(
+            "chunks were saved uncompressed, because blosc2 could not make valid ones under the "
+            f"environment variables {', '.join(encoder.overrides)}",
+            RuntimeWarning,
+            stacklevel=events.calling_frame()[1],
+        )

@@ -1,0 +1,118 @@
+"""Describing, verifying and opening a file of any format, for the command."""
+
+import math
+from typing import Any
+
+from duckdarray._buffers import View
+from duckdarray._buffers.file import FileBuffer
+from duckdarray._codecs.base import label
+from duckdarray._engine.relayout import read_or_constant
+from duckdarray._engine.scheduler import run
+from duckdarray._io import b2nd, entries, nd4j_flat, nd4j_stream, npy, opening
+from duckdarray._io.disk import OpenFile
+from duckdarray._layout import Layout
+from duckdarray._memory import allocator
+from duckdarray._typing import DType, Shape
+from duckdarray.errors import CorruptDataError
+
+#: A FlatArray has nothing at its start to know it by.
+FLAT_SUFFIXES = (".fb", ".flat")
+
+
+def _format(file: OpenFile) -> str:
+    try:
+        return opening.format_of(file)
+    except CorruptDataError:
+        if file.name.lower().endswith(FLAT_SUFFIXES):
+            return "flat"
+        raise
+
+
+def _flat(file: OpenFile) -> View:
+    if file.size >= 1 << 31:
+        raise file.corrupt("it is larger than any FlatBuffer")
+    data = memoryview(file.read(0, file.size, "the FlatArray"))
+    return View.of(nd4j_flat.unpack(data, None, repr(file.name)))
+
+
+def _facts(kind: str, shape: Shape, dtype: DType, stored_nbytes: int) -> dict[str, Any]:
+    nbytes = math.prod(shape) * dtype.itemsize
+    sizes = {"nbytes": nbytes, "stored_nbytes": stored_nbytes}
+    return {"format": kind, "shape": list(shape), "dtype": str(dtype), **sizes}
+
+
+def _b2nd_facts(contents: b2nd.B2nd) -> dict[str, Any]:
+    shape, chunk, block, _ = contents.geometry
+    facts = _facts("b2nd", shape, contents.dtype, contents.stored_nbytes)
+    facts |= {"chunks": list(chunk), "blocks": list(block), "codec": contents.settings.codec_name}
+    if not isinstance(contents, b2nd.Sealed):
+        return facts | {"checksums": False}
+    record = contents.record
+    if record.sparse is not None:
+        fill = entries.fill_value(contents)
+        facts |= _facts("b2nd", record.sparse.shape, fill.dtype, contents.stored_nbytes)
+        facts |= {"entries": shape[0], "fill_value": str(fill)}
+    descriptor = record.descriptor
+    return facts | {
+        "codec": label(str(descriptor.get("codec")), descriptor.get("parameters", {})),
+        "lossy": bool(descriptor.get("lossy")),
+        "checksums": True,
+        "version": record.version,
+    }
+
+
+def describe(path: str, *, verify: bool = True) -> dict[str, Any]:
+    """Return plain data about a file. Only of a FlatArray are the elements read."""
+    file = OpenFile(path)
+    kind = _format(file)
+    if kind == "b2nd":
+        return _b2nd_facts(b2nd.read(file, verify=verify))
+    if kind == "nd4j":
+        with open(path, "rb") as stream, nd4j_stream.naming(stream):
+            reader = nd4j_stream.Reader(stream)
+        layout, more = reader.layout, {"mode": reader.mode, "codec": reader.compression}
+    else:
+        view = opening.stored_view(npy.Npy(file)) if kind == "npy" else _flat(file)
+        layout, more = view.layout, {}
+    fortran = layout.is_packed(tuple(reversed(range(len(layout.shape)))))
+    order = "C" if layout.is_packed() else "F" if fortran else "strided"
+    facts = _facts(kind, layout.shape, layout.dtype, file.size)
+    return facts | {"order": order, **more, "checksums": False}
+
+
+def view_of(path: str, *, verify: bool = True) -> View:
+    """Return the array in a file, within the work budget."""
+    file = OpenFile(path)
+    kind = _format(file)
+    if kind == "flat":
+        return _flat(file)
+    if kind == "nd4j":
+        with open(path, "rb") as stream, nd4j_stream.naming(stream), allocator.intermediate():
+            view = nd4j_stream.Reader(stream).view("compressed")
+            if stream.read(1):
+                raise ValueError(
+                    f"{path!r} has more after its first array: read each with dk.nd4j.read"
+                )
+            return view
+    contents = npy.Npy(file) if kind == "npy" else b2nd.read(file, verify=verify)
+    return entries.restore(contents) or opening.stored_view(contents)
+
+
+def verify(path: str) -> bool:
+    """Read and decode all of a file. Return whether it had checksums to test."""
+    file = OpenFile(path)
+    kind = _format(file)
+    if kind == "flat":
+        _flat(file)
+    elif kind == "nd4j":
+        with open(path, "rb") as stream, nd4j_stream.naming(stream):
+            while stream.peek(1):
+                nd4j_stream.Reader(stream).skip()
+    else:
+        contents = npy.Npy(file) if kind == "npy" else b2nd.read(file)
+        if entries.restore(contents) is None:
+            tiles = contents.tiles
+            view = View(FileBuffer(contents), Layout.packed(tiles.shape, contents.dtype))
+            run(lambda number: read_or_constant(view, tiles[number]), len(tiles))
+        return isinstance(contents, b2nd.Sealed)
+    return False

@@ -1,0 +1,85 @@
+"""NumPy's own format, read on demand and written block by block."""
+
+import math
+import re
+import struct
+
+from numpy.lib import format as numpy_format
+
+from duckdarray._buffers import View
+from duckdarray._buffers.file import Contents
+from duckdarray._io import dtypes, limits, raw
+from duckdarray._io.disk import OpenFile
+from duckdarray._typing import Array, DType, Shape
+from duckdarray.errors import FormatVersionError
+
+MAGIC = b"\x93NUMPY"
+#: For each version, how the header's length and its text are stored.
+_VERSIONS = {1: ("<H", "latin1"), 2: ("<I", "latin1"), 3: ("<I", "utf8")}
+_ALIGNMENT = 64
+_GROWTH_DIGITS = 21  # NumPy leaves room for the slowest axis to grow
+
+
+def _parse(text: str) -> tuple[Shape, DType, bool]:
+    try:
+        fields = dtypes.literal(text)
+    except SyntaxError:  # Python 2 wrote long integers with a suffix
+        fields = dtypes.literal(re.sub(r"(?<=\d)L(?=[,)])", "", text))
+    if type(fields["shape"]) is not tuple or type(fields["fortran_order"]) is not bool:
+        raise ValueError
+    return fields["shape"], numpy_format.descr_to_dtype(fields["descr"]), fields["fortran_order"]
+
+
+class Npy(Contents):
+    """The elements in the order that they are stored, so with reversed axes if `fortran`."""
+
+    def __init__(self, file: OpenFile) -> None:
+        self.file, self.stored_nbytes = file, file.size
+        self.version = file.read(len(MAGIC), 1, "the header")[0]
+        if self.version not in _VERSIONS:
+            raise FormatVersionError(
+                f"{file.name!r} is damaged, or has .npy version {self.version}, which this "
+                "duckdarray does not read: upgrade duckdarray"
+            )
+        code, encoding = _VERSIONS[self.version]
+        (size,) = struct.unpack(code, file.read(8, struct.calcsize(code), "the header"))
+        limits.check_claim(file, "bytes of header", size, dtypes.MAX_TEXT)
+        header = file.read(8 + struct.calcsize(code), size, "the header")
+        self._start = 8 + struct.calcsize(code) + size
+        try:
+            shape, self.dtype, self.fortran = _parse(header.decode(encoding))
+        except dtypes.MALFORMED:
+            raise file.corrupt("its header cannot be read") from None
+        limits.check_array(file, shape, self.dtype)
+        file.require(self._start, math.prod(shape) * self.dtype.itemsize, "the array")
+        self.tiles = limits.flat_tiles(shape[::-1] if self.fortran else shape, self.dtype)
+
+    def check(self) -> None:
+        self.file.check()
+
+    def fill(self, tile: int, out: Array) -> None:
+        self.file.read_into(self._start + self.bounds[tile], out, "the array")
+
+
+def _header(shape: Shape, dtype: DType, fortran: bool) -> bytes:
+    descr = numpy_format.dtype_to_descr(dtype)
+    text = f"{{'descr': {descr!r}, 'fortran_order': {fortran}, 'shape': {shape}, }}"
+    if shape:
+        text += " " * (_GROWTH_DIGITS - len(str(shape[-1 if fortran else 0])))
+    for version, (code, encoding) in _VERSIONS.items():
+        try:
+            encoded = text.encode(encoding)
+            padding = _ALIGNMENT - (8 + struct.calcsize(code) + len(encoded) + 1) % _ALIGNMENT
+            encoded += b" " * padding + b"\n"
+            return MAGIC + bytes([version, 0]) + struct.pack(code, len(encoded)) + encoded
+        except (UnicodeEncodeError, struct.error):
+            continue
+    raise ValueError(f"the dtype {dtype} cannot be written in a .npy header")
+
+
+def write(file: raw.Writable, view: View) -> None:
+    """Write the bytes that ``np.save`` would."""
+    backwards = tuple(reversed(range(view.ndim)))
+    fortran = not view.layout.is_packed() and view.layout.is_packed(backwards)
+    raw.write_all(file, _header(view.shape, view.dtype, fortran))
+    raw.write_elements(file, view.transpose(backwards) if fortran else view)

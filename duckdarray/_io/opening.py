@@ -1,0 +1,74 @@
+"""From a path to a view, whatever the format."""
+
+import os
+
+from duckdarray._buffers import CompressedBuffer, Tile, View
+from duckdarray._buffers.file import FileBuffer
+from duckdarray._codecs import Codec, get_codec
+from duckdarray._engine.convert import convert
+from duckdarray._engine.scheduler import run
+from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy
+from duckdarray._io.disk import OpenFile, Path
+from duckdarray._layout import Layout
+from duckdarray._memory import allocator
+from duckdarray.errors import CorruptDataError
+
+#: How other formats start, and what to do with them.
+_OTHERS = {
+    b"PK\x03\x04": "a zip archive, such as an .npz; use np.load, and then dk.compressed",
+    b"\x89HDF": "an HDF5 or netCDF file; open it with h5py, and pass a dataset to dk.compressed",
+    b"\x1f\x8b": "a gzip file; unpack it first",
+    b"\x80": "a pickle, which duckdarray never opens by itself",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file that it stands for",
+}
+
+
+def format_of(file: OpenFile) -> str:
+    """Return "b2nd", "npy" or "nd4j", judging by the contents alone."""
+    if file.is_directory:
+        if os.path.isfile(os.path.join(file.name, frame.DIRECTORY_INDEX)):
+            return "b2nd"
+        raise IsADirectoryError(f"{file.name!r} is a directory, and not one that blosc2 wrote")
+    start = file.read(0, min(file.size, 32), "the header")
+    if start.startswith(frame.MAGIC):
+        return "b2nd"
+    if start.startswith(npy.MAGIC):
+        return "npy"
+    if nd4j_stream.recognises(start):
+        return "nd4j"
+    guess = "damaged, or in another format" if start else "empty"
+    guess = next((what for magic, what in _OTHERS.items() if start.startswith(magic)), guess)
+    raise CorruptDataError(f"{file.name!r} is not a .b2nd or .npy file: it is {guess}")
+
+
+def contents_of(path: Path, *, verify: bool = True) -> b2nd.B2nd | npy.Npy:
+    file = OpenFile(path)
+    kind = format_of(file)
+    if kind == "nd4j":
+        raise ValueError(f"{file.name!r} is an ND4J stream: read it with dk.nd4j.read")
+    return npy.Npy(file) if kind == "npy" else b2nd.read(file, verify=verify)
+
+
+def stored_view(contents: b2nd.B2nd | npy.Npy, *, writeable: bool = False) -> View:
+    """Return the array that the file literally holds. For a sparse one, that is its entries."""
+    buffer = FileBuffer.copy_on_write(contents) if writeable else FileBuffer(contents)
+    view = View(buffer, Layout.packed(contents.tiles.shape, contents.dtype))
+    if isinstance(contents, npy.Npy) and contents.fortran:
+        return view.transpose(range(view.ndim)[::-1])
+    return view
+
+
+def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
+    """Return the stored array in compressed memory. Our own chunks become tiles as they are."""
+    if (sparse := entries.restore(contents)) is not None:
+        return sparse if codec is None else convert(sparse, "compressed", codec=codec)
+    view = stored_view(contents)
+    if codec is not None or not isinstance(contents, b2nd.Sealed):
+        fortran = isinstance(contents, npy.Npy) and contents.fortran
+        order = tuple(range(view.ndim))[:: -1 if fortran else 1]
+        return convert(view, "compressed", order, codec=codec or get_codec())
+    kept, home = contents.codec or get_codec(), allocator.current.get()
+    tiles: list[Tile] = []
+    run(lambda n: contents.tile(n, kept.exact, home), len(contents.tiles), tiles.append)
+    tile_bytes = view.buffer.tile_bytes
+    return View(CompressedBuffer(tiles, view.dtype, kept, tile_bytes, contents.bounds), view.layout)

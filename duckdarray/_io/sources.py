@@ -1,0 +1,46 @@
+"""Other libraries' chunked arrays, read along their own chunks."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from duckdarray._buffers import View, is_streamable
+from duckdarray._engine import output
+from duckdarray._engine.grain import Grain
+from duckdarray._io.cells import Cells
+from duckdarray._layout import box_shape
+from duckdarray._typing import Array, Box, Shape
+
+
+def _lengths(value: Any) -> Shape | None:
+    if isinstance(value, tuple) and all(isinstance(n, numbers.Integral) for n in value):
+        return tuple(map(int, value))
+    return None
+
+
+def _unit(source: Any, ndim: int) -> Shape | None:
+    """Return the shape of the smallest part that `source` can decode, if it is chunked."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    chunks = _lengths(getattr(source, "chunks", None))
+    if "blosc2" in packages:
+        return _lengths(getattr(source, "blocks", None)) or chunks
+    return (1,) * ndim if chunks is None and "h5py" in packages else chunks
+
+
+def import_view(source: Any) -> View | None:
+    """Return a lazy view of a blosc2, zarr or h5py array, to be copied at once; or else None."""
+    if not hasattr(source, "chunks") or not hasattr(source, "__getitem__"):
+        return None
+    shape, dtype = _lengths(getattr(source, "shape", None)), getattr(source, "dtype", None)
+    if not shape or 0 in shape or not isinstance(dtype, np.dtype):
+        return None
+    unit = _unit(source, len(shape))
+    if unit is None or len(unit) != len(shape) or dtype.shape or not is_streamable(dtype):
+        return None
+
+    def read(box: Box) -> Array:
+        return np.ascontiguousarray(source[box], dtype).reshape(box_shape(box))
+
+    cells = Cells(read, shape, dtype, unit, slack=1)
+    return output.computed(shape, dtype, Grain.fresh(dtype), cells.read)

@@ -1,0 +1,115 @@
+"""ND4J's binary stream and its FlatArray, for exchanging arrays with the JVM."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from duckdarray._array import DuckArray, wrap
+from duckdarray._functions.conversion import store
+from duckdarray._io.api import running, view_to_write
+from duckdarray._io.disk import is_path, replacing
+from duckdarray._options import STORAGES, get_options, one_of
+
+__all__ = ["from_flat", "read", "to_flat", "write"]
+
+
+@contextmanager
+def _opened(file: Any, method: str) -> Iterator[Any]:
+    if hasattr(file, method):
+        yield file
+    elif not is_path(file):
+        raise TypeError(f"expected a path or a binary file, not {type(file).__name__}")
+    elif isinstance(file, bytes) and b"\0" in file:
+        raise TypeError("expected a path or a binary file; wrap bytes in io.BytesIO")
+    else:
+        with open(os.fsdecode(file), "rb") if method == "read" else replacing(file) as opened:
+            yield opened
+
+
+def read(file: Any, *, storage: str | None = None) -> DuckArray:
+    """Read one array that ``Nd4j.write`` or ``Nd4j.saveBinary`` wrote, in any version.
+
+    The array keeps its dtype, in native byte order, and its order of axes in memory.
+
+    Parameters
+    ----------
+    file : path or binary file
+        A file is left just after the array, so that the next call reads the next one. It need not
+        be seekable.
+    storage : {"dense", "compressed", "sparse"}, optional
+        By default, the ``storage`` option. The stream is compressed as it is read.
+
+    Raises
+    ------
+    CorruptDataError
+        If the stream is damaged, or ends before the array does.
+    """
+    from duckdarray._io import nd4j_stream
+
+    storage = one_of(get_options().storage if storage is None else storage, "storage", STORAGES)
+    with _opened(file, "read") as source, nd4j_stream.naming(source):
+        return wrap(nd4j_stream.Reader(source).view(storage))
+
+
+def write(
+    file: Any,
+    a: Any,
+    *,
+    compression: str | None = None,
+    mode: str = "MIXED_DATA_TYPES",
+    order: str = "A",
+) -> None:
+    """Write an array, block by block, as ``Nd4j.read`` expects it.
+
+    Parameters
+    ----------
+    file : path or binary file
+        A path is replaced atomically.
+    a : array_like
+    compression : {"GZIP", "NOOP", "FLOAT16", "FLOAT8", "INT8", "UINT8", "INT16"}, optional
+        ND4J's codec for a compressed record. All but the first two round, as ND4J's do.
+    mode : {"MIXED_DATA_TYPES", "LONG_SHAPE", "JAVACPP", "DIRECT", "HEAP"}
+        The era of ND4J to write for. The default is for 1.0.0-beta4 and later.
+    order : {"A", "C", "F"}
+        The order of the elements. "A" is "F" for an array that is in F order only, and else "C".
+    """
+    from duckdarray._io import nd4j_stream
+
+    writer = nd4j_stream.Writer(view_to_write(a), mode, compression, order)
+    with running("nd4j.write"), _opened(file, "write") as target:
+        writer.write(target)
+
+
+def to_flat(a: Any, *, order: str = "A") -> bytes:
+    """Return a FlatBuffer whose root is a FlatArray. `order` is as for :func:`write`."""
+    from duckdarray._io import nd4j_flat
+
+    return nd4j_flat.pack(view_to_write(a), order)
+
+
+def from_flat(data: Any, position: int | None = None, *, storage: str | None = None) -> DuckArray:
+    """Return a copy of the array in a FlatArray.
+
+    Parameters
+    ----------
+    data : bytes-like or flatbuffers.table.Table
+        A FlatBuffer, or a table in one, such as an array of a FlatGraph.
+    position : int, optional
+        Where the FlatArray's table is in the bytes. By default it is the root.
+    storage : {"dense", "compressed", "sparse"}, optional
+        By default, the ``storage`` option.
+
+    Raises
+    ------
+    CorruptDataError
+        If the data is not a valid FlatArray.
+    """
+    from duckdarray._io import nd4j_flat
+
+    table = getattr(data, "_tab", data)  # generated classes keep their Table there
+    if hasattr(table, "Bytes") and hasattr(table, "Pos"):
+        if position is not None:
+            raise TypeError("a table has a position of its own")
+        data, position = table.Bytes, table.Pos
+    return store(nd4j_flat.unpack(memoryview(data).cast("B"), position), storage)
