@@ -78,9 +78,9 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     if (chosen is None or not chosen.lossy) and (found := entries.of(view)) is not None:
         view, sparse = found
     b2nd_writer.check(view)
+    if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
+        raise ValueError(f"{name!r} is a pipe or a device, and a .b2nd needs a file")
     with running("save"), replacing(name) as file:
-        if not file.seekable():
-            raise ValueError(f"{name!r} is a pipe or a terminal, and a .b2nd needs a file")
         b2nd_writer.write(file, view, chosen, sparse)
 
 

@@ -13,7 +13,6 @@ from duckdarray import _codecs
 from duckdarray._buffers import Tile
 from duckdarray._buffers.file import Contents, enclosing_box
 from duckdarray._codecs import CONSTANT, Codec
-from duckdarray._codecs.chunks import _blosc2
 from duckdarray._codecs.plain import BLOSC2
 from duckdarray._io import chunks, dtypes, frame, limits, seal
 from duckdarray._io.cells import Cells, meet, within
@@ -305,7 +304,7 @@ class Plain(B2nd):
         shape: Shape = (out.size // self._block_bytes * block[0], *block[1:])
         geometry = frame.Geometry(shape, shape, block, f"|V{self.dtype.itemsize}")
         try:
-            array = _blosc2().ndarray_from_cframe(
+            array = _codecs.load_blosc2().ndarray_from_cframe(
                 frame.around(chunk, geometry, self.dtype.itemsize)
             )
             array.schunk.decompress_chunk(0, out)

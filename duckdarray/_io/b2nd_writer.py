@@ -14,7 +14,6 @@ from duckdarray import _codecs
 from duckdarray._buffers import CompressedBuffer, Tile, View
 from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs import CONSTANT, Codec, plain
-from duckdarray._codecs.chunks import _blosc2
 from duckdarray._engine.convert import covers
 from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain
@@ -22,12 +21,11 @@ from duckdarray._engine.relayout import in_order
 from duckdarray._engine.scheduler import run
 from duckdarray._io import chunks, dtypes, frame, limits, seal
 from duckdarray._io.b2nd import Sealed
-from duckdarray._io.chunks import HEADER_BYTES, Header
+from duckdarray._io.chunks import Header
 from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import allocator, events, scratch
 from duckdarray._typing import Array, Box, DType
-from duckdarray.errors import CorruptDataError
 
 _ZEROS = frame.NOT_STORED | chunks.ZEROS << 56
 
@@ -84,8 +82,6 @@ class _Encoder:
             bytes(item.value for item in parameters["filters"]),
             bytes(parameters["filters_meta"]),
         )
-        #: These override our arguments, so that every chunk has to be tested.
-        self.overrides = sorted(name for name in os.environ if name.startswith("BLOSC_"))
         self.gave_up = False
 
     def _suits(self, chunk: bytes) -> bool:
@@ -114,23 +110,12 @@ class _Encoder:
         raw = flat.view(BYTE)
         if raw.size < self._nbytes:
             raw = np.concatenate([raw, np.zeros(self._nbytes - raw.size, BYTE)])
-        chunk = events.timed("encode", raw.size, self._compress, raw)
-        return chunks.copied(raw.tobytes(), self._typesize) if chunk is None else chunk
-
-    def _compress(self, raw: Array) -> bytes | None:
-        if not self.overrides:
-            chunk: bytes = _blosc2().compress2(raw, **self._parameters)
-            return chunk if len(chunk) < HEADER_BYTES + raw.size and self._suits(chunk) else None
-        again = np.empty_like(raw)
-        try:
-            chunk = _blosc2().compress2(raw, **self._parameters)
-            _codecs.decode(plain.BLOSC2, chunk, again)
-            if self._suits(chunk) and np.array_equal(again, raw):
-                return chunk
-        except (CorruptDataError, RuntimeError):
-            pass
-        self.gave_up = True
-        return None
+        chunk = events.timed("encode", raw.size, _codecs.compress_chunk, raw, self._parameters)
+        if chunk is not None and self._suits(chunk):
+            return chunk
+        if chunk is None or len(chunk) < raw.size:
+            self.gave_up = True
+        return chunks.copied(raw.tobytes(), self._typesize)
 
 
 def _flat(view: View, box: Box, rounding: Codec | None) -> Array:
@@ -193,10 +178,10 @@ def write(
     file.write(trailer)
     file.seek(0)
     file.write(header(len(index) + len(trailer)))
-    if encoder.gave_up:
+    if encoder.gave_up and (names := [name for name in os.environ if name.startswith("BLOSC_")]):
         warnings.warn(
             "chunks were saved uncompressed, because blosc2 could not make valid ones under the "
-            f"environment variables {', '.join(encoder.overrides)}",
+            f"environment variables {', '.join(names)}",
             RuntimeWarning,
             stacklevel=events.calling_frame()[1],
         )

@@ -211,7 +211,7 @@ def _compressed(source: _Input, head: _Head, info: ShapeInfo) -> _Elements:
 
 
 class Reader:
-    """One array of a stream. Making a reader takes the headers, and `view` or `skip` the elements."""
+    """One array of a stream. Making it takes the headers, and `view` or `skip` the rest."""
 
     def __init__(self, file: Readable) -> None:
         source = _Input(file, _room_in(file))
