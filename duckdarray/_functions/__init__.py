@@ -6,6 +6,7 @@ from duckdarray._functions import (  # noqa: F401
     elementwise,
     ranges,
     reductions,
+    selection,
     ufuncs,
     views,
 )

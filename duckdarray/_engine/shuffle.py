@@ -1,0 +1,98 @@
+"""Bringing records together by the range that their keys fall in, in linear time.
+
+Each batch is cut into a compressed piece for each range. The pieces count against the work budget,
+and spill past it. Where the ranges are too many for pieces of a useful size, there are more stages.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from duckdarray._buffers import Tile
+from duckdarray._codecs import get_codec
+from duckdarray._engine.cells import grouped
+from duckdarray._engine.scheduler import check_cancelled, run
+from duckdarray._layout.layout import BYTE
+from duckdarray._memory import allocator
+from duckdarray._options import get_options
+from duckdarray._typing import Array, DType, Shape
+
+_FAN_OUT = 256
+
+
+class _Piece(NamedTuple):
+    turn: int
+    length: int
+    keys: Tile
+    values: Tile
+
+
+class Shuffle:
+    """Takes records with `keys` in any order, and gives them back in ranges of `width` keys.
+
+    A record's value has `shape` and `dtype`. About `batch` records are decoded at a time.
+    """
+
+    def __init__(self, keys: range, width: int, shape: Shape, dtype: DType, batch: int) -> None:
+        self._start, self._width = keys.start, width
+        self._shape, self._dtype, self._batch = shape, dtype, batch
+        ranges = -(-len(keys) // width)
+        stages = max(1, math.ceil(math.log(ranges, _FAN_OUT)))
+        self._step = width * math.ceil(ranges ** (1 - 1 / stages))
+        self._key_dtype = np.min_scalar_type(-self._step)
+        self._pieces: dict[int, list[_Piece]] = {}
+
+    def put(self, turn: int, keys: Array, values: Array) -> None:
+        """Add records, on any thread. They come back after those of an earlier `turn`."""
+        codec, home = get_codec("fast"), allocator.INTERMEDIATES
+        keys = keys - self._start if self._start else keys
+        numbers = keys // self._step
+        order, bounds = grouped(numbers)
+        keys = (keys - numbers * self._step).astype(self._key_dtype)
+        for start, stop in itertools.pairwise(bounds):
+            chosen = order[start:stop]
+            own = values.take(chosen, 0) if values.flags.c_contiguous else values[chosen]
+            tiles = Tile.encode(keys.take(chosen), codec, home), Tile.encode(own, codec, home)
+            piece = _Piece(turn, stop - start, *tiles)
+            self._pieces.setdefault(int(numbers[chosen[0]]), []).append(piece)
+
+    def _batches(self, number: int) -> Iterator[tuple[Array, Array]]:
+        pieces = sorted(self._pieces.pop(number), key=lambda piece: -piece.turn)
+        while pieces:
+            check_cancelled()
+            taken = [pieces.pop()]
+            count = taken[0].length
+            while pieces and count + pieces[-1].length <= self._batch:
+                taken.append(pieces.pop())
+                count += taken[-1].length
+            keys = np.empty(count, self._key_dtype)
+            values = np.empty((count, *self._shape), self._dtype)
+            while taken:
+                piece = taken.pop()
+                part = slice(count - piece.length, count)
+                piece.keys.decode(keys[part].view(BYTE))
+                piece.values.decode(values[part].reshape(-1).view(BYTE))
+                count = part.start
+            yield np.add(keys, self._start + number * self._step, dtype=np.intp), values
+
+    def drain(self, visit: Callable[[Array, Array], object]) -> None:
+        """Call ``visit(keys, values)`` on the pool. One range's batches come one after another."""
+        numbers = sorted(self._pieces)
+
+        def task(index: int) -> None:
+            batches = self._batches(numbers[index])
+            if self._step == self._width:
+                for batch in batches:
+                    visit(*batch)
+                return
+            start = self._start + numbers[index] * self._step
+            keys = range(start, start + self._step)
+            finer = Shuffle(keys, self._width, self._shape, self._dtype, self._batch)
+            for turn, batch in enumerate(batches):
+                finer.put(turn, *batch)
+            finer.drain(visit)
+
+        run(task, len(numbers), weight=get_options().band_bytes)

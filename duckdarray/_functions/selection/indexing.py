@@ -1,0 +1,95 @@
+"""``a[index]`` and ``a[index] = value`` for masks and integer arrays."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import DuckArray, as_view, implements, wrap, writing
+from duckdarray._buffers import View
+from duckdarray._engine import convert, masks
+from duckdarray._engine.gather import gather
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.map import assign, cast, views_in
+from duckdarray._engine.scatter import scatter
+from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve, tight
+from duckdarray._layout import copy_order
+from duckdarray._memory import allocator
+from duckdarray._options import get_options
+from duckdarray._typing import DType, Shape
+
+
+@implements(operator.getitem)
+def getitem(a: DuckArray, index: Any) -> Any:
+    view = as_view(a)
+    items = parse(index, view.ndim)
+    if (basic := as_basic(items)) is not None:
+        result = a[basic]
+        if isinstance(result, DuckArray) and views_in(items):
+            own = as_view(result)
+            return wrap(convert.copy(own, copy_order(own.layout)))
+        return result
+    if (mask := lone_mask(items, view.shape)) is not None:
+        return wrap(masks.select(view, mask))
+    selection, order = resolve(view, items)
+    return wrap(gather(selection, Grain.of(view, *views_in(items)), order))
+
+
+def converted(value: Any, dtype: DType) -> View:
+    """Return `value` as `dtype`. Whatever can go wrong in the cast goes wrong now."""
+    if not isinstance(value, (np.ndarray, DuckArray)) or value.dtype.hasobject:
+        return View.of(np.asarray(value, dtype))
+    view = as_view(value)
+    if view.dtype == dtype:
+        return view
+    if view.nbytes <= get_options().tile_bytes:
+        return View.of(view.read().astype(dtype))
+    np.empty(0, view.dtype).astype(dtype)  # NumPy's errors and warnings
+    with allocator.intermediate():
+        return cast(view, dtype)
+
+
+def spread(values: View, shape: Shape) -> View:
+    """Return the right side of an assignment, broadcast to the selection's `shape`."""
+    own, extra = values, values.ndim - len(shape)
+    if extra > 0 and (values.shape[:extra] == (1,) * extra or 0 in values.shape[extra:]):
+        own = values.transpose(range(extra, values.ndim))
+    try:
+        return own.broadcast_to(shape)
+    except ValueError:
+        raise ValueError(
+            f"shape mismatch: value array of shape {tight(values.shape)} could not be broadcast "
+            f"to indexing result of shape {tight(shape)}"
+        ) from None
+
+
+def _set_masked(target: View, mask: View, values: View, *, strict: bool) -> None:
+    if strict and values.ndim > 1:
+        raise TypeError(
+            "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, input "
+            f"has {values.ndim} dimensions"
+        )
+    if values.size == 1:
+        assign(target, values.transpose(()), where=mask)
+        return
+    filling = masks.Filling(target, mask)
+    if strict and values.size != filling.count:
+        raise ValueError(
+            f"NumPy boolean array indexing assignment cannot assign {values.size} input values to "
+            f"the {filling.count} output values where the mask is true"
+        )
+    filling.fill(spread(values, (filling.count,)))
+
+
+@implements(operator.setitem)
+def setitem(a: DuckArray, index: Any, value: Any) -> None:
+    with writing(a) as target:
+        items = parse(index, target.ndim)
+        if (basic := as_basic(items)) is not None:
+            a[basic] = value
+        elif (mask := lone_mask(items, target.shape)) is not None:
+            _set_masked(target, mask, converted(value, target.dtype), strict=len(items) == 1)
+        else:
+            values = converted(value, target.dtype)
+            selection = resolve(target, items).selection
+            scatter(selection, spread(values, selection.base.shape))
