@@ -1,6 +1,15 @@
-"""Run unchanged NumPy code on compressed arrays several times larger than RAM."""
+"""Run unchanged NumPy code on compressed arrays several times larger than RAM.
 
-from duckdarray import gradients, nd4j
+The package is also a namespace of the Array API standard, and has NumPy's other names.
+"""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from duckdarray import _api, gradients, nd4j
+from duckdarray import _interop as _interop
+from duckdarray._api import *  # noqa: F403
+from duckdarray._api import __array_namespace_info__ as __array_namespace_info__
+from duckdarray._api import names as _names
 from duckdarray._array import DuckArray
 from duckdarray._array.pickling import _restore as _restore
 from duckdarray._codecs import Bound, Descriptor, UserCodec, list_codecs, register_codec
@@ -29,7 +38,15 @@ from duckdarray.errors import (
     WorkspaceMemoryError,
 )
 
+if _TYPE_CHECKING:
+    from duckdarray import fft as fft
+    from duckdarray import lib as lib
+    from duckdarray import linalg as linalg
+    from duckdarray import random as random
+
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
+__getattr__, __dir__ = _names.look_up, _names.list_names
 
 __all__ = [
     "Bound",
@@ -71,3 +88,4 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+__all__ += _api.__all__

@@ -1,7 +1,117 @@
 """The protocols through which other libraries use an array."""
 
+import os
+import sys
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
 from duckdarray._array.core import Core
+from duckdarray._array.pickling import PACKERS
+from duckdarray._buffers import CompressedBuffer, View
+from duckdarray._buffers.tiled import TiledBuffer
+from duckdarray._sizes import format_size
+from duckdarray._typing import Array
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_CPU = (1, 0)
+#: Tells this process's cache keys from those of any other.
+_PROCESS = os.urandom(16)
+
+
+def _contents(view: View) -> Any:
+    """Return something that stands for the bytes under a view, without decoding them."""
+    buffer = view.buffer
+    if not isinstance(buffer, TiledBuffer):
+        return PACKERS[buffer.storage][0](buffer, 4), view.layout.offset
+    tiles = buffer._tiles_between(*view.layout.span())
+    offset = view.layout.offset - buffer.bounds[tiles.start]
+    if type(buffer) is not CompressedBuffer:
+        return _PROCESS, os.getpid(), [buffer._key(tile) for tile in tiles], offset
+    import hashlib
+
+    digest = hashlib.sha256()
+    for tile in buffer.tiles(tiles.start, tiles.stop):
+        digest.update(f"{tile.encoding} {tile.nbytes} {len(tile.payload)} ".encode())
+        digest.update(bytes(tile.payload))
+    return digest.hexdigest(), offset
 
 
 class Interop(Core):
-    pass
+    @property
+    def device(self) -> str:
+        """Where the array is: always ``"cpu"``."""
+        return "cpu"
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Self:
+        """Return the array itself, since ``"cpu"`` is the only device."""
+        if device != "cpu":
+            raise ValueError(f"the only device is 'cpu', not {device!r}")
+        if stream is not None:
+            raise ValueError("the 'cpu' device has no streams, so stream must be None")
+        return self
+
+    def to_numpy(self) -> Array:
+        """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other."""
+        return np.asarray(self)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(
+                f"api_version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}"
+            )
+        return sys.modules["duckdarray"]
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        request: dict[str, Any] = {"stream": stream, "max_version": max_version}
+        if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
+            raise BufferError(f"the array can only be exported to the CPU, not to {dl_device}")
+        if (values := self._ndarray()) is not None:
+            return values.__dlpack__(**request, copy=copy)
+        if copy is False:
+            raise BufferError(
+                f"exporting a {self.storage} array needs a copy, so copy=False cannot be met"
+            )
+        np.empty(0, self.dtype).__dlpack__(**request)  # any refusal comes before the decoding
+        # A write could not reach this array. Only DLPack 1.0 and later can say so.
+        read_only = not copy and max_version is not None and max_version[0] >= 1
+        return (np.asarray(self) if read_only else np.array(self)).__dlpack__(**request)
+
+    def __sizeof__(self) -> int:
+        """Count a view's share of the storage, as dask does for an ndarray. A file takes none."""
+        own = object.__sizeof__(self)
+        if self.dtype.hasobject or not self.nbytes:
+            return own + self.nbytes
+        if self.storage == "file":
+            return own
+        self._cell.settled().flush()
+        view = self._view()
+        share = min(view.layout.unbroadcast().nbytes, view.buffer.nbytes)
+        return own + view.buffer.stored_nbytes * share // view.buffer.nbytes
+
+    def __dask_tokenize__(self) -> Any:
+        from dask.base import normalize_token
+
+        facts = "duckdarray", self.storage, self.shape, self.dtype
+        if self.storage == "dense" or not self.size:
+            return normalize_token((*facts, self._ndarray()))
+        self._cell.settled()
+        view = self._view()
+        return normalize_token((*facts, view.layout.strides, _contents(view)))
+
+    def _repr_inline_(self, max_width: int) -> str:
+        """One line for xarray's summary of a Dataset. It reads no element."""
+        text = f"DuckArray({self.storage}, {format_size(self.nbytes)})"
+        return text if len(text) <= max_width else "DuckArray"[:max_width]

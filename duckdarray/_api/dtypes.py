@@ -1,0 +1,131 @@
+"""The standard's functions about data types, devices and what the namespace can do."""
+
+from typing import Any
+
+import numpy as np
+
+from duckdarray._api.entry import ArrayLike, DTypeLike, as_array, run
+from duckdarray._array import DuckArray
+from duckdarray._array.core import from_ndarray
+from duckdarray._functions.conversion import check_device, store
+from duckdarray._typing import DType
+
+_STANDARD = (
+    "bool",
+    *[f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)],
+    *("float32", "float64", "complex64", "complex128"),
+)
+
+
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None, **keywords: Any
+) -> DuckArray:
+    """Return `x` cast to `dtype`. Further keywords are those of :meth:`numpy.ndarray.astype`."""
+    check_device(device)
+    result: DuckArray = as_array(x).astype(dtype, copy=copy, **keywords)
+    return result
+
+
+def from_dlpack(
+    x: Any, /, *, device: Any = None, copy: bool | None = None, storage: str | None = None
+) -> DuckArray:
+    """Return an array over the memory of another library's array, or a copy in `storage`."""
+    check_device(device)
+    if not isinstance(x, DuckArray):
+        x = from_ndarray(np.from_dlpack(x, device=device, copy=copy))
+        copy = None if copy else copy
+    if copy is False and storage not in (None, x.storage):
+        raise BufferError(f"{storage} storage needs a copy, so copy=False cannot be met")
+    return store(x[...], storage, copy=copy)
+
+
+def _dtype_of(value: Any) -> Any:
+    return value.dtype if isinstance(value, (DuckArray, np.ndarray)) else value
+
+
+def can_cast(from_: DTypeLike | ArrayLike, to: DTypeLike, casting: Any = "safe") -> bool:
+    """Tell whether one data type can be cast to another under the rule `casting`."""
+    return np.can_cast(_dtype_of(from_), to, casting)
+
+
+def isdtype(dtype: DTypeLike, kind: Any) -> bool:
+    """Tell whether `dtype` is of a kind, such as ``"real floating"``, or of any in a tuple."""
+    return np.isdtype(dtype, kind)
+
+
+def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
+    """Return the data type to which these promote."""
+    result: DType = run(np.result_type, *map(_dtype_of, arrays_and_dtypes))
+    return result
+
+
+class FloatInfo:
+    """The limits of a floating-point type. Attributes beyond these are ``numpy.finfo``'s."""
+
+    def __init__(self, info: "np.finfo[Any]") -> None:
+        self._info = info
+        # The standard asks for Python floats, which cannot hold the limits of a long double.
+        number: Any = float if info.bits <= 64 else info.dtype.type
+        self.bits: int = info.bits
+        self.dtype: DType = info.dtype
+        self.eps: float = number(info.eps)
+        self.max: float = number(info.max)
+        self.min: float = number(info.min)
+        self.smallest_normal: float = number(info.smallest_normal)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._info, name)
+
+    def __repr__(self) -> str:
+        return repr(self._info)
+
+
+def finfo(dtype: DTypeLike | ArrayLike) -> FloatInfo:
+    """Return the limits of a floating-point type, or of an array's."""
+    return FloatInfo(np.finfo(_dtype_of(dtype)))
+
+
+def iinfo(int_type: DTypeLike | ArrayLike) -> "np.iinfo[Any]":
+    """Return the limits of an integer type, or of an array's."""
+    return np.iinfo(_dtype_of(int_type))
+
+
+class Info:
+    """What the namespace can do, and its devices and data types."""
+
+    def capabilities(self) -> dict[str, Any]:
+        """Return the optional features of the standard, and whether each is present."""
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
+
+    def default_device(self) -> str:
+        """Return ``"cpu"``."""
+        return "cpu"
+
+    def devices(self) -> tuple[str, ...]:
+        """Return every device."""
+        return ("cpu",)
+
+    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
+        """Return the data type that each kind of value gets when none is named."""
+        check_device(device)
+        return {
+            "real floating": np.dtype(np.float64),
+            "complex floating": np.dtype(np.complex128),
+            "integral": np.dtype(np.intp),
+            "indexing": np.dtype(np.intp),
+        }
+
+    def dtypes(
+        self, *, device: Any = None, kind: str | tuple[str, ...] | None = None
+    ) -> dict[str, DType]:
+        """Return the standard's data types by name: all, or those of `kind`."""
+        check_device(device)
+        every = {name: np.dtype(name) for name in _STANDARD}
+        return {name: x for name, x in every.items() if kind is None or isdtype(x, kind)}
+
+
+def __array_namespace_info__() -> Info:
+    """Return an object that describes the namespace."""
+    return Info()

@@ -1,0 +1,106 @@
+"""The standard's elementwise functions."""
+
+from typing import Any
+
+import numpy as np
+
+from duckdarray._api.entry import ArrayLike, array_from, if_set
+from duckdarray._api.ufuncs import Binary, Unary
+from duckdarray._array import DuckArray
+
+abs = Unary(np.abs)
+acos = Unary(np.acos)
+acosh = Unary(np.acosh)
+add = Binary(np.add)
+asin = Unary(np.asin)
+asinh = Unary(np.asinh)
+atan = Unary(np.atan)
+atan2 = Binary(np.atan2)
+atanh = Unary(np.atanh)
+bitwise_and = Binary(np.bitwise_and)
+bitwise_invert = Unary(np.bitwise_invert)
+bitwise_left_shift = Binary(np.bitwise_left_shift)
+bitwise_or = Binary(np.bitwise_or)
+bitwise_right_shift = Binary(np.bitwise_right_shift)
+bitwise_xor = Binary(np.bitwise_xor)
+ceil = Unary(np.ceil)
+conj = Unary(np.conj)
+copysign = Binary(np.copysign)
+cos = Unary(np.cos)
+cosh = Unary(np.cosh)
+divide = Binary(np.divide)
+equal = Binary(np.equal)
+exp = Unary(np.exp)
+expm1 = Unary(np.expm1)
+floor = Unary(np.floor)
+floor_divide = Binary(np.floor_divide)
+greater = Binary(np.greater)
+greater_equal = Binary(np.greater_equal)
+hypot = Binary(np.hypot)
+isfinite = Unary(np.isfinite)
+isinf = Unary(np.isinf)
+isnan = Unary(np.isnan)
+less = Binary(np.less)
+less_equal = Binary(np.less_equal)
+log = Unary(np.log)
+log10 = Unary(np.log10)
+log1p = Unary(np.log1p)
+log2 = Unary(np.log2)
+logaddexp = Binary(np.logaddexp)
+logical_and = Binary(np.logical_and)
+logical_not = Unary(np.logical_not)
+logical_or = Binary(np.logical_or)
+logical_xor = Binary(np.logical_xor)
+matmul = Binary(np.matmul)
+maximum = Binary(np.maximum)
+minimum = Binary(np.minimum)
+multiply = Binary(np.multiply)
+negative = Unary(np.negative)
+nextafter = Binary(np.nextafter)
+not_equal = Binary(np.not_equal)
+positive = Unary(np.positive)
+pow = Binary(np.pow)
+reciprocal = Unary(np.reciprocal)
+remainder = Binary(np.remainder)
+sign = Unary(np.sign)
+signbit = Unary(np.signbit)
+sin = Unary(np.sin)
+sinh = Unary(np.sinh)
+sqrt = Unary(np.sqrt)
+square = Unary(np.square)
+subtract = Binary(np.subtract)
+tan = Unary(np.tan)
+tanh = Unary(np.tanh)
+trunc = Unary(np.trunc)
+
+
+def clip(
+    a: ArrayLike,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: Any = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    **keywords: Any,
+) -> DuckArray:
+    """Limit the values to an interval. `a_min` and `a_max` are NumPy's names for its ends."""
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("give each end of the interval once: as min or a_min, and max or a_max")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    return array_from(np.clip, a, low, high, **if_set(out=out), **keywords)
+
+
+def imag(val: ArrayLike) -> DuckArray:
+    """Return a view of the imaginary part."""
+    return array_from(np.imag, val)
+
+
+def real(val: ArrayLike) -> DuckArray:
+    """Return a view of the real part."""
+    return array_from(np.real, val)
+
+
+def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> DuckArray:
+    """Round to `decimals` places, with ties going to the even neighbour."""
+    return array_from(np.round, a, decimals, **if_set(out=out))

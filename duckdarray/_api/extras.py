@@ -1,0 +1,260 @@
+"""NumPy's names that make arrays and take none, so that no protocol reaches them."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._api.entry import as_array, run
+from duckdarray._api.ufuncs import Ufunc
+from duckdarray._array import DuckArray, call_numpy, wrap_values
+from duckdarray._array.direct import fall_back, find, substitute
+from duckdarray._functions.conversion import asarray, default_storage, store
+from duckdarray._functions.creation import empty, generate
+from duckdarray._functions.ranges import linspace
+from duckdarray._typing import Array, Box
+
+
+def _stored(result: Any, storage: str | None) -> Any:
+    return substitute(result, lambda x: store(x, default_storage(storage, x.dtype)), DuckArray)
+
+
+def _made_whole(function: Callable[..., Any]) -> Any:
+    """Return `function` with ``storage=``. NumPy makes the whole result, which is then stored."""
+
+    @functools.wraps(function, assigned=("__name__", "__qualname__", "__doc__"), updated=())
+    def make(*args: Any, storage: str | None = None, **kwargs: Any) -> Any:
+        name = f"numpy.{function.__name__}"
+        arrays = find((*args, *kwargs.values()), [])
+        return _stored(fall_back(function, name, args, kwargs, arrays), storage)
+
+    return make
+
+
+bartlett = _made_whole(np.bartlett)
+blackman = _made_whole(np.blackman)
+diag_indices = _made_whole(np.diag_indices)
+fromfile = _made_whole(np.fromfile)
+fromiter = _made_whole(np.fromiter)
+fromregex = _made_whole(np.fromregex)
+fromstring = _made_whole(np.fromstring)
+genfromtxt = _made_whole(np.genfromtxt)
+geomspace = _made_whole(np.geomspace)
+hamming = _made_whole(np.hamming)
+hanning = _made_whole(np.hanning)
+kaiser = _made_whole(np.kaiser)
+loadtxt = _made_whole(np.loadtxt)
+mask_indices = _made_whole(np.mask_indices)
+tril_indices = _made_whole(np.tril_indices)
+triu_indices = _made_whole(np.triu_indices)
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    storage: str | None = None,
+) -> Any:
+    """Return values evenly spaced on a log scale. See :func:`numpy.logspace`."""
+    if np.ndim(base):
+        return _made_whole(np.logspace)(
+            start, stop, num, endpoint, base, dtype, axis, storage=storage
+        )
+    exponents = linspace(start, stop, num, endpoint, axis=axis, storage=storage)
+    return store(np.power(base, exponents), exponents.storage, dtype)
+
+
+def indices(
+    dimensions: Any, dtype: Any = int, sparse: bool = False, *, storage: str | None = None
+) -> Any:
+    """Return the index of every point of a grid, for each axis. See :func:`numpy.indices`."""
+    if sparse:
+        return _made_whole(np.indices)(dimensions, dtype, True, storage=storage)
+    return _grid(np.indices(tuple(map(operator.index, dimensions)), dtype, True), dtype, storage)
+
+
+def _grid(lines: tuple[Array, ...], dtype: Any, storage: str | None) -> DuckArray:
+    """Broadcast the lines of an open grid against each other, and stack them."""
+    spread = np.broadcast_arrays(*lines)
+    shape = (len(lines), *[line.size for line in lines])
+    if not lines or np.dtype(dtype).hasobject:
+        return store(np.array(spread, dtype), storage)
+
+    def compute(box: Box) -> Array:
+        return np.stack([line[box[1:]] for line in spread[box[0]]])
+
+    return generate(shape, np.dtype(dtype), compute, storage)
+
+
+def fromfunction(
+    function: Callable[..., Any],
+    shape: Any,
+    *,
+    dtype: Any = float,
+    storage: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Call `function` with each axis's indices. See :func:`numpy.fromfunction`."""
+    return function(*indices(shape, dtype, storage=storage), **kwargs)
+
+
+def asanyarray(a: Any, dtype: Any = None, order: Any = None, **keywords: Any) -> Any:
+    """Like :func:`asarray`, but a masked array or another ndarray subclass stays what it is."""
+    if isinstance(a, np.ndarray) and type(a) not in (np.ndarray, np.memmap):
+        return np.asanyarray(a, dtype, order, **keywords)
+    return asarray(a, dtype, order, **keywords)
+
+
+def ascontiguousarray(a: Any, dtype: Any = None, *, storage: str | None = None) -> DuckArray:
+    """Return an array of at least one axis, in C order."""
+    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "C", storage=storage))
+    return result
+
+
+def asfortranarray(a: Any, dtype: Any = None, *, storage: str | None = None) -> DuckArray:
+    """Return an array of at least one axis, in Fortran order."""
+    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "F", storage=storage))
+    return result
+
+
+def asarray_chkfinite(
+    a: Any, dtype: Any = None, order: Any = None, *, storage: str | None = None
+) -> DuckArray:
+    """Like :func:`asarray`, but NaNs and infinities raise ValueError."""
+    result = asarray(a, dtype, order, storage=storage)
+    if result.dtype.kind in "fc" and not np.all(np.isfinite(result)):
+        raise ValueError("array must not contain infs or NaNs")
+    return result
+
+
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    """Return an array that meets `requirements`. See :func:`numpy.require`."""
+    if not isinstance(a, DuckArray) or a.storage == "dense":
+        return call_numpy(np.require, "numpy.require", (a, dtype, requirements), {})
+    np.require(np.empty(0), None, requirements)
+    letters = {name[0].upper() for name in requirements or ()}
+    result = asarray(a, dtype, next(iter(letters & {"C", "F"}), None))
+    shared = "O" in letters and result.base is not None
+    return result.copy("K") if shared or ("W" in letters and not result._is_writeable()) else result
+
+
+def row_stack(tup: Any, **keywords: Any) -> Any:
+    """An old name for :func:`vstack`."""
+    return run(np.vstack, tup, **keywords)
+
+
+def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, **keywords: Any) -> Ufunc:
+    """Return a ufunc that calls a Python function. See :func:`numpy.frompyfunc`."""
+    return Ufunc(np.frompyfunc(func, nin, nout, **keywords))
+
+
+class vectorize(np.vectorize):
+    """:class:`numpy.vectorize`, returning DuckArrays. It decodes its operands whole."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arrays = find((*args, *kwargs.values()), [])
+        return fall_back(super().__call__, "numpy.vectorize", args, kwargs, arrays)
+
+
+class _OpenGrid:
+    """See :data:`numpy.ogrid`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return _stored(substitute(np.ogrid[key], wrap_values, np.ndarray), None)
+
+
+class _FullGrid:
+    """See :data:`numpy.mgrid`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        lines = np.ogrid[key]
+        if isinstance(lines, np.ndarray):
+            return store(lines, None)
+        return _grid(tuple(lines), lines[0].dtype, None)
+
+
+class _Joiner:
+    """See :data:`numpy.r_` and :data:`numpy.c_`."""
+
+    def __init__(self, original: Any, join: Callable[..., Any]) -> None:
+        self._original, self._join = original, join
+
+    def __getitem__(self, key: Any) -> Any:
+        items = key if isinstance(key, tuple) else (key,)
+        arrays = find(items, [])
+        plain = all(array.storage == "dense" for array in arrays)
+        most = 2 if self._join is np.column_stack else 64
+        if plain or isinstance(items[0], str) or any(array.ndim > most for array in arrays):
+            return fall_back(self._original.__getitem__, "numpy.r_", (items,), {}, arrays)
+        parts = [np.r_[x] if isinstance(x, slice) else x for x in items]
+        dtype = np.result_type(*[x if np.isscalar(x) else as_array(x).dtype for x in parts])
+        parts = [run(np.atleast_1d, as_array(x)).astype(dtype, copy=False) for x in parts]
+        return run(self._join, parts)
+
+
+ogrid, mgrid = _OpenGrid(), _FullGrid()
+r_, c_ = _Joiner(np.r_, np.concatenate), _Joiner(np.c_, np.column_stack)
+
+
+class _EitherArray(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return cls.__subclasscheck__(type(value))
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        if cls is ndarray:
+            return issubclass(kind, (DuckArray, np.ndarray))
+        return super().__subclasscheck__(kind)
+
+
+class ndarray(np.ndarray[Any, Any], metaclass=_EitherArray):
+    """What scripts check arrays against: DuckArrays and NumPy's arrays are both instances."""
+
+    def __new__(cls, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if cls is not ndarray:
+            return super().__new__(cls, shape, dtype, *args, **kwargs)
+        if args or kwargs:
+            return store(np.ndarray(shape, dtype, *args, **kwargs), "dense")
+        return empty(shape, dtype)
+
+
+__all__ = [
+    "asanyarray",
+    "asarray_chkfinite",
+    "ascontiguousarray",
+    "asfortranarray",
+    "bartlett",
+    "blackman",
+    "c_",
+    "diag_indices",
+    "fromfile",
+    "fromfunction",
+    "fromiter",
+    "frompyfunc",
+    "fromregex",
+    "fromstring",
+    "genfromtxt",
+    "geomspace",
+    "hamming",
+    "hanning",
+    "indices",
+    "kaiser",
+    "loadtxt",
+    "logspace",
+    "mask_indices",
+    "mgrid",
+    "ndarray",
+    "ogrid",
+    "r_",
+    "require",
+    "row_stack",
+    "tril_indices",
+    "triu_indices",
+    "vectorize",
+]
