@@ -1,6 +1,7 @@
 """NumPy's functions, a file for each topic. Importing one registers it with the dispatch table."""
 
 from duckdarray._functions import (  # noqa: F401
+    algebra,
     conversion,
     creation,
     elementwise,

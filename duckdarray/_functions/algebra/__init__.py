@@ -1,0 +1,3 @@
+"""Linear algebra: products, norms and decompositions."""
+
+from duckdarray._functions.algebra import gufuncs, products  # noqa: F401
