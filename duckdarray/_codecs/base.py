@@ -44,7 +44,7 @@ class Bound:
         """Return the largest error allowed for each element of the real array `x`."""
         values = np.asarray(x)
         if values.dtype.kind == "c":
-            raise TypeError("a bound applies to the real and imaginary parts apart: pass each")
+            raise TypeError("a bound applies to the parts of complex numbers: view them as floats")
         with np.errstate(all="ignore"):
             values = values.astype(np.float64, copy=False)
             finite = np.isfinite(values)

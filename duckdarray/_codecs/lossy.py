@@ -1,7 +1,7 @@
 """Codecs that round, each within a stated bound.
 
 NaN and infinities are kept as patches, and so is any value that floating-point rounding in the
-decoder would carry past the bound. A bound therefore holds exactly, with no slack.
+decoder would carry past the bound. So a bound needs no allowance for the dtype.
 """
 
 import math

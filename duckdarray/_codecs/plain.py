@@ -1,5 +1,7 @@
 """The encodings that keep elements at their full width: constant, raw, blosc2 and delta."""
 
+import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -25,9 +27,16 @@ SIGNED = {size: np.dtype(f"<i{size}") for size in UNSIGNED}
 _SAMPLE = 150
 
 
+@functools.lru_cache(256)
+def _prime_from(number: int) -> int:
+    while any(number % factor == 0 for factor in range(2, math.isqrt(number) + 1)):
+        number += 1
+    return number
+
+
 def sample(values: Array) -> Array:
-    """Return a view of a few elements from all over. The odd step avoids falling in with rows."""
-    return values[:: values.size // _SAMPLE | 1]
+    """Return a view of a few elements from all over. A prime step seldom falls in with rows."""
+    return values[:: _prime_from(values.size // _SAMPLE or 1)]
 
 
 def is_constant(values: Array) -> bool:

@@ -102,7 +102,9 @@ def get_codec(name: str | None = None, **parameters: Any) -> Codec:
         return _READY[name]
     if name not in _BUILT_IN and name not in _registered:
         known = ", ".join(map(repr, list_codecs()))
-        raise ValueError(f"unknown codec {name!r}; the codecs are {known}")
+        raise ValueError(
+            f"unknown codec {name!r}; the codecs are {known}; add others with register_codec"
+        )
     roundings = {key: parameters.pop(key, None) for key in _ROUNDINGS}
     codec = _make(name, parameters)
     for key, value in roundings.items():
