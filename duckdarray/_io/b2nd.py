@@ -189,14 +189,14 @@ class Plain(B2nd):
         self._by_boxes = False
         if 0 not in shape:
             unit = tuple(map(min, self.geometry.block, self.geometry.chunk))
-            self._cells = Cells(self._read, shape, self.dtype, unit, slack=2)
+            self._cells = Cells(shape, self.dtype, unit, slack=2)
             self._by_boxes = self._cells.is_wasteful(self.tiles[0])
 
     def fill(self, tile: int, out: Array) -> None:
         box = self.tiles[tile]
         values = np.ndarray(box_shape(box), self.dtype, out)
         if self._cells.is_wasteful(box):
-            values[...] = self._cells.read(box)
+            values[...] = self._cells.read(self._read, box)
         else:
             self._read(box, values)
 
@@ -207,7 +207,7 @@ class Plain(B2nd):
         box, place = found
         if math.prod(box_shape(box)) > max(2 * layout.size, self.tiles.elements):
             return None
-        values = place.over(self._cells.read(box))
+        values = place.over(self._cells.read(self._read, box))
         if not place.is_packed(place.order()):
             values.setflags(False)
         return values

@@ -4,16 +4,19 @@ A flat tile of an array that is chunked in cubes takes a thin slice from each of
 the next tile needs the same chunks again. So the array is divided into cells of whole chunks. A
 cell is read directly until that has wasted half of what reading all of it would cost; it is then
 read once and kept. A pass therefore costs a small multiple of the array's size, and a small read
-touches only its own chunks.
+touches only its own chunks. Where a tile would take a sliver from each of very many cells, a whole
+band of tiles is put together at once.
 """
 
 import math
 from collections import OrderedDict
 from collections.abc import Callable
+from itertools import islice
 
 from duckdarray._buffers import CompressedBuffer, Tile, View
 from duckdarray._buffers.tile import new_key
 from duckdarray._codecs import get_codec
+from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
@@ -21,9 +24,12 @@ from duckdarray._memory.locks import new_lock
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Box, DType, Shape
 
-#: Decoded cells, of every array.
+#: Decoded cells and bands, of every array.
 _decoded: Cache[View] = Cache(share=4)
 _SMALLEST_PIECE = 1 << 14
+_MANY_CELLS = 8
+
+Read = Callable[[Box], Array]
 
 
 def meet(box: Box, other: Box) -> Box:
@@ -48,17 +54,17 @@ def _grown(shape: Shape, unit: Shape, elements: int) -> Shape:
 
 
 class Cells:
-    """Serves boxes from `read`, for which any part of a `unit` costs as much as all of it.
+    """Serves the boxes of an array for which any part of a `unit` costs as much as all of it.
 
     A read that costs at most `slack` times its size is not counted as waste.
     """
 
-    def __init__(
-        self, read: Callable[[Box], Array], shape: Shape, dtype: DType, unit: Shape, slack: int
-    ) -> None:
+    def __init__(self, shape: Shape, dtype: DType, unit: Shape, slack: int) -> None:
         options = get_options()
-        self._read, self._dtype, self._unit, self._slack = read, dtype, unit, slack
-        self._cells = Blocks(shape, _grown(shape, unit, options.band_bytes // 4 // dtype.itemsize))
+        self._dtype, self._unit, self._slack = dtype, unit, slack
+        elements = max(1, options.band_bytes // 2 // dtype.itemsize)
+        self._cells = Blocks(shape, _grown(shape, unit, elements))
+        self._bands = Blocks.flat(shape, elements)
         # A pass in C order works on this many cells at once.
         thick = next((axis for axis, n in enumerate(self._cells.chunk) if n > 1), len(shape))
         live = math.prod(self._cells.counts[thick + 1 :])
@@ -66,8 +72,9 @@ class Cells:
         self._room = live * (1 + options.threads)
         self._encoded: OrderedDict[int, View] = OrderedDict()
         self._waste: dict[int, int] = {}
-        self._name = new_key()
+        self._name, self._band_name = new_key(), new_key()
         self._locks = [new_lock() for _ in range(min(len(self._cells), 7))]
+        self._band_locks = [new_lock() for _ in self._locks]  # taken before the others
 
     def _cost(self, box: Box) -> int:
         triples = zip(box, self._unit, self._cells.shape, strict=True)
@@ -76,22 +83,38 @@ class Cells:
     def is_wasteful(self, box: Box) -> bool:
         return self._cost(box) > self._slack * math.prod(box_shape(box))
 
-    def read(self, box: Box) -> Array:
-        """Return a box, in C order and as the caller's own."""
+    def read(self, source: Read, box: Box) -> Array:
+        """Return a box, in C order and as the caller's own. `source` must do the same."""
         if not self.is_wasteful(box):
-            return self._read(box)
+            return source(box)
+        bands = list(islice(self._bands.touching(box), 3))
+        if len(bands) > 2 or not any(islice(self._cells.touching(box), _MANY_CELLS, None)):
+            return self._from_cells(source, box)
+        out = scratch.empty(box_shape(box), self._dtype)
+        for index in bands:
+            band = self._bands[index]
+            with self._band_locks[index % len(self._band_locks)]:
+                if (kept := _decoded.get((self._band_name, index))) is None:
+                    kept = View.of(self._from_cells(source, band))
+                    _decoded.put((self._band_name, index), kept, kept.nbytes)
+            part = meet(box, band)
+            out[within(part, box)] = kept.read(within(part, band))
+        return out
+
+    def _from_cells(self, source: Read, box: Box) -> Array:
         out = scratch.empty(box_shape(box), self._dtype)
         for index in self._cells.touching(box):
+            check_cancelled()
             cell = self._cells[index]
             part = meet(box, cell)
-            kept = self._kept(index) or self._keep_if_due(index, part)
-            out[within(part, box)] = kept.read(within(part, cell)) if kept else self._read(part)
+            kept = self._kept(index) or self._keep_if_due(source, index, part)
+            out[within(part, box)] = kept.read(within(part, cell)) if kept else source(part)
         return out
 
     def _kept(self, index: int) -> View | None:
         return _decoded.get((self._name, index)) if self._fits else self._encoded.get(index)
 
-    def _keep_if_due(self, index: int, part: Box) -> View | None:
+    def _keep_if_due(self, source: Read, index: int, part: Box) -> View | None:
         cell, wanted = self._cells[index], math.prod(box_shape(part))
         with self._locks[index % len(self._locks)]:
             if (kept := self._kept(index)) is not None:
@@ -100,7 +123,7 @@ class Cells:
             if self._slack > 1 and 2 * waste < math.prod(box_shape(cell)):
                 self._waste[index] = waste
                 return None
-            values = self._read(cell)
+            values = source(cell)
             if self._fits:
                 kept = View.of(values)
                 _decoded.put((self._name, index), kept, values.nbytes)

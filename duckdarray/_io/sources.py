@@ -1,6 +1,7 @@
 """Other libraries' chunked arrays, read along their own chunks."""
 
 import numbers
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from duckdarray._buffers import View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._io.cells import Cells
-from duckdarray._layout import box_shape
 from duckdarray._typing import Array, Box, Shape
 
 
@@ -40,7 +40,7 @@ def import_view(source: Any) -> View | None:
         return None
 
     def read(box: Box) -> Array:
-        return np.ascontiguousarray(source[box], dtype).reshape(box_shape(box))
+        return np.asarray(source[box], dtype, order="C")
 
-    cells = Cells(read, shape, dtype, unit, slack=1)
-    return output.computed(shape, dtype, Grain.fresh(dtype), cells.read)
+    cells = Cells(shape, dtype, unit, slack=1)
+    return output.computed(shape, dtype, Grain.fresh(dtype), partial(cells.read, read))

@@ -1,0 +1,182 @@
+"""A path holds the whole old file or the whole new one, and nothing else is lost."""
+
+import errno
+import itertools
+import os
+import signal
+import stat
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import duckdarray as dk
+from tests.helpers import ROOT, assert_eq, run_python
+
+OLD, NEW = np.arange(100.0), np.arange(5000.0)
+WRITERS = {
+    "a.b2nd": dk.save,
+    "a.npy": np.save,
+    "a.npz": np.savez,
+    "a.bin": dk.nd4j.write,
+}
+every_writer = pytest.mark.parametrize(("name", "write"), WRITERS.items(), ids=list(WRITERS))
+
+
+@every_writer
+@pytest.mark.parametrize("storage", ["dense", "compressed"])
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()], ids=repr)
+def test_a_failure_leaves_only_the_old_file(
+    tmp_path, monkeypatch, name, write, storage, step, error
+):
+    def fail(*args):
+        raise error
+
+    (tmp_path / name).write_bytes(b"old")
+    monkeypatch.setattr(os, step, fail)
+    with pytest.raises(type(error)):
+        write(tmp_path / name, dk.asarray(NEW, storage=storage))
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {name: b"old"}
+
+
+def test_a_disk_that_fills_up_half_way(path):
+    dk.save(path, OLD)
+    output = run_python(
+        """
+        import resource, sys, numpy as np, duckdarray as dk
+        values = np.random.default_rng(0).random(1 << 19)
+        dk.load(sys.argv[1])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 21, 1 << 21))
+        try:
+            dk.save(sys.argv[1], values)
+        except OSError as error:
+            print(error.filename)
+        """,
+        path,
+    )
+    assert output.strip() == str(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert_eq(dk.load(path), OLD)
+
+
+def test_a_value_that_the_codec_refuses_late(path):
+    dk.save(path, OLD)
+    with dk.options(tile_bytes=800), pytest.raises(ValueError, match="cannot hold"):
+        dk.save(path, NEW * 100, "float16")
+    assert list(path.parent.iterdir()) == [path]
+    assert_eq(dk.load(path), OLD)
+
+
+def test_the_file_is_synced_before_the_rename_and_the_directory_after(path, monkeypatch):
+    steps = []
+    sync, replace = os.fsync, os.replace
+
+    def synced(descriptor):
+        status = os.fstat(descriptor)
+        steps.append("directory" if stat.S_ISDIR(status.st_mode) else status.st_size)
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", synced)
+    monkeypatch.setattr(os, "replace", lambda *names: (steps.append("rename"), replace(*names)))
+    dk.save(path, NEW)
+    assert steps == [path.stat().st_size, "rename", "directory"]
+
+
+KILLED = """
+import os, signal, sys, numpy as np, duckdarray as dk
+path = sys.argv[1]
+arrays = [np.random.default_rng(seed).random((40, 100)) for seed in range(2)]
+dk.set_options(tile_bytes=4000, threads=1)
+"""
+
+
+def test_a_kill_at_every_system_call_of_a_save(path):
+    output = run_python(
+        KILLED
+        + """
+import itertools
+for moment in itertools.count():
+    dk.save(path, arrays[0])
+    if not (child := os.fork()):
+        calls = itertools.count()
+        def hook(frame, event, function):
+            if event.startswith("c_") and frame.f_code.co_name in (
+                "replacing", "_sync_directory", "write", "append"
+            ) and next(calls) == moment:
+                os.kill(os.getpid(), signal.SIGKILL)
+        sys.setprofile(hook)
+        dk.save(path, arrays[1])
+        os._exit(0)
+    killed = os.waitpid(child, 0)[1] != 0
+    found = np.asarray(dk.load(path))
+    print([np.array_equal(found, array) for array in arrays].index(True), end="")
+    if not killed:
+        break
+""",
+        path,
+    )
+    assert [key for key, _ in itertools.groupby(output)] == ["0", "1"]
+    assert output.count("0") > 40 and output.count("1") > 2
+
+
+def test_a_reader_never_sees_part_of_a_save(path):
+    arrays = [np.random.default_rng(seed).random((40, 100)) for seed in range(2)]
+    dk.save(path, arrays[0])
+    code = KILLED + "while True:\n    arrays.reverse()\n    dk.save(path, arrays[0])"
+    with subprocess.Popen([sys.executable, "-c", code, path], cwd=ROOT) as writer:
+        try:
+            changes, last, deadline = 0, 0, time.monotonic() + 60
+            while changes < 10 and time.monotonic() < deadline:
+                found = np.asarray(dk.open(path))
+                now = [np.array_equal(found, array) for array in arrays].index(True)
+                changes, last = changes + (now != last), now
+                time.sleep(0.003)
+        finally:
+            writer.send_signal(signal.SIGKILL)
+    assert changes == 10
+    assert any(np.array_equal(dk.load(path), array) for array in arrays)
+
+
+@every_writer
+def test_a_directory_is_never_removed(tmp_path, name, write):
+    (tmp_path / name).mkdir()
+    with pytest.raises(IsADirectoryError):
+        write(tmp_path / name, dk.compressed(NEW))
+    assert [file.name for file in tmp_path.iterdir() if file.is_dir()] == [name]
+
+
+@every_writer
+def test_a_missing_directory_is_named_by_the_users_path(tmp_path, name, write):
+    with pytest.raises(FileNotFoundError) as caught:
+        write(tmp_path / "nowhere" / name, dk.compressed(NEW))
+    assert caught.value.filename == str(tmp_path / "nowhere" / name)
+
+
+def test_links_and_permissions_are_kept(path, tmp_path):
+    dk.save(path, OLD)
+    (tmp_path / "plain").touch()
+    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
+    path.chmod(0o640)
+    link = tmp_path / "link"
+    link.symlink_to(path)
+    dk.save(link, NEW)
+    assert link.is_symlink() and stat.S_IMODE(path.stat().st_mode) == 0o640
+    assert_eq(dk.load(path), NEW)
+
+
+@pytest.mark.parametrize("name", ["no suffix", "é" * 120, "a.npy", "a.b2z", "http:", "a::b"])
+def test_a_name_is_only_a_name(tmp_path, name):
+    dk.save(os.fsencode(tmp_path / name), OLD)
+    assert [file.name for file in tmp_path.iterdir()] == [name]
+    assert_eq(dk.load(tmp_path / name), OLD)
+
+
+def test_a_pipe_is_neither_replaced_nor_waited_for(path):
+    os.mkfifo(path)
+    for function in dk.open, lambda name: dk.save(name, OLD):
+        with pytest.raises(ValueError, match="pipe"):
+            function(path)
+    assert path.is_fifo()

@@ -1,0 +1,224 @@
+"""Our own files: what goes in comes out, here and in plain blosc2."""
+
+import copy
+import pickle
+
+import blosc2
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import duckdarray as dk
+from duckdarray._io import b2nd_writer
+from tests.helpers import (
+    EVERY_KIND,
+    assert_eq,
+    pairs,
+    peak_bytes,
+    run_python,
+    sample,
+    tile_sizes,
+    tiny,
+)
+
+MIB = 1 << 20
+
+
+def noise(shape, dtype="f8"):
+    return np.random.default_rng(0).normal(size=shape).round(2).astype(dtype)
+
+
+@given(st.data())
+def test_any_view_comes_back_from_every_reader(shared_path, data):
+    with tiny(data.draw(tile_sizes)):
+        duck, want = data.draw(pairs(dtype=EVERY_KIND, special=True, writeable=False))
+        dk.save(shared_path, duck)
+        loaded, opened = dk.load(shared_path), dk.open(shared_path)
+        assert_eq(loaded, want)
+        assert_eq(opened, want)
+    if loaded.storage != "sparse":
+        assert (loaded.storage, opened.storage) == ("compressed", "file")
+        assert_eq(dk.asarray(np.asarray(blosc2.open(shared_path)[()], want.dtype)), want)
+        assert_eq(dk.load(shared_path, verify=False), want)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        np.dtype([("a", "u1"), ("b", "f8")], align=True),
+        np.dtype({"names": ["b", "a"], "formats": ["<i2", ">f4"], "offsets": [8, 0]}),
+        np.dtype([(("a title", "é'\n"), "i4"), ("inner", [("x", "f2", (2, 3)), ("t", "M8[D]")])]),
+        np.dtype([("low", ml_dtypes.bfloat16), ("n", "u1")]),
+        np.dtype((np.record, [("a", "i4")])),
+        *(ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, "V16", "S300", "U100", ">U2", "m8[25s]", "G"),
+    ],
+    ids=str,
+)
+def test_the_dtype_is_exact_and_blosc2_has_the_bytes(path, dtype):
+    dtype = np.dtype(dtype)
+    raw = np.random.default_rng(0).integers(0, 9, (40, dtype.itemsize), np.uint8)
+    raw[20:] = raw[20]
+    with dk.options(tile_bytes=7 * dtype.itemsize):
+        dk.save(path, raw.view(dtype)[:, 0])
+    theirs = blosc2.open(path)
+    assert (theirs.shape, theirs.dtype.itemsize) == ((40,), dtype.itemsize)
+    for array in dk.load(path), dk.open(path), theirs[:].view(dtype):
+        assert (array.dtype, array.dtype.isalignedstruct) == (dtype, dtype.isalignedstruct)
+        got, want = np.asarray(array), raw.view(dtype)[:, 0]
+        for name in dtype.names or [...]:
+            assert got[name].tobytes() == want[name].tobytes()
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,), (1,) * 14 + (2, 3), (3, 50), (3, 49)])
+def test_edge_shapes(path, shape):
+    values = noise(shape)
+    with dk.options(tile_bytes=160):
+        dk.save(path, values)
+    assert_eq(dk.load(path), np.asarray(values))
+    np.testing.assert_array_equal(blosc2.open(path)[()], values)
+
+
+@pytest.mark.parametrize(
+    "codec", ["fast", "small", "lz4", "lz4hc", "zstd", "gzip", "noop", "pcodec"]
+)
+@pytest.mark.parametrize("dtype", ["f4", "i8", "u1"])
+def test_every_lossless_codec_is_kept_and_blosc2_reads_slices(path, codec, dtype):
+    values = np.concatenate(
+        [sample((90, 70), dtype), np.arange(7000).reshape(-1, 70).astype(dtype)]
+    )
+    with dk.options(tile_bytes=4000):
+        dk.save(path, dk.compressed(values, codec))
+    assert dk.load(path).descriptor.codec == dk.open(path).descriptor.codec == codec
+    assert_eq(dk.load(path), values)
+    theirs = blosc2.open(path)
+    for index in np.s_[:], np.s_[5:150, 3:9], np.s_[100, 3]:
+        np.testing.assert_array_equal(theirs[index], values[index])
+
+
+@pytest.mark.parametrize("filters", ["none", "shuffle", "bitshuffle", "delta"])
+def test_a_codec_with_parameters(path, filters):
+    values = np.arange(5000.0)
+    dk.save(path, values, "zstd", level=7, filters=filters)
+    assert dk.load(path).descriptor.parameters == {"level": 7, "filters": filters}
+    assert (blosc2.open(path).cparams.codec, blosc2.open(path).cparams.clevel) == (
+        blosc2.Codec.ZSTD,
+        7,
+    )
+    np.testing.assert_array_equal(blosc2.open(path)[:], values)
+    assert_eq(dk.load(path), values)
+    assert dk.load(path, "lz4hc", level=2).descriptor.parameters == {"level": 2}
+
+
+@pytest.mark.parametrize("settings", [{"codec": "float16"}, {"codec": "int8"}, {"keepbits": 3}])
+def test_a_lossy_codec_rounds_once(path, settings):
+    values = noise((50, 40))
+    with dk.options(tile_bytes=2000):
+        rounded = dk.compressed(values, **settings)
+        dk.save(path, values, **settings)
+        assert_eq(dk.load(path), np.asarray(rounded))
+        rounded[3, 3] = np.pi  # later writes are exact, and saving must not round them
+        dk.save(path, rounded)
+    assert_eq(dk.load(path), np.asarray(rounded))
+    assert dk.load(path).descriptor.bound == rounded.descriptor.bound
+
+
+def test_a_codec_that_the_reader_lacks_does_not_matter(path):
+    run_python(
+        """
+        import sys, types, numpy as np, duckdarray as dk
+        dk.register_codec("mine", types.SimpleNamespace(encode=bytes, decode=bytes))
+        dk.save(sys.argv[1], dk.compressed(np.arange(999), "mine"))
+        """,
+        path,
+    )
+    assert_eq(dk.load(path), np.arange(999))
+
+
+def test_chunks_move_between_files_and_memory_without_being_encoded(path, monkeypatch):
+    values = noise((64, 128))
+    with dk.options(tile_bytes=8192):
+        dk.save(path, values)
+    first = path.read_bytes()
+    monkeypatch.setattr(b2nd_writer._Encoder, "encode", None)
+    monkeypatch.setattr(b2nd_writer.Tile, "encode", None)
+    for reader in dk.load, dk.open:
+        dk.save(path, reader(path))
+        assert path.read_bytes() == first
+
+
+def test_the_bytes_do_not_depend_on_threads(path):
+    files = set()
+    for threads in 1, 4:
+        with dk.options(threads=threads, tile_bytes=1000):
+            dk.save(path, noise((200, 50)))
+        files.add(path.read_bytes())
+    assert len(files) == 1
+
+
+def test_constants_take_no_room(path):
+    array = dk.zeros((1000, 100_000), storage="compressed")
+    array[500:] = -0.0
+    dk.save(path, array)
+    assert path.stat().st_size < 50_000
+    assert np.signbit(blosc2.open(path)[499:501, 7]).tolist() == [False, True]
+    assert dk.load(path).stored_nbytes < 10_000
+
+
+@pytest.mark.parametrize("variable", ["BLOSC_BLOCKSIZE=256", "BLOSC_TYPESIZE=3", "BLOSC_CLEVEL=1"])
+@pytest.mark.filterwarnings("ignore:chunks were saved uncompressed")
+def test_blosc_variables_cannot_spoil_a_file(path, monkeypatch, variable):
+    values = noise((100, 100))
+    with monkeypatch.context() as patch:
+        patch.setenv(*variable.split("="))
+        dk.save(path, values)
+    np.testing.assert_array_equal(blosc2.open(path)[40:60, 5], values[40:60, 5])
+    assert_eq(dk.load(path), values)
+
+
+@pytest.mark.parametrize(
+    ("value", "settings", "error", "message"),
+    [
+        (np.array([None]), {}, TypeError, "references"),
+        (np.array(["a"], np.dtypes.StringDType()), {}, TypeError, "references"),
+        (np.ma.masked_equal([1, 2], 1), {}, TypeError, "mask"),
+        (np.zeros((1,) * 17), {}, ValueError, "16 dimensions"),
+        (np.broadcast_to(1.0, 1 << 50), {}, ValueError, "at most"),
+        ([1], {"codec": "zip"}, ValueError, "unknown codec"),
+        ([1], {"codec": "float16"}, TypeError, "lossy"),
+        ([1], {"levle": 3}, TypeError, "levle"),
+    ],
+)
+def test_refusals_write_nothing(path, value, settings, error, message):
+    with pytest.raises(error, match=message):
+        dk.save(path, value, **settings)
+    assert not list(path.parent.iterdir())
+
+
+def test_swapped_arguments(path):
+    with pytest.raises(TypeError, match="first argument of save is a path"):
+        dk.save(dk.ones(3), path)
+
+
+def test_copies_and_pickles_of_an_open_array_do_not_need_the_file(path):
+    values = noise((30, 30))
+    with dk.options(tile_bytes=800):
+        dk.save(path, values)
+        opened = dk.open(path)
+        copies = [opened.copy(), copy.deepcopy(opened), pickle.loads(pickle.dumps(opened))]
+        copies += [dk.compressed(opened), dk.load(path), opened.store_as("compressed")]
+    path.write_bytes(b"gone")
+    for array in copies:
+        assert array.storage == "compressed"
+        array[0] = values[0]
+        assert_eq(array, values)
+
+
+def test_memory_is_bounded(path):
+    array = dk.compressed(np.broadcast_to(noise(1000), (8192, 1000)))  # 62 MiB
+    with dk.options(work_bytes=16 * MIB, threads=2):
+        assert peak_bytes(lambda: dk.save(path, array.T)) < 32 * MIB
+        assert peak_bytes(lambda: dk.save(path, array + 1)) < 16 * MIB
+        assert peak_bytes(lambda: dk.open(path).mean(axis=0)) < 16 * MIB
+        assert peak_bytes(lambda: dk.load(path)) < 16 * MIB
