@@ -1,0 +1,41 @@
+"""How a result that was computed as entries is stored."""
+
+from duckdarray._buffers import View
+from duckdarray._buffers.sparse_entries import Entries
+from duckdarray._buffers.sparse_runs import INDEX, affordable
+from duckdarray._engine import convert
+from duckdarray._options import get_options
+from duckdarray._typing import DType
+
+
+def pays(count: int, size: int, dtype: DType) -> bool:
+    """Tell whether `count` entries take no more room than `size` dense elements."""
+    return count * (INDEX.itemsize + dtype.itemsize) <= size * dtype.itemsize
+
+
+def may_grow(count: int, given: int, size: int, dtype: DType) -> bool:
+    """Tell whether operands with `given` entries should make a result of `count` as entries."""
+    return count <= given or (affordable(count) and (pays(count, size, dtype) or fits(size, dtype)))
+
+
+def fits(size: int, dtype: DType) -> bool:
+    """Tell whether so many dense elements fit in a tile."""
+    return size * dtype.itemsize <= get_options().tile_bytes
+
+
+def stored(result: Entries, given: int = 0) -> View:
+    """Return a C-ordered result: compressed if it is no longer sparse, and sparse otherwise.
+
+    It is still sparse if it has no more entries than the `given` of its fullest operand.
+    """
+    dtype, view = result.fill.dtype, result.view()
+    if result.nnz <= given or pays(result.nnz, result.size, dtype) or fits(result.size, dtype):
+        return view
+    return convert.convert(view, "compressed")
+
+
+def summary(result: Entries) -> View:
+    """Like `stored`, for a result such as a sum, which is dense if it fits in a tile."""
+    if result.size <= 1 or fits(result.size, result.fill.dtype):
+        return convert.convert(result.view(), "dense")
+    return stored(result)
