@@ -28,7 +28,17 @@ from duckdarray._functions.creation import (
 from duckdarray._functions.ranges import arange, eye, identity, linspace, tri
 from duckdarray._io import load, save
 from duckdarray._io import open as open  # not in __all__, where it would hide the built-in
+from duckdarray._memory.profile import Profile, profile
+from duckdarray._memory.workspace import (
+    Workspace,
+    WorkspaceStats,
+    current_workspace,
+    no_workspace,
+    workspace,
+    workspaces,
+)
 from duckdarray._options import get_options, options, set_options
+from duckdarray._sparse.construction import from_coo, from_csr, sparse
 from duckdarray.errors import (
     CorruptDataError,
     DensifyError,
@@ -56,18 +66,24 @@ __all__ = [
     "Descriptor",
     "DuckArray",
     "FormatVersionError",
+    "Profile",
     "ScopeError",
     "UserCodec",
+    "Workspace",
     "WorkspaceMemoryError",
+    "WorkspaceStats",
     "arange",
     "array",
     "asarray",
     "compare_codecs",
     "compressed",
+    "current_workspace",
     "dense",
     "empty",
     "empty_like",
     "eye",
+    "from_coo",
+    "from_csr",
     "frombuffer",
     "full",
     "full_like",
@@ -78,13 +94,18 @@ __all__ = [
     "list_codecs",
     "load",
     "nd4j",
+    "no_workspace",
     "ones",
     "ones_like",
     "options",
+    "profile",
     "register_codec",
     "save",
     "set_options",
+    "sparse",
     "tri",
+    "workspace",
+    "workspaces",
     "zeros",
     "zeros_like",
 ]

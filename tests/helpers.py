@@ -158,13 +158,13 @@ def check(function, *operands, close=False):
         before = [np.copy(array) for array in arrays]
         try:
             want = function(*arrays)
-        except (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError) as error:
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             public = next(kind for kind in type(error).__mro__ if kind.__name__[0] != "_")
             try:
                 function(*ducks)
             except public:
                 for array, original in zip(arrays, before, strict=True):
-                    if array.flags.writeable:
+                    if isinstance(array, np.ndarray) and array.flags.writeable:
                         array[...] = original  # NumPy may stop half way, and we may not
                 got = None
             else:

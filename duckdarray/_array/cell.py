@@ -8,7 +8,7 @@ from duckdarray._engine.convert import convert_buffer
 from duckdarray._engine.evaluate import evaluate
 from duckdarray._layout import Layout
 from duckdarray._lazy import lazy
-from duckdarray._memory import allocator
+from duckdarray._memory import allocator, events
 from duckdarray._memory.allocator import Scope
 from duckdarray._memory.locks import new_lock
 from duckdarray._typing import Array
@@ -56,8 +56,14 @@ class Cell:
         self.buffer, self.scope = buffer, scope
         fast = type(buffer) is DenseBuffer and scope is None
         self.root = View(buffer, layout).memory() if fast else None
+        if events.listeners and type(buffer) is DenseBuffer:
+            events.held(buffer, buffer.nbytes)
         if "_first" in vars(self):
             self._first = View(buffer, layout)  # lets go of the old memory
+
+    @property
+    def is_deferred(self) -> bool:
+        return self.root is None and getattr(self.buffer, "expression", None) is not None
 
     def settled(self) -> Buffer:
         """Return the buffer, with any deferred work done, as this cell's own."""

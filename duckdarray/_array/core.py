@@ -149,6 +149,7 @@ def from_ndarray(values: Array) -> "DuckArray":
     if not values.flags.writeable and is_streamable(values.dtype):
         array._layout, array._writeable = cell.layout, False
     if events.listeners:
+        events.held(values, values.nbytes)
         events.created(array, view=False)
     return array
 
@@ -185,6 +186,10 @@ def as_operand(value: Any) -> Any:
     """Like `as_view`, but scalars stay as they are, so that Python's remain weakly typed."""
     if type(value) in (int, float, complex, bool) or isinstance(value, np.generic):
         return value
+    if not hasattr(value, "shape"):
+        value = np.asarray(value)
+        if value.ndim == 0 and value.dtype == object:  # such as None, which kernels can compare
+            return value
     return as_view(value)
 
 

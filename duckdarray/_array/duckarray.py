@@ -6,6 +6,7 @@ from typing import Any, final
 
 import numpy as np
 
+from duckdarray._array.attachment import Attachment
 from duckdarray._array.conversion import Conversion
 from duckdarray._array.core import Core, from_ndarray
 from duckdarray._array.dispatch import array_function, array_ufunc
@@ -18,7 +19,7 @@ from duckdarray._array.residence import Residence
 
 
 @final
-class DuckArray(Operators, Indexing, Conversion, Methods, Residence, Interop):
+class DuckArray(Operators, Indexing, Conversion, Methods, Residence, Attachment, Interop):
     """An array that behaves as an ndarray does, over dense, compressed, sparse or file storage.
 
     Make one with :func:`asarray`, :func:`compressed`, :func:`zeros` and their relatives.
@@ -43,6 +44,11 @@ class DuckArray(Operators, Indexing, Conversion, Methods, Residence, Interop):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _restore, (VERSION, state_of(self, protocol))
+
+    def _repr_html_(self) -> str:
+        from duckdarray._array.html import render_html
+
+        return render_html(self)
 
     def __copy__(self) -> "DuckArray":
         return self.copy("K")

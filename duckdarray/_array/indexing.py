@@ -9,7 +9,7 @@ import numpy as np
 from duckdarray._array.core import Core, as_view, from_ndarray, writing
 from duckdarray._array.direct import find
 from duckdarray._array.dispatch import call, dispatch
-from duckdarray._buffers import CompressedBuffer, Unstreamable, View
+from duckdarray._buffers import DeferredBuffer, Unstreamable, View
 from duckdarray._engine.map import assign
 from duckdarray._layout import Layout
 from duckdarray._typing import Array, DType
@@ -114,7 +114,11 @@ class Indexing(Core):
                 buffer = cell.buffer
                 if type(value) in _SCALARS or isinstance(value, np.number):
                     point = _point(self._layout or cell.layout, index)
-                    if point is not None and type(buffer) is CompressedBuffer and buffer.writeable:
+                    if (
+                        point is not None
+                        and type(buffer) is not DeferredBuffer
+                        and buffer.writeable
+                    ):
                         if not point.dtype.names:
                             return buffer.write_item(point, value)
             if not (_is_basic(index) or _names_fields(index)):
@@ -138,7 +142,10 @@ class Indexing(Core):
             assert layout is not None
             if isinstance(value, np.ndarray) and value.dtype.hasobject:
                 value = value.astype(layout.dtype)
-            assign(whole.with_layout(layout), _converted(value, layout.dtype))
+            source = _converted(value, layout.dtype)
+            if isinstance(value, (list, tuple)) and source.ndim > len(layout.shape):
+                raise ValueError("setting an array element with a sequence.")
+            assign(whole.with_layout(layout), source)
 
     def __delitem__(self, index: Any) -> None:
         raise ValueError("cannot delete array elements")

@@ -25,7 +25,7 @@ _new, _ndarray, _heap, _allocator = (
     object.__new__,
     np.ndarray,
     allocator.HEAP,
-    allocator.current.get,
+    allocator.variable.get,
 )
 _listeners = events.listeners
 

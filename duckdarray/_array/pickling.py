@@ -12,7 +12,7 @@ import numpy as np
 
 from duckdarray._array.core import Core, from_ndarray, wrap
 from duckdarray._buffers import Buffer, CompressedBuffer, Tile, View
-from duckdarray._codecs import CONSTANT, get_codec
+from duckdarray._codecs import get_codec
 from duckdarray._engine.convert import convert, covers
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator
@@ -41,7 +41,7 @@ def _pack_compressed(buffer: Any, protocol: int) -> State:
 def _unpack_compressed(state: State, dtype: DType) -> Buffer:
     home = allocator.current.get()
     tiles = [
-        Tile(encoding, bytes(payload) if encoding == CONSTANT else home.keep(bytes(payload)), size)
+        Tile.of(encoding, bytes(payload), size, home)
         for encoding, payload, size in zip(
             state["encodings"], state["payloads"], state["sizes"], strict=True
         )

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from duckdarray._array.core import Core
 from duckdarray._buffers import is_streamable
-from duckdarray._codecs import get_codec
+from duckdarray._codecs import Descriptor, describe, get_codec
 from duckdarray._options import STORAGES, one_of
 from duckdarray._typing import DType
 
@@ -66,3 +66,13 @@ class Residence(Core):
         if self.storage == "dense" or not (nbytes := self._cell.buffer.nbytes):
             return 1.0
         return nbytes / max(1, self.stored_nbytes)
+
+    @property
+    def descriptor(self) -> Descriptor:
+        """The codec, whether it is lossy and its bound, and the storage's sizes."""
+        stored = self.stored_nbytes
+        if self.storage == "dense":
+            return describe(None, "dense", self.size, self.itemsize, self.nbytes)
+        buffer = self._cell.buffer
+        layout = self._cell.layout
+        return describe(buffer.codec, self.storage, layout.size, layout.dtype.itemsize, stored)

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from duckdarray._codecs import Codec
 from duckdarray._layout import Layout
 from duckdarray._typing import Array
@@ -66,6 +68,12 @@ class Buffer(ABC):
             values = values.copy()
             values.setflags(False)
         return values[()]
+
+    def write_item(self, layout: Layout, value: Any) -> None:
+        """Assign a number to the element of a 0-d layout, as ``ndarray[()] = value`` does."""
+        values = np.empty((), layout.dtype)
+        values[()] = value
+        self.write(layout, values)
 
     def flush(self) -> None:  # noqa: B027
         """Bring pending writes into their stored form."""

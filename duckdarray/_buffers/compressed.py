@@ -86,6 +86,12 @@ class CompressedBuffer(TiledBuffer):
         """Return a buffer that shares the tiles, and can be written on its own."""
         return CompressedBuffer(self.tiles(), self.dtype, self.codec, self.tile_bytes, self._bounds)
 
+    def rehoused(self) -> "CompressedBuffer":
+        """Return a copy whose tiles all count against the current allocator. Nothing is decoded."""
+        home = allocator.current.get()
+        tiles = [Tile.of(t.encoding, bytes(t.payload), t.nbytes, home) for t in self.tiles()]
+        return CompressedBuffer(tiles, self.dtype, self.codec, self.tile_bytes, self._bounds)
+
     def snapshot(self) -> "CompressedBuffer":
         # One snapshot serves until the next write, so that expressions see ``a`` and ``a`` as one.
         version, frozen = self._version, self._frozen
@@ -150,7 +156,6 @@ class CompressedBuffer(TiledBuffer):
         return np.ndarray((), dtype, memory, offset)[()]
 
     def write_item(self, layout: Layout, value: Any) -> None:
-        """Assign a scalar to the element of a 0-d layout, as ``ndarray[()] = value`` does."""
         offset, _, _, dtype = layout
         tile = bisect_right(self._bounds, offset) - 1
         with _LOCKS[(self._name + tile) % len(_LOCKS)]:
@@ -160,9 +165,7 @@ class CompressedBuffer(TiledBuffer):
                 np.ndarray((), dtype, memory, offset)[()] = value
                 self._version = new_key()
                 return
-        values = np.empty((), dtype)
-        values[()] = value
-        self.write(layout, values)
+        super().write_item(layout, value)
 
     def _write_run(self, layout: Layout, values: Array) -> None:
         """Write a packed layout, replacing the tiles that it covers without decoding them."""
@@ -226,6 +229,7 @@ class CompressedBuffer(TiledBuffer):
         with _LOCKS[(self._name + tile) % len(_LOCKS)]:
             memory = self._dirty.get(tile)
             if memory is None:
+                self.home.admit(self._tiles[tile].nbytes)
                 memory = self._whole(tile, np.empty(self._tiles[tile].nbytes, BYTE))
                 evicted = _dirty.put((self._name, tile), (weakref.ref(self), tile), memory.size)
                 self._dirty[tile] = memory

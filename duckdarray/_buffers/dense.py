@@ -70,9 +70,6 @@ class DenseBuffer(Buffer):
     def snapshot(self) -> "DenseBuffer":
         return DenseBuffer(self.memory.copy())
 
-    def as_source(self) -> "SourceBuffer":
-        return SourceBuffer(self.memory)
-
 
 class SourceBuffer(DenseBuffer):
     """Memory that is being converted to another storage, and is let go of in the same call.

@@ -163,7 +163,7 @@ class View:
         """Return a dense view's ndarray, writeable if its memory is."""
         assert isinstance(self.buffer, DenseBuffer)
         if 0 in self.shape:
-            return np.empty(self.shape, self.dtype)
+            return self.layout._replace(offset=0).over(np.empty(1, np.uint8))
         return self.layout.over(self.buffer.memory)
 
     def snapshot(self) -> "View":

@@ -18,6 +18,9 @@ from duckdarray._sizes import format_size
 from duckdarray._typing import Array, Axes, Shape
 from duckdarray.errors import DensifyError
 
+#: For each storage, a function that gives a C-ordered copy in that storage, or None.
+COPIERS: dict[str, Callable[[View], View | None]] = {}
+
 
 def check_dense_size(nbytes: int, action: str) -> None:
     """Refuse a decode past ``max_dense_bytes``, before anything is allocated."""
@@ -61,6 +64,7 @@ def _share(view: View) -> Buffer | None:
 
 def _copy(view: View, grain: Grain, *, always_compressed: bool) -> View:
     shape, dtype = view.shape, view.dtype
+    view.buffer.admit(view.layout)
     dense = None if always_compressed else output.dense_result(shape, dtype, grain, None)
     if dense is not None:
         copy_values(dense, view)
@@ -83,7 +87,10 @@ def copy(view: View, order: Axes | None = None) -> View:
     """
     order = order or tuple(range(view.ndim))
     view = view.transpose(order)
-    if (shared := _share(view)) is not None:
+    copier = COPIERS.get(view.buffer.storage)
+    if copier is not None and (own := copier(view)) is not None:
+        result = own
+    elif (shared := _share(view)) is not None:
         result = View(shared, Layout.packed(view.shape, view.dtype))
     else:
         result = _copy(view, Grain.of(view), always_compressed=False)

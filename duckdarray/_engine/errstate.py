@@ -1,11 +1,12 @@
 """Whether floating-point errors let an operation wait."""
 
 import warnings
-from contextvars import Context, copy_context
+from contextvars import Context
 from typing import Any
 
 import numpy as np
 
+from duckdarray._memory.allocator import handed_over
 from duckdarray._memory.events import calling_frame
 
 _MESSAGES = {
@@ -45,7 +46,7 @@ def capture(name: str) -> tuple[Context, bool]:
                 ignored[kind] = "ignore"
         elif mode != "ignore":
             urgent = True
-    context = copy_context()
+    context = handed_over()
     if ignored:
         context.run(np.seterr, **ignored)
     return context, urgent

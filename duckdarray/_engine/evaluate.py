@@ -23,7 +23,7 @@ def evaluate(buffer: DeferredBuffer) -> CompressedBuffer:
             value = program.constant(box)
             return program.run(box) if value is None else value
 
-        with allocator.using(expression.context.get(allocator.current, allocator.HEAP)):
+        with allocator.using(expression.context.get(allocator.variable, allocator.HEAP)):
             buffer.settle(encode_blocks(buffer.blocks, buffer.dtype, Grain.of(view), compute))
     assert buffer.stored is not None
     return buffer.stored

@@ -26,6 +26,10 @@ Kernel = Callable[..., Any]
 
 #: An expression that costs more operations than this for each element is stored.
 MAX_DEPTH = 32
+#: For each storage, a form of `elementwise` that is tried first, and may return None.
+MAPPERS: dict[str, Callable[[Kernel, Sequence[Any], DType, bool, Axes], View | None]] = {}
+#: For each storage of a target, a form of `elementwise_into` that tells whether it did the work.
+UPDATERS: dict[str, Callable[[View, Kernel, Sequence[Any], bool, View | None], bool]] = {}
 
 
 def views_in(operands: Sequence[Any]) -> list[View]:
@@ -101,6 +105,9 @@ def elementwise(
     shape = broadcast_shape(views)
     if not isinstance(order, tuple):
         order = iteration_order([view.layout.with_ndim(len(shape)) for view in views], order)
+    for storage in {view.buffer.storage for view in views} & MAPPERS.keys():
+        if (special := MAPPERS[storage](kernel, operands, dtype, takes_out, order)) is not None:
+            return special
     grain = Grain.of(*views)
     shape = tuple([shape[axis] for axis in order])
     blocks = output.result_tiles(shape, dtype, grain)
@@ -197,6 +204,9 @@ def _store(
     where: View | None,
     context: Context,
 ) -> None:
+    update = UPDATERS.get(target.buffer.storage)
+    if update is not None and update(target, kernel, operands, takes_out, where):
+        return
     target.buffer.admit(target.layout)
     # Each block is read before it is written, so the target itself needs no snapshot.
     safe = [

@@ -35,7 +35,9 @@ def dense_result(shape: Shape, dtype: DType, grain: Grain, order: Axes | None) -
     if grain.compressed and size > 1:
         if size > grain.length(dtype) or size * dtype.itemsize > grain.tile_bytes:
             return None
-    return _dense(shape, dtype, order, dense_only=size <= 1)
+    if size <= 1:  # most are about to become scalars, which no limit counts
+        return View.of(np.empty(shape, dtype))
+    return _dense(shape, dtype, order, dense_only=False)
 
 
 def result_tiles(shape: Shape, dtype: DType, grain: Grain, order: Axes | None = None) -> Blocks:

@@ -17,7 +17,7 @@ from duckdarray._engine.scheduler import check_cancelled, run, run_each
 from duckdarray._layout import Blocks, box_shape, inverse
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
-from duckdarray._memory import allocator, scratch
+from duckdarray._memory import allocator, events, scratch
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Axes, Box, DType
 
@@ -148,6 +148,10 @@ def write_blocks(target: View, blocks: Blocks, compute: Read, *, weight: int = 0
 
 def copy_values(target: View, source: View) -> None:
     """Copy between arrays of one shape that do not overlap, whatever their orders."""
+    events.timed("copy", target.nbytes, _copy_values, target, source)
+
+
+def _copy_values(target: View, source: View) -> None:
     order = (source if target.buffer.random_access else target).layout.order()
     blocks = Grain.of(target, source).blocks(target.shape, target.dtype, order)
     if is_costly(source, blocks):

@@ -6,11 +6,12 @@ call down but cannot block it.
 
 import threading
 from collections.abc import Callable
-from contextvars import Context, copy_context
+from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from duckdarray._engine.progress import Bar
+from duckdarray._memory.allocator import handed_over
 from duckdarray._memory.locks import after_fork
 from duckdarray._options import get_options
 
@@ -139,7 +140,7 @@ class _Pool:
             self._size += 1
             threading.Thread(target=self._serve, name="duckdarray", daemon=True).start()
         for _ in range(helpers):
-            self._requests.put((copy_context(), job))
+            self._requests.put((handed_over(), job))
 
     def _serve(self) -> None:
         while True:

@@ -1,7 +1,7 @@
 """Making a DuckArray of data that exists."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,16 +10,21 @@ from duckdarray._array.core import from_ndarray, wrap_values
 from duckdarray._array.direct import find
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
-from duckdarray._buffers import View, is_streamable
+from duckdarray._buffers import CompressedBuffer, View, is_streamable
+from duckdarray._buffers.dense import SourceBuffer
 from duckdarray._buffers.mapped import mapped_view
 from duckdarray._engine import convert
+from duckdarray._engine.map import cast
+from duckdarray._functions.elementwise import cast_dtype
 from duckdarray._layout import copy_order, named_order
+from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._typing import DType
+from duckdarray._typing import Array, DType
 
 #: Each gives a View that reads another library's array piecemeal, or None if it is not theirs.
 #: The View is only copied from, at once, and may have any order.
 IMPORTERS: list[Callable[[Any], View | None]] = [mapped_view]
+_LITERALS = list, tuple, range, int, float, complex, str, np.generic
 
 
 def check_device(device: Any) -> None:
@@ -42,8 +47,8 @@ def _refuse_masked(obj: Any) -> None:
         )
 
 
-def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
-    if not isinstance(obj, (np.ndarray, np.generic, list, tuple, int, float, complex, str)):
+def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
+    if not isinstance(obj, (np.ndarray, *_LITERALS)):
         import array_api_compat
 
         # Such an array may refuse __array__, but it must offer DLPack.
@@ -53,18 +58,40 @@ def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Any:
 
 
 def _imported(obj: Any) -> View | None:
-    if type(obj) is np.ndarray or isinstance(obj, (list, tuple, int, float)):
+    if type(obj) is np.ndarray or isinstance(obj, _LITERALS):
         return None
     return next(filter(None, (importer(obj) for importer in IMPORTERS)), None)
 
 
+def _holds_stored(obj: Any) -> bool:
+    return isinstance(obj, (list, tuple)) and any(
+        array.storage != "dense" and array.ndim for array in find(obj, [])
+    )
+
+
 def _stacked(obj: Any) -> Any:
     """Join the compressed arrays in a sequence without decoding them all at once."""
-    if isinstance(obj, (list, tuple)) and any(
-        x.storage != "dense" and x.ndim for x in find(obj, [])
-    ):
-        return np.stack([_stacked(item) for item in obj])
-    return obj
+    return np.stack([_stacked(item) for item in obj]) if _holds_stored(obj) else obj
+
+
+def _must_copy(copy: bool | None) -> None:
+    if copy is False:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+
+
+class _Request(NamedTuple):
+    storage: str | None
+    dtype: Any
+    copy: bool | None
+    order: Any
+    codec: str | None
+    parameters: dict[str, Any]
+
+    def settings(self, storage: str, dtype: DType) -> dict[str, Any]:
+        return storage_settings(storage, dtype, self.codec, self.parameters)
+
+    def needs_references(self) -> bool:
+        return self.dtype is not None and np.dtype(self.dtype).hasobject
 
 
 def store(
@@ -78,74 +105,86 @@ def store(
 ) -> DuckArray:
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
     _refuse_masked(obj)
-    original, obj = obj, _stacked(obj)
-    if obj is not original and copy is False:
-        raise ValueError("Unable to avoid copy while creating an array as requested.")
-    if not isinstance(obj, DuckArray):
-        dense_target = (storage or get_options().storage) == "dense"
-        source = None if dense_target and isinstance(obj, np.ndarray) else _imported(obj)
-        if source is not None:
-            array, copy = wrap(source), _copy_needed(copy)
-            storage = default_storage(storage, array.dtype)
-        else:
-            late = not dense_target and isinstance(obj, np.ndarray)  # cast tile by tile
-            values = np.asarray(obj) if late else _to_ndarray(obj, dtype, copy, order)
-            # An explicit copy=False outweighs the default storage.
-            storage = default_storage(
-                "dense" if storage is None and copy is False else storage, values.dtype
-            )
-            if storage == "dense" and not late and values.flags.owndata and values is not obj:
-                storage_settings(storage, values.dtype, codec, parameters)
-                return (
-                    wrap_values(values)
-                    if isinstance(obj, (list, tuple)) or copy
-                    else from_ndarray(values.view())
-                )
-            array = from_ndarray(values.view())
-            if storage != "dense" and is_streamable(values.dtype):
-                array = wrap(View(array._view().buffer.as_source(), array._view().layout))
-                copy = _copy_needed(copy)
-        obj = array
-    return _restored(obj, storage, dtype, copy, order, codec, parameters)
+    if _holds_stored(obj):
+        _must_copy(copy)
+        obj, copy = _stacked(obj), None
+    request = _Request(storage, dtype, copy, order, codec, parameters)
+    if isinstance(obj, DuckArray):
+        return _from_duckarray(obj, request)
+    if storage is None and copy is False:  # which outweighs the storage option
+        request = request._replace(storage="dense")
+    stays_dense = (request.storage or get_options().storage) == "dense"
+    source = None if stays_dense and isinstance(obj, np.ndarray) else _imported(obj)
+    if source is None:
+        return _from_values(obj, request, stays_dense)
+    own = "sparse" if source.buffer.storage == "sparse" else None
+    return _converted(source, default_storage(request.storage or own, source.dtype), request)
 
 
-def _copy_needed(copy: bool | None) -> bool:
-    if copy is False:
-        raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return True
+def store_own(values: Array, storage: str | None) -> DuckArray:
+    """Like `store`, for an ndarray that was just made and that nobody else holds."""
+    storage = default_storage(storage, values.dtype)
+    return wrap_values(values) if storage == "dense" else store(values, storage)
 
 
-def _restored(
-    array: DuckArray,
-    storage: str | None,
-    dtype: Any,
-    copy: bool | None,
-    order: Any,
-    codec: str | None,
-    parameters: dict[str, Any],
-) -> DuckArray:
-    before = array.storage
-    if dtype is not None and np.dtype(dtype) != array.dtype:
-        cast = array.astype(dtype, order=named_order(order), copy=False)
-        if cast is not array:
-            _copy_needed(copy)
-            array, copy = cast, None if cast.storage == "dense" else copy
-            if storage is None and before in ("dense", "compressed") and is_streamable(cast.dtype):
-                storage = before if cast.storage == "dense" else None
-    settings = storage_settings(storage or "dense", array.dtype, codec, parameters)
-    if not is_streamable(array.dtype):
-        values = np.asarray(array._ndarray(), order=order, copy=copy)
-        return array if values is array._ndarray() else from_ndarray(values)
+def _from_values(obj: Any, request: _Request, stays_dense: bool) -> DuckArray:
+    """Convert what NumPy can make an ndarray of."""
+    _, dtype, copy, order, _, _ = request
+    whole = stays_dense and allocator.current.get() is allocator.HEAP
+    if isinstance(obj, np.ndarray) and not (whole or obj.dtype.hasobject):
+        whole = request.needs_references()
+    else:
+        whole = True
+    values = _to_ndarray(obj, dtype, copy, order) if whole else np.asarray(obj)
+    storage = default_storage(request.storage, values.dtype)
+    request.settings(storage, values.dtype)
+    if storage == "dense" and (whole or _is_as_asked(View.of(values), request)):
+        is_own = whole and (copy or isinstance(obj, _LITERALS))
+        return wrap_values(values) if is_own else from_ndarray(values.view())
+    view = View.of(values)
+    if storage != "dense":
+        view = View(SourceBuffer.around(values)[0], view.layout)
+    return _converted(view, storage, request)
+
+
+def _is_as_asked(view: View, request: _Request) -> bool:
+    same_dtype = request.dtype is None or np.dtype(request.dtype) == view.dtype
+    in_order = named_order(request.order) in "KA" or view.layout.is_packed(
+        copy_order(view.layout, request.order)
+    )
+    return same_dtype and in_order and not request.copy
+
+
+def _from_duckarray(array: DuckArray, request: _Request) -> DuckArray:
+    storage, dtype, copy, order, _, _ = request
+    if not is_streamable(array.dtype) or request.needs_references():
+        own = array._ndarray()
+        values = np.asarray(array if own is None else own, dtype, order, copy=copy)
+        request.settings(storage or "dense", values.dtype)
+        if values is own and storage in (None, "dense"):
+            return array
+        return store(values if own is not None else values.copy(), storage or "dense")
     view = array._view()
-    axes = copy_order(view.layout, order)
-    in_order = named_order(order) in "KA" or view.layout.is_packed(axes)
-    if storage in (None, array.storage) and not settings and in_order and not copy:
+    plain = request.codec is None and not request.parameters
+    if storage in (None, array.storage) and plain and _is_as_asked(view, request):
         return array
-    _copy_needed(copy)
     if storage is None:
         storage = "compressed" if array.storage == "file" else array.storage
-    if storage == "dense" and view.is_dense:  # a workspace may want it compressed
-        return wrap(convert.copy(view, axes))
+    return _converted(view, storage, request)
+
+
+def _converted(view: View, storage: str, request: _Request) -> DuckArray:
+    """Return a copy, made a block at a time."""
+    _must_copy(request.copy)
+    dtype = view.dtype if request.dtype is None else cast_dtype(view, request.dtype, "unsafe")
+    settings, axes = request.settings(storage, dtype), copy_order(view.layout, request.order)
+    if storage == "dense" and view.is_dense:  # a result like any other, for the workspace to place
+        return wrap(convert.copy(view, axes) if dtype == view.dtype else cast(view, dtype, axes))
+    if dtype != view.dtype:
+        with allocator.intermediate():
+            view = cast(view, dtype, axes)
+        if isinstance(view.buffer, CompressedBuffer) and storage == "compressed" and not settings:
+            return wrap(View(view.buffer.rehoused(), view.layout))
     return wrap(convert.convert(view, storage, axes, **settings))
 
 

@@ -29,7 +29,7 @@ def copy(a: Any, order: str | None = "K", subok: bool = False) -> DuckArray:
     return wrap(convert.copy(view, copy_order(view.layout, order)))
 
 
-def _cast_dtype(view: View, dtype: Any, casting: Any) -> DType:
+def cast_dtype(view: View, dtype: Any, casting: Any) -> DType:
     """Return `dtype` made concrete. The unit of dates parsed from text depends on the text."""
     result: DType = np.empty(0, view.dtype).astype(dtype, casting=casting).dtype
     if view.dtype.kind in "SU" and result.kind == "M" and view.size:
@@ -48,7 +48,7 @@ def astype_method(
     copy: bool = True,
 ) -> DuckArray:
     view = a._view()
-    target = _cast_dtype(view, dtype, casting)
+    target = cast_dtype(view, dtype, casting)
     if not is_streamable(target) or (
         isinstance(dtype, (tuple, np.dtype)) and np.dtype(dtype).shape
     ):

@@ -8,7 +8,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, implements
 from duckdarray._array.table import CREATORS
-from duckdarray._functions.conversion import check_device, store
+from duckdarray._functions.conversion import check_device, store_own
 from duckdarray._functions.creation import generate, zeros
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
@@ -55,7 +55,7 @@ def arange(
     count = (numbers[1] - numbers[0]) / numbers[2] if real and numbers[2] else 0
     if _made_whole(count, storage) or kind.kind not in "iuf" or not count < 2**62:
         bounds = (stop,) if start is None else (start, stop)
-        return store(np.arange(*bounds, step=step, dtype=dtype), storage)
+        return store_own(np.arange(*bounds, step=step, dtype=dtype), storage)
     # NumPy stores two values, and steps on by their difference, in the result's dtype.
     first = np.empty(2, kind)
     first[0], first[1] = numbers[0], numbers[0] + numbers[2]
@@ -89,7 +89,7 @@ def linspace(
     ends = np.linspace(start, stop, 2)
     if num < 3 or _made_whole(num * ends[0].size, storage):
         values, step = np.linspace(start, stop, num, endpoint, True, dtype, axis)
-        return (store(values, storage), step) if retstep else store(values, storage)
+        return (store_own(values, storage), step) if retstep else store_own(values, storage)
     kind = np.dtype(ends.dtype if dtype is None else dtype)
     intervals = num - 1 if endpoint else num
     delta = np.asarray(np.subtract(stop, start, dtype=ends.dtype))

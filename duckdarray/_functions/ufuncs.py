@@ -37,6 +37,8 @@ def as_mask(where: Any) -> View | None:
 
 def _can_fail(ufunc: np.ufunc, operands: list[Any], dtype: DType) -> bool:
     """Tell whether some values make the ufunc raise."""
+    if any(type(operand) is np.ndarray for operand in operands):  # a Python object
+        return True
     if ufunc is np.power:
         exponent = operands[1]
         signed = (

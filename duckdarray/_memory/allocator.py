@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from typing import Protocol
 
 import numpy as np
@@ -85,6 +85,13 @@ class Allocator:
         """Find a home for a tile. With `overdraw`, a limit may not refuse it."""
         return payload
 
+    def admit(self, nbytes: int) -> None:
+        """Raise if a tile of `nbytes` may not be opened for writing, since it could not be kept."""
+
+    def here(self) -> "Allocator":
+        """Return the allocator that this one stands for in the running thread or task."""
+        return self
+
     def stamp(self) -> Scope | None:
         """Return the mark for an array that is being made, if arrays here have a scope."""
         return None
@@ -109,16 +116,33 @@ class _Intermediates(Allocator):
 
 HEAP = Allocator()
 INTERMEDIATES = _Intermediates()
-current: ContextVar[Allocator] = ContextVar("duckdarray_allocator", default=HEAP)
+variable: ContextVar[Allocator] = ContextVar("duckdarray_allocator", default=HEAP)
+
+
+class _Current:
+    def get(self) -> Allocator:
+        """Return the allocator for new arrays in this thread or task."""
+        return variable.get().here()
+
+
+current = _Current()
+
+
+def handed_over() -> Context:
+    """Return a copy of the context in which the current allocator serves any thread."""
+    context = copy_context()
+    if variable.get() is not HEAP:
+        context.run(variable.set, current.get())
+    return context
 
 
 @contextmanager
 def using(allocator: Allocator) -> Iterator[None]:
-    token = current.set(allocator)
+    token = variable.set(allocator)
     try:
         yield
     finally:
-        current.reset(token)
+        variable.reset(token)
 
 
 def intermediate() -> AbstractContextManager[None]:

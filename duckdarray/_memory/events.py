@@ -15,6 +15,7 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 class Listener(Protocol):
     def counted(self, kind: str, nbytes: int, seconds: float) -> None: ...
     def created(self, array: Any, view: bool) -> None: ...
+    def held(self, holder: object, nbytes: int) -> None: ...
     def fell_back(self, function: str, nbytes: int) -> None: ...
 
 
@@ -31,6 +32,12 @@ def count(kind: str, nbytes: int, seconds: float = 0.0) -> None:
 def created(array: Any, *, view: bool) -> None:
     for listener in listeners:
         listener.created(array, view)
+
+
+def held(holder: object, nbytes: int) -> None:
+    """Report storage that takes `nbytes` of RAM for as long as `holder` lives."""
+    for listener in listeners:
+        listener.held(holder, nbytes)
 
 
 def timed(kind: str, nbytes: int, work: Callable[..., T], *args: Any) -> T:

@@ -1,0 +1,184 @@
+"""A workspace's allocator: an arena for dense arrays, a count of tiles, and what lies past both."""
+
+import math
+import mmap
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from duckdarray._memory import events
+from duckdarray._memory.allocator import Account, Allocator, Charged, Payload, Scope
+from duckdarray._memory.arena import Arena, map_file, map_ram, map_temporary_file
+from duckdarray._memory.locks import new_lock
+from duckdarray._memory.spill import spill
+from duckdarray._memory.workspace_settings import Settings
+from duckdarray._typing import Array
+from duckdarray.errors import WorkspaceMemoryError
+
+_LARGE = 16 << 20
+_file_backed: "weakref.WeakSet[Budget]" = weakref.WeakSet()
+
+
+def _remove(path: str, status: os.stat_result, process: int) -> None:
+    """Remove the arena's file, unless it has been replaced or this is a forked child."""
+    with suppress(FileNotFoundError):
+        if os.getpid() == process and os.path.samestat(os.stat(path), status):
+            os.remove(path)
+
+
+class Budget(Allocator):
+    """Any thread may call it."""
+
+    def __init__(self, name: str, settings: Settings, stamp: Callable[[], Scope]) -> None:
+        self._name, self._settings, self._stamp = name, settings, stamp
+        self._limit = math.inf if settings.limit is None else settings.limit
+        self._path = settings.file if isinstance(settings.file, str) else None
+        self._directory = settings.directory or (self._path and os.path.dirname(self._path))
+        self._temporary = partial(map_temporary_file, directory=self._directory)
+        self.arena = Arena(self._temporary if settings.file else map_ram)
+        self._tiles = Account()
+        self.lock = new_lock()
+        self._remove_file: Callable[[], object] | None = None
+        self._dense_peak = 0
+        self.peak = self.allocations = self.reuses = self.spills = self.spilled_bytes = 0
+        if settings.file:
+            _file_backed.add(self)
+        if self._path and settings.overwrite:
+            with suppress(FileNotFoundError):
+                os.remove(self._path)  # not truncated, so whoever has it open keeps their data
+        if settings.size or self._path:
+            self.arena.replace(self._map_main(settings.size or mmap.PAGESIZE))
+
+    def _map_main(self, size: int) -> mmap.mmap:
+        if self._path is None:
+            return self._temporary(size) if self._settings.file else map_ram(size)
+        if self._remove_file is not None:
+            self._remove_file()
+        try:
+            file = open(self._path, "x+b")  # noqa: SIM115
+        except FileExistsError:
+            raise FileExistsError(
+                f"{self._path} exists; pass overwrite=True to let workspace {self._name!r} replace it"
+            ) from None
+        with file:
+            remove = weakref.finalize(
+                self, _remove, self._path, os.fstat(file.fileno()), os.getpid()
+            )
+            self._remove_file = remove
+            try:
+                return map_file(file, size)
+            except OSError:
+                remove()
+                raise
+
+    @property
+    def used(self) -> int:
+        with self.lock:
+            return self.arena.used + self._tiles.used
+
+    def stamp(self) -> Scope:
+        return self._stamp()
+
+    def _refusal(self, nbytes: int) -> WorkspaceMemoryError:
+        return WorkspaceMemoryError(self._name, nbytes, self.used, int(self._limit))
+
+    def _spilled(self, nbytes: int) -> None:
+        with self.lock:
+            self.spills += 1
+            self.spilled_bytes += nbytes
+        events.count("spill", nbytes)
+
+    def _grew(self) -> None:
+        used = self.used
+        self.peak = max(self.peak, used)
+        if used + self.arena.idle > self._limit:
+            self.arena.trim()
+
+    def _dense_limit(self, nbytes: int, dense_only: bool) -> float:
+        """Dense arrays leave room for tiles: large ones more, since they gain more from it."""
+        if self._settings.spill != "compress" or dense_only:
+            return self._limit
+        return self._limit * (1 / 2 if nbytes > _LARGE else 7 / 8)
+
+    def allocate(self, nbytes: int, *, dense_only: bool = False) -> Array | None:
+        if nbytes == 0:
+            return np.empty(0, np.uint8)
+        with self.lock:
+            if self.used + nbytes <= self._dense_limit(nbytes, dense_only):
+                block, reused = self.arena.allocate(nbytes)
+                self.allocations += 1
+                self.reuses += reused
+                self._dense_peak = max(self._dense_peak, self.arena.used)
+                self._grew()
+                if reused:
+                    events.count("reuse", nbytes)
+                return block
+        mode = self._settings.spill
+        if mode == "fail" or (mode == "compress" and dense_only):
+            raise self._refusal(nbytes)
+        self._spilled(nbytes)
+        if mode == "heap":
+            return np.empty(nbytes, np.uint8)
+        return np.frombuffer(self._temporary(nbytes), np.uint8) if dense_only else None
+
+    def keep(self, payload: bytes, *, overdraw: bool = False) -> Payload:
+        mode = self._settings.spill
+        strict = mode in ("fail", "compress")
+        with self.lock:
+            room = math.inf if overdraw and strict else self._limit - self.arena.used
+            if self._tiles.charge(len(payload), room):
+                self._grew()
+                return Charged(payload, self._tiles)
+        if strict:
+            raise self._refusal(len(payload))
+        kept = payload if mode == "heap" else spill(payload, self._directory)
+        self._spilled(len(payload))
+        return kept
+
+    def admit(self, nbytes: int) -> None:
+        if self._settings.spill in ("fail", "compress") and self.used > self._limit:
+            raise self._refusal(nbytes)
+
+    def end_cycle(self, number: int) -> None:
+        """Size the arena for the next cycle."""
+        with self.lock:
+            arena = self.arena
+            if not arena.overflowed:
+                return
+            # A block that found no hole, though the bytes were there, calls for more room too.
+            needed = max(self._dense_peak, arena.size + arena.size // 8)
+            size = int(min(needed * (1 + self._settings.overallocation), self._limit))
+            if self._settings.learns_from(number) and size > arena.size:
+                with suppress(OSError, MemoryError):  # the extra segments still serve
+                    arena.replace(self._map_main(size + -size % 64))
+            elif not self._settings.learns_from(number):
+                arena.drop_extras()
+
+    def release(self) -> None:
+        with self.lock:
+            self.arena.replace(None)
+            if self._remove_file is not None:
+                self._remove_file()
+
+    def forked(self, *, child: bool) -> None:
+        """Both processes see a mapped file, so neither may reuse its blocks."""
+        self.arena.replace(None)
+        if child:
+            self._path = None
+
+
+def _after_fork(*, child: bool) -> None:
+    for budget in list(_file_backed):
+        with budget.lock:
+            budget.forked(child=child)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        after_in_parent=partial(_after_fork, child=False),
+        after_in_child=partial(_after_fork, child=True),
+    )
