@@ -18,19 +18,23 @@ from duckdarray._memory import allocator, scratch
 from duckdarray._typing import Array, Box, DType
 
 
+def nonzero_in(block: Array) -> Array:
+    """Return where a block of any dtype is nonzero."""
+    if block.dtype.kind == "b":
+        return block
+    if block.dtype.kind in "iufc":
+        return np.asarray(block != 0)
+    truth = np.zeros(block.shape, bool)
+    truth.reshape(-1)[np.flatnonzero(block)] = True
+    return truth
+
+
 def _truth(mask: View, box: Box) -> Array | None:
     """Return where a box is nonzero, or None if it is nowhere."""
-    value = mask.constant(box)
-    if value is not None:
-        return np.broadcast_to(True, box_shape(box)) if np.count_nonzero(value) else None
-    block = mask.read_narrow(box)
-    if block.dtype.kind in "iufc":
-        block = np.asarray(block != 0)
-    elif block.dtype.kind != "b":
-        places = np.flatnonzero(block)
-        block = np.zeros(block.shape, bool)
-        block.reshape(-1)[places] = True
-    return block if block.any() else None
+    if (value := mask.constant(box)) is not None:
+        return np.broadcast_to(True, box_shape(box)) if nonzero_in(value) else None
+    truth = nonzero_in(mask.read_narrow(box))
+    return truth if truth.any() else None
 
 
 def collect(

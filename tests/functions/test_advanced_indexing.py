@@ -3,7 +3,6 @@
 import operator
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -66,6 +65,13 @@ def indices(draw, shape):
     return (ours[0], theirs[0]) if len(items) == 1 and draw(st.booleans()) else (ours, theirs)
 
 
+def selected_shape(array, index):
+    try:
+        return np.shape(array[index])
+    except (IndexError, OverflowError):
+        return ()
+
+
 def side(array, pair):
     return pair[0] if isinstance(array, dk.DuckArray) else pair[1]
 
@@ -85,10 +91,7 @@ def test_set(data):
     with tiny(data.draw(tile_sizes), **data.draw(budgets)):
         pair = data.draw(pairs(shapes(0, 4), EVERY_KIND))
         index = data.draw(indices(pair[1].shape))
-        try:
-            shape = np.shape(pair[1][index[1]])
-        except (IndexError, OverflowError):
-            shape = ()
+        shape = selected_shape(pair[1], index[1])
         shape = data.draw(st.sampled_from([shape, shape, shape[1:], (), (1, *shape), (2,)]))
         dtype = pair[1].dtype
         if dtype.kind in "if":
@@ -96,3 +99,17 @@ def test_set(data):
         values = sample(shape, dtype, 5)
         value = dressed(data.draw, values) if values.dtype.kind in "biuf" else (values, values)
         check(lambda a: operator.setitem(a, side(a, index), side(a, value)), pair)
+
+
+@settings(max_examples=2 * settings().max_examples)
+@given(st.data(), st.sampled_from([np.add, np.add, np.maximum, np.power, np.subtract, np.negative]))
+def test_ufunc_at(data, ufunc):
+    with tiny(data.draw(tile_sizes), **data.draw(budgets)):
+        pair = data.draw(pairs(dtype=("i1", "i8") if ufunc is np.power else ("i1", "f4", ">f8")))
+        basic = st.sampled_from([(), ..., 0, slice(1, None), (..., -1)]).map(lambda x: (x, x))
+        index = data.draw(indices(pair[1].shape) if data.draw(st.integers(0, 4)) else basic)
+        shape = selected_shape(pair[1], index[1])
+        shape = data.draw(st.sampled_from([shape, shape, shape[1:], (), (2,)]))
+        value = dressed(data.draw, sample(shape, "i1" if ufunc is np.power else "f4", 5))
+        operands = [value] * (ufunc.nin - 1)
+        check(lambda a: ufunc.at(a, side(a, index), *[side(a, x) for x in operands]), pair)

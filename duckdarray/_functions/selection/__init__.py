@@ -1,3 +1,13 @@
-"""Advanced indexing, and the functions that select or replace elements."""
+"""Advanced indexing, and the functions that select, replace or compare elements."""
 
-from duckdarray._functions.selection import indexing  # noqa: F401
+from duckdarray._functions.selection import (  # noqa: F401
+    bits,
+    choosing,
+    comparing,
+    indexing,
+    mutators,
+    pointwise,
+    positions,
+    strings,
+    taking,
+)

@@ -99,8 +99,8 @@ def _mask_term(mask: View, layout: Layout, axis: int) -> Term:
     return Term.over(true_places(mask), layout, axis)
 
 
-def _common_shape(terms: list[Term]) -> Shape:
-    shapes = [term.indices.shape for term in terms]
+def common_shape(shapes: list[Shape]) -> Shape:
+    """Broadcast the shapes of index arrays, which may have more axes than a ufunc takes."""
     if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
     try:
@@ -122,7 +122,7 @@ class Resolved(NamedTuple):
 
 def arrange(rest: View, terms: list[Term], place: int) -> Resolved:
     """Return the selection that has the axes of `rest`, and at `place` those of the indices."""
-    common = _common_shape(terms)
+    common = common_shape([term.indices.shape for term in terms])
     offset, shape, strides, dtype = rest.layout
     ndim, after = len(shape) + len(common), len(shape) - place
     if ndim > _MAX_AXES:

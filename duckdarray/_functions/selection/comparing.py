@@ -1,0 +1,82 @@
+"""Comparing whole arrays, exactly or within a tolerance."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import as_operand, as_view, deliver, dummy, implements, wrap
+from duckdarray._buffers import View
+from duckdarray._engine.map import elementwise
+from duckdarray._engine.reduce import stream
+from duckdarray._layout import iteration_order
+from duckdarray._memory import allocator
+from duckdarray._typing import Array
+
+_BOOL = np.dtype(bool)
+
+
+def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> View:
+    kernel = partial(np.isclose, equal_nan=bool(equal_nan))
+    operands = [as_operand(value) for value in (a, b, rtol, atol)]
+    kernel(*map(dummy, operands))
+    return elementwise(kernel, operands, _BOOL, name="subtract")
+
+
+@implements(np.isclose, dense="large")
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return deliver(_close(a, b, rtol, atol, equal_nan))
+
+
+@implements(np.allclose, dense="large")
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
+    with allocator.intermediate():
+        return bool(np.all(wrap(_close(a, b, rtol, atol, equal_nan))))
+
+
+class _Differs(Exception):
+    """Ends a comparison at the first block that differs."""
+
+
+def _equal(one: View, other: View, equal_nan: bool) -> bool:
+    """Compare arrays of one shape."""
+    np.array_equal(dummy(one), dummy(other), equal_nan)
+
+    def compare(_: object, *blocks: Array) -> None:
+        if not np.array_equal(blocks[0], blocks[1], equal_nan):
+            raise _Differs
+
+    order = iteration_order([(other if one.is_dense else one).layout])
+    try:
+        stream([one.transpose(order), other.transpose(order)], compare)
+    except _Differs:
+        return False
+    return True
+
+
+def _views(a1: Any, a2: Any) -> tuple[View, View] | None:
+    try:
+        return as_view(a1), as_view(a2)
+    except ValueError:  # a ragged list equals no array
+        return None
+
+
+@implements(np.array_equal, dense="large")
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
+    if a1 is None or a2 is None:
+        return False
+    views = _views(a1, a2)
+    if views is None or views[0].shape != views[1].shape:
+        return False
+    return bool(equal_nan and a1 is a2) or _equal(*views, bool(equal_nan))
+
+
+@implements(np.array_equiv, dense="large")
+def array_equiv(a1: Any, a2: Any) -> bool:
+    if (views := _views(a1, a2)) is None:
+        return False
+    try:
+        shape = np.broadcast_shapes(views[0].shape, views[1].shape)
+    except ValueError:
+        return False
+    return _equal(views[0].broadcast_to(shape), views[1].broadcast_to(shape), False)
