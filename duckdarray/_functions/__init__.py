@@ -5,9 +5,12 @@ from duckdarray._functions import (  # noqa: F401
     conversion,
     creation,
     elementwise,
+    ordering,
     ranges,
     reductions,
+    shaping,
     selection,
+    statistics,
     ufuncs,
     views,
 )

@@ -1,0 +1,182 @@
+"""Sorts and partitions: by lanes where a lane fits in memory, and by merging where it does not."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from duckdarray._array import DuckArray, as_view, call_numpy, implements, read_all, wrap
+from duckdarray._buffers import View
+from duckdarray._engine import convert, output
+from duckdarray._engine.append import Appender
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.lanes import lane_limit, lanes
+from duckdarray._engine.map import cast
+from duckdarray._engine.relayout import copy_values, in_order
+from duckdarray._functions.ordering.merge import (
+    INDEX,
+    append_sorted,
+    own,
+    sort_in_place,
+    temporary,
+)
+from duckdarray._functions.reductions import model
+from duckdarray._layout import copy_order, inverse
+from duckdarray._memory import allocator
+from duckdarray._typing import Array, Axes
+
+
+def each_lane(views: Sequence[View], axes: Axes) -> list[list[View]]:
+    """Return the lanes of arrays of one shape, in C order, each cheap to read by itself."""
+    kept = [axis for axis in range(views[0].ndim) if axis not in axes]
+    moved = [view.transpose([*kept, *axes]) for view in views]
+    if kept:
+        moved = [in_order(view, Grain.of(view).tiles(view.shape, view.dtype)) for view in moved]
+    return [[view[index] for view in moved] for index in np.ndindex(moved[0].shape[: len(kept)])]
+
+
+def _along(
+    kernel: Callable[..., Array],
+    keys: Sequence[View],
+    axis: int | None,
+    *,
+    positions: bool,
+    stable: bool,
+) -> View:
+    """Arrange each lane by `keys`, and return the last key's values, or their old positions.
+
+    `kernel` does so along the last axis of blocks that it may change. Lanes too long for it are
+    fully sorted. An `axis` of None makes one lane of everything.
+    """
+    first, grain = keys[0], Grain.of(*keys)
+    dtype = INDEX if positions else first.dtype
+    axes = tuple(range(first.ndim)) if axis is None else (axis,)
+    order = tuple(range(first.ndim)) if positions or axis is None else copy_order(first.layout)
+    length = first.size if axis is None else first.shape[axis]
+    width = sum(key.dtype.itemsize for key in keys) + positions * INDEX.itemsize
+    if length * width <= lane_limit() or first.size == 0:
+
+        def arrange(*blocks: Array) -> Array:
+            if axis is None:
+                return kernel(*[own(x).reshape(-1) for x in blocks]).reshape(first.shape)
+            return kernel(*[own(x.swapaxes(axis, -1)) for x in blocks]).swapaxes(axis, -1)
+
+        result = lanes(arrange, keys, axes, dtype, order=order)
+    else:
+        moved = (*[i for i in range(first.ndim) if i not in axes], *axes)
+        final = moved == order
+        joined = Appender(dtype, grain) if final else temporary(dtype, grain)
+        for lane in each_lane(keys, axes):
+            append_sorted(joined, lane, keys=len(keys), positions=positions, stable=stable)
+        result = convert.reshape(joined.finish(), first.transpose(moved).shape)
+        result = result.transpose(inverse(moved))
+        if not final:
+            result = _stored(result, grain, order)
+    return convert.reshape(result, (first.size,)) if axis is None else result
+
+
+def _stored(view: View, grain: Grain, order: Axes) -> View:
+    result = output.empty(view.shape, view.dtype, grain, order)
+    copy_values(result, view)
+    return result
+
+
+def _by_fields(view: View, order: Any) -> View:
+    """Return records with the fields that `order` names first, since those compare first."""
+    if order is None:
+        return view
+    first = [order] if isinstance(order, str) else list(order)
+    names = first + [name for name in view.dtype.names or () if name not in first]
+    return view.with_layout(view.layout._replace(dtype=view.dtype[names]))
+
+
+def _arranged(
+    kernel: Callable[[Array], Array],
+    view: View,
+    axis: Any,
+    order: Any,
+    *,
+    positions: bool,
+    stable: bool = False,
+) -> DuckArray:
+    if view.ndim == 0:
+        view, axis = view[None], None
+    axis = None if axis is None else normalize_axis_index(axis, view.ndim)
+    result = _along(kernel, [_by_fields(view, order)], axis, positions=positions, stable=stable)
+    return wrap(
+        result if positions else result.with_layout(result.layout._replace(dtype=view.dtype))
+    )
+
+
+def _is_stable(kind: Any, stable: Any) -> bool:
+    return bool(stable) if kind is None else kind[:1].lower() in ("s", "m", b"s", b"m")
+
+
+@implements(np.sort, direct_if_small=True)
+def sort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> DuckArray:
+    view = as_view(a)
+    np.sort(model(view), axis, kind, order, stable=stable)
+    keep = _is_stable(kind, stable)
+    return _arranged(
+        lambda block: sort_in_place(block, keep), view, axis, order, positions=False, stable=keep
+    )
+
+
+@implements(np.argsort, direct_if_small=True)
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> DuckArray:
+    view = as_view(a)
+    np.argsort(model(view), axis, kind, order, stable=stable)
+    keep = _is_stable(kind, stable) or (view.dtype.kind in "biu" and view.dtype.itemsize <= 2)
+    return _arranged(
+        lambda block: block.argsort(stable=keep), view, axis, order, positions=True, stable=keep
+    )
+
+
+def _register_partition(function: Callable[..., Any]) -> None:
+    @implements(function, direct_if_small=True)
+    def partition(
+        a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+    ) -> Any:
+        view, places = as_view(a), read_all(as_view(kth))
+        if view.size == 0 or view.ndim == 0:
+            return call_numpy(function, function.__name__, (a, kth, axis, kind, order), {})
+        function(model(view), np.zeros_like(places), axis, kind, order)
+        length = view.size if axis is None else view.shape[axis]
+        for place in places[(places < -length) | (places >= length)][:1]:
+            raise ValueError(f"kth(={place}) out of bounds ({length})")
+        positions = function is np.argpartition
+        return _arranged(lambda x: function(x, places), view, axis, order, positions=positions)
+
+
+_register_partition(np.partition)
+_register_partition(np.argpartition)
+
+
+@implements(np.sort_complex, direct_if_small=True)
+def sort_complex(a: Any) -> DuckArray:
+    view = as_view(a)
+    dtype = np.sort_complex(model(view)).dtype
+    if dtype == view.dtype:
+        return sort(a)
+    with allocator.intermediate():
+        ordered = as_view(sort(a))
+    return wrap(cast(ordered, dtype))
+
+
+@implements(np.lexsort, direct_if_small=True)
+def lexsort(keys: Any, axis: Any = -1) -> Any:
+    views = [as_view(key) for key in keys]
+    if len({view.shape for view in views}) > 1:
+        raise ValueError("all keys need to be the same shape")
+    small = np.lexsort([model(view) for view in views], axis)
+    if views[0].ndim == 0:
+        return small
+    axis = normalize_axis_index(axis, views[0].ndim)
+    return wrap(
+        _along(lambda *x: np.lexsort(x[::-1]), views[::-1], axis, positions=True, stable=True)
+    )

@@ -1,0 +1,252 @@
+"""Distinct values: tallied block by block while they are few, and else read off a full sort."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from duckdarray._array import as_view, call_numpy, implements, wrap
+from duckdarray._buffers import View
+from duckdarray._engine import convert, output
+from duckdarray._engine.append import Appender
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.map import elementwise, prepared
+from duckdarray._engine.scheduler import run
+from duckdarray._functions.ordering.counting import count_codes, counted_values, is_countable
+from duckdarray._functions.ordering.merge import (
+    INDEX,
+    Table,
+    first_position,
+    flattened,
+    own,
+    scattered,
+    sort_in_place,
+    sorted_bands,
+    temporary,
+)
+from duckdarray._layout import Layout, box_shape
+from duckdarray._memory import allocator
+from duckdarray._options import get_options
+from duckdarray._typing import Array
+
+
+class _Wanted(NamedTuple):
+    first: bool
+    inverse: bool
+    counts: bool
+    equal_nan: bool
+
+
+class _Tally(NamedTuple):
+    """Values, and if wanted where each first occurs and how often."""
+
+    values: Array
+    first: Array | None
+    counts: Array | None
+
+
+class _TooMany(Exception):
+    """The distinct values outgrow the budget."""
+
+
+def _differs(one: Array, other: Array, equal_nan: bool) -> Array:
+    """Compare sorted values with those that follow them."""
+    differs: Array = one != other
+    if equal_nan and one.dtype.kind in "fcmM" and one.size and np.isnan(one[-1]):
+        differs &= ~np.isnan(one)
+    return differs
+
+
+def _heads(values: Array, equal_nan: bool) -> Array:
+    """Return which of the sorted values differ from the one before."""
+    return np.concatenate([[True], _differs(values[:-1], values[1:], equal_nan)])
+
+
+def _distinct(values: Array, first: Array | None, counts: Array | None, wanted: _Wanted) -> _Tally:
+    """Tally values that may be changed. Each counts once, unless there are `counts`."""
+    if first is None and counts is None:
+        values = sort_in_place(values)
+    else:
+        order = values.argsort(stable=True)
+        values = values.take(order)
+    (starts,) = _heads(values, wanted.equal_nan).nonzero()
+    if counts is not None:
+        counts = np.add.reduceat(counts.take(order), starts)
+    elif wanted.counts:
+        counts = np.diff(starts, append=values.size)
+    return _Tally(values.take(starts), None if first is None else first[order[starts]], counts)
+
+
+def _joined(tallies: list[_Tally], wanted: _Wanted) -> _Tally:
+    values, first, counts = (
+        None if parts[0] is None else np.concatenate(parts, dtype=parts[0].dtype)
+        for parts in zip(*tallies, strict=True)
+    )
+    assert values is not None
+    return _distinct(values, first, counts, wanted)
+
+
+def _tally(view: View, wanted: _Wanted) -> _Tally:
+    view = view if wanted.first else flattened(view)
+    blocks = Grain.of(view).blocks(view.shape, view.dtype)
+    view = prepared(view, blocks)
+    width = view.dtype.itemsize + INDEX.itemsize * (wanted.first + wanted.counts)
+    limit = max(1, get_options().work_bytes // 16 // width)
+    tallies: list[_Tally] = []
+    held = 0
+
+    def task(index: int) -> _Tally:
+        box = blocks[index]
+        start, size = first_position(box, view.shape), math.prod(box_shape(box))
+        if (value := view.constant(box)) is not None and value == value:
+            first, counts = (np.array([x], INDEX) for x in (start, size))
+            return _Tally(
+                value[None], first if wanted.first else None, counts if wanted.counts else None
+            )
+        block = view.read_narrow(box)
+        if is_countable(block) and not wanted.first:
+            values, counts = counted_values(count_codes(block), block.dtype.kind)
+            tally = _Tally(values, None, counts if wanted.counts else None)
+        else:
+            places = np.arange(start, start + size) if wanted.first else None
+            tally = _distinct(own(block).reshape(-1), places, None, wanted)
+        return tally._replace(values=tally.values.astype(view.dtype, copy=False))
+
+    def gather(tally: _Tally) -> None:
+        nonlocal held
+        tallies.append(tally)
+        held += tally.values.size
+        if held > 2 * limit or len(tallies) > 1024:
+            tallies[:] = [_joined(tallies, wanted)]
+            held = tallies[0].values.size
+            if held > limit:
+                raise _TooMany
+
+    run(task, len(blocks), gather, weight=blocks.elements * width)
+    return _joined(tallies, wanted)
+
+
+def _from_tally(view: View, wanted: _Wanted) -> list[View | None]:
+    values, first, counts = _tally(view, wanted)
+    inverse = None
+    if wanted.inverse:
+        # Values that equal nothing cannot be looked up, unless they are the one NaN at the end.
+        shared = wanted.equal_nan and values.dtype.kind in "fcmM"
+        if not shared and np.any(values != values):
+            raise _TooMany
+        table = values[:-1].astype(values.dtype.newbyteorder("="))
+        inverse = elementwise(table.searchsorted, [view], INDEX, order="C")
+    grain = Grain.of(view)
+    stored = [None if x is None else output.from_values(x, grain) for x in (values, first, counts)]
+    return [*stored[:2], inverse, stored[2]]
+
+
+class _Groups:
+    """Takes the bands of a sort in order, and notes where each value's group starts."""
+
+    def __init__(self, view: View, wanted: _Wanted) -> None:
+        self._wanted, self._grain, self._shape = wanted, Grain.of(view), view.shape
+        self._values = Appender(view.dtype, self._grain)
+        self._first, self._counts = Appender(INDEX, self._grain), Appender(INDEX, self._grain)
+        self._numbers, self._places = temporary(INDEX, self._grain), temporary(INDEX, self._grain)
+        self._last: Array | None = None
+        self._groups = self._open = 0
+
+    def add(self, table: Table) -> None:
+        values, wanted = table[0], self._wanted
+        heads = _heads(values, wanted.equal_nan)
+        if self._last is not None:
+            heads[:1] = _differs(self._last, values[:1], wanted.equal_nan)
+        self._last = values[-1:].copy()
+        self._values.append(values[heads])
+        if wanted.first:
+            self._first.append(table[1][heads])
+        if wanted.inverse:
+            self._numbers.append(heads.cumsum() + (self._groups - 1))
+            self._places.append(table[1])
+        if wanted.counts:
+            counts = np.diff(heads.nonzero()[0], prepend=-self._open, append=values.size)
+            self._counts.append(counts[self._groups == 0 : -1])
+            self._open = int(counts[-1])
+        self._groups += int(np.count_nonzero(heads))
+
+    def finish(self) -> list[View | None]:
+        self._counts.append(np.array([self._open]))
+        inverse = None
+        if self._wanted.inverse:
+            flat = scattered(self._numbers.finish(), self._places.finish(), self._grain)
+            inverse = convert.reshape(flat, self._shape)
+        return [self._values.finish(), self._first.finish(), inverse, self._counts.finish()]
+
+
+def _unique(view: View, wanted: _Wanted) -> list[View]:
+    try:
+        parts = _from_tally(view, wanted)
+    except _TooMany:
+        parts = []
+    if not parts:  # outside the handler, whose traceback holds the tallies
+        groups, positions = _Groups(view, wanted), wanted.first or wanted.inverse
+        source = view if positions else flattened(view)
+        sorted_bands([source], lambda x: x, groups.add, positions=positions, stable=positions)
+        parts = groups.finish()
+    return [part for part, flag in zip(parts, (True, *wanted[:3]), strict=True) if part and flag]
+
+
+def _unique_slices(view: View, axis: int, wanted: _Wanted) -> list[View]:
+    """Each slice becomes one record, with a field for each element."""
+    moved = view.restrided(lambda p: np.moveaxis(p, axis, 0))
+    count, *inner = moved.shape
+    record = np.dtype([(f"f{i}", view.dtype) for i in range(math.prod(inner))])
+    if not moved.layout.is_packed():
+        with allocator.intermediate():
+            moved = convert.copy(moved)
+    layout = Layout.packed((count,), record)._replace(offset=moved.layout.offset)
+    records, *rest = _unique(moved.with_layout(layout), wanted)
+    slices = records.with_layout(Layout.packed((records.size, *inner), view.dtype))
+    # Stored as records, the elements would be slow to read and would compress badly.
+    slices = output.build(slices.shape, view.dtype, Grain.of(view), slices.read)
+    return [slices.restrided(lambda p: np.moveaxis(p, 0, axis)), *rest]
+
+
+@implements(np.unique, direct_if_small=True)
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Any = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The values are always sorted, which is one of the orders that ``sorted=False`` allows."""
+    view = as_view(ar)
+    wanted = _Wanted(*map(bool, (return_index, return_inverse, return_counts, equal_nan)))
+    if view.size == 0 or view.ndim == 0:
+        return call_numpy(np.unique, "unique", (ar, *wanted[:3], axis), {"equal_nan": equal_nan})
+    axis = None if axis is None else normalize_axis_index(axis, view.ndim)
+    if axis is None or (view.ndim == 1 and not (wanted.equal_nan and _nans_differ_on_an_axis())):
+        parts = _unique(view, wanted)
+    else:
+        parts = _unique_slices(view, axis, wanted)
+    return tuple(map(wrap, parts)) if len(parts) > 1 else wrap(parts[0])
+
+
+def _nans_differ_on_an_axis() -> bool:
+    """Older releases of NumPy treat a vector with ``axis=0`` as records, whose NaNs all differ."""
+    return np.unique([np.nan, np.nan], axis=0).size == 2
+
+
+def _register_variant(function: Callable[..., Any], *flags: bool) -> None:
+    @implements(function, direct_if_small=True)
+    def variant(x: Any) -> Any:
+        result = unique(x, flags[0], flags[1], flags[2], equal_nan=False)
+        return function(np.empty(0))._make(result) if any(flags) else result
+
+
+_register_variant(np.unique_values, False, False, False)
+_register_variant(np.unique_counts, False, False, True)
+_register_variant(np.unique_inverse, False, True, False)
+_register_variant(np.unique_all, True, True, True)
