@@ -1,0 +1,91 @@
+"""Triangles, diagonal matrices and Vandermonde matrices."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import DuckArray, as_view, implements, wrap
+from duckdarray._buffers import Unstreamable, View, is_streamable
+from duckdarray._engine import output
+from duckdarray._engine.grain import Grain
+from duckdarray._functions.shaping.parts import plain, raveled, readable, with_axis
+from duckdarray._layout import box_shape
+from duckdarray._typing import Array, Box
+
+
+def _register_triangle(function: Callable[..., Any]) -> None:
+    lower = function is np.tril
+
+    @implements(function)
+    def triangle(m: Any, k: Any = 0) -> DuckArray:
+        view, k = as_view(m), operator.index(k)
+        zero = np.zeros((), function(np.zeros((1,) * view.ndim, view.dtype)).dtype)
+        source = readable(view)
+        if view.ndim == 1:
+            source = with_axis(source, 0, view.size)
+
+        def compute(box: Box) -> Array:
+            rows, columns = box[-2:]
+            # The lowest and the highest diagonal that the box meets.
+            low, high = columns.start - rows.stop + 1, columns.stop - 1 - rows.start
+            if low > k if lower else high < k:
+                return zero
+            if high <= k if lower else low >= k:
+                return source.read(box)
+            values: Array = function(source.read(box), k + rows.start - columns.start)
+            return values
+
+        return wrap(output.build(source.shape, zero.dtype, Grain.of(view), compute))
+
+
+_register_triangle(np.tril)
+_register_triangle(np.triu)
+
+
+def _diagonal_matrix(vector: View, k: int, grain: Grain) -> DuckArray:
+    size, zero = vector.size + abs(k), np.zeros((), vector.dtype)
+    top, left = max(0, -k), max(0, k)
+
+    def compute(box: Box) -> Array:
+        rows, columns = box
+        start = max(0, rows.start - top, columns.start - left)
+        stop = min(vector.size, rows.stop - top, columns.stop - left)
+        if start >= stop:
+            return zero
+        values, places = np.zeros(box_shape(box), vector.dtype), np.arange(start, stop)
+        elements = vector.read((slice(start, stop),))
+        values[places + (top - rows.start), places + (left - columns.start)] = elements
+        return values
+
+    return wrap(output.build((size, size), vector.dtype, grain, compute))
+
+
+@implements(np.diag)
+def diag(v: Any, k: Any = 0) -> Any:
+    view = as_view(v)
+    if view.ndim not in (1, 2):
+        raise ValueError("Input must be 1- or 2-d.")
+    k = operator.index(k)
+    return _diagonal_matrix(view, k, Grain.of(view)) if view.ndim == 1 else np.diagonal(v, k)
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> DuckArray:
+    view = as_view(v)
+    return _diagonal_matrix(raveled(view), operator.index(k), Grain.of(view))
+
+
+@implements(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> DuckArray:
+    view = as_view(x)
+    count = view.size if N is None else plain(N)
+    dtype = np.vander(np.empty((0,) * view.ndim, view.dtype), min(count, 2)).dtype
+    if not is_streamable(dtype):
+        raise Unstreamable
+
+    def compute(box: Box) -> Array:
+        return np.vander(view.read(box[:1]), count, increasing)[:, box[1]]
+
+    return wrap(output.build((view.size, operator.index(count)), dtype, Grain.of(view), compute))
