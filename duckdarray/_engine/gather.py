@@ -1,6 +1,7 @@
 """The gather primitive: a new array of the elements that a selection picks."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from duckdarray._memory import allocator, scratch
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Axes, Box
 
+#: For each storage, a form of `gather` that is tried first, and may return None.
+GATHERERS: dict[str, Callable[[Selection, Axes | None], View | None]] = {}
+
 
 def gather(selection: Selection, grain: Grain, order: Axes | None = None) -> View:
     """Return the selected elements, packed in `order` if that streams and otherwise in C order."""
@@ -26,6 +30,9 @@ def gather(selection: Selection, grain: Grain, order: Axes | None = None) -> Vie
     if 0 in shape:
         selection.check()
         return output.empty(shape, dtype, grain)
+    special = GATHERERS.get(selection.base.buffer.storage)
+    if special is not None and (found := special(selection, order)) is not None:
+        return found
     records = Records(selection)
     axes = records.axes
     if axes == tuple(sorted(axes)):

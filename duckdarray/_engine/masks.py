@@ -7,6 +7,7 @@ import numpy as np
 
 from duckdarray._buffers import View
 from duckdarray._engine.append import Appender, Chunk
+from duckdarray._engine.gather import gather
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import detached, prepared
 from duckdarray._engine.relayout import is_costly
@@ -16,6 +17,21 @@ from duckdarray._engine.selection import INTP, Selection, Term
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._memory import allocator, scratch
 from duckdarray._typing import Array, Box, DType
+
+#: For each storage, a quicker way to ``np.flatnonzero``, which may return None.
+FINDERS: dict[str, Callable[[View], Array | None]] = {}
+
+
+def _known_places(mask: View) -> View | None:
+    finder = FINDERS.get(mask.buffer.storage)
+    places = None if finder is None else finder(mask)
+    return None if places is None else View.of(places)
+
+
+def _through(view: View, places: View) -> Selection:
+    """Return the selection of ``view.flat[places]``."""
+    base = Layout(view.layout.offset, places.shape, (0,), view.dtype)
+    return Selection(view.with_layout(base), [Term.over(places, view.layout)])
 
 
 def nonzero_in(block: Array) -> Array:
@@ -65,6 +81,8 @@ def collect(
 def select(source: View, mask: View) -> View:
     """Return ``source[mask != 0]``. Tiles in which nothing is selected are not decoded."""
     grain = Grain.of(source, mask)
+    if (places := _known_places(mask)) is not None:
+        return gather(_through(source, places), grain)
     blocks = grain.blocks(source.shape, source.dtype)
     ready = prepared(source, blocks) if source.size else source
 
@@ -82,6 +100,8 @@ def select(source: View, mask: View) -> View:
 
 def flat_positions(mask: View) -> View:
     """Return ``np.flatnonzero(mask)``."""
+    if (known := _known_places(mask)) is not None:
+        return known
     grain = Grain.of(mask)
     numbering = Layout.packed(mask.shape, np.dtype(bool))
 
@@ -118,9 +138,8 @@ class Filling:
             return
         if is_costly(target, blocks):
             with allocator.intermediate():
-                term = Term.over(flat_positions(self._mask), target.layout)
-            base = Layout(target.layout.offset, values.shape, (0,), target.dtype)
-            scatter(Selection(target.with_layout(base), [term]), values)
+                places = flat_positions(self._mask)
+            scatter(_through(target, places), values)
             return
         values = detached(values, target)
 

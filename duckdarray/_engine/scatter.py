@@ -1,5 +1,7 @@
 """The scatter primitive: changing the elements that a selection picks."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from duckdarray._buffers import View
@@ -11,6 +13,9 @@ from duckdarray._engine.shuffle import Shuffle
 from duckdarray._layout import Layout
 from duckdarray._options import get_options
 from duckdarray._typing import DType, Shape
+
+#: For each storage, a form of `scatter` that is tried first, and tells whether it did the work.
+SCATTERERS: dict[str, Callable[[Selection, View, Apply], bool]] = {}
 
 
 def by_place(records: Records, shape: Shape, dtype: DType) -> Shuffle:
@@ -30,6 +35,9 @@ def scatter(selection: Selection, values: View, apply: Apply = put) -> None:
     selection.check()
     base = selection.base
     if base.size == 0:
+        return
+    special = SCATTERERS.get(base.buffer.storage)
+    if special is not None and special(selection, values, apply):
         return
     records = Records(selection)
     buffer = records.buffer

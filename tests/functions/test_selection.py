@@ -140,7 +140,8 @@ def test_choose_and_select(data, mode):
         which = data.draw(pairs(dtype=("u1", "?", "i4")))
         a, b = data.draw(pairs(which[1].shape)), data.draw(pairs(which[1].shape[1:]))
         check(lambda i, a, b: np.choose(i, [a, 7, b], mode=mode), which, a, b)
-        out = data.draw(pairs(which[1].shape, "c16"))
+        out = both(data, np.zeros(which[1].shape, "c16"))
+        out = dk.asarray(out[0]), out[1]
         check(lambda i, a, b, o: np.choose(i, [a, b], o, mode), which, a, b, out)
         check(lambda i, a, b: np.select([i > 3, b == 1], [a, 2.5], b), which, a, b)
         check(lambda i, a: np.select([i], [a]), which, a)

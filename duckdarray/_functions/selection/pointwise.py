@@ -19,7 +19,7 @@ from duckdarray._array import (
     writing,
 )
 from duckdarray._buffers import Unstreamable, View
-from duckdarray._engine.map import broadcast_shape, elementwise, elementwise_into, views_in
+from duckdarray._engine.map import broadcast_shape, elementwise, elementwise_into
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.selection.choosing import storable
 from duckdarray._memory import allocator
@@ -37,8 +37,6 @@ def _apply(
     kernel: Callable[..., Any], operands: list[Any], out: Any = None, *, eager: bool = False
 ) -> Any:
     """Return ``kernel(*operands)`` in `out`, whose dtype the kernel gets to see as ``out=``."""
-    if not views_in(operands):
-        operands = [as_view(operands[0]), *operands[1:]]
     if out is None:
         dtype = storable(kernel(*map(dummy, operands)).dtype)
         return deliver(elementwise(kernel, operands, dtype, eager=eager))
@@ -54,20 +52,26 @@ def _apply(
     return out
 
 
-def _register(function: Any, *arrays: str) -> None:
-    """Stream `function`, whose parameters named in `arrays` broadcast against each other."""
+def _register(function: Any, array: str) -> None:
+    """Stream `function`, whose one operand is the parameter called `array`."""
 
     @implements(function, dense="large")
     def streamed(*args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(function).bind(*args, **kwargs).arguments
-        out, operands = given.pop("out", None), [as_view(given.pop(name)) for name in arrays]
+        out, operands = given.pop("out", None), [as_view(given.pop(array))]
         rest = {name: _settled(value) for name, value in given.items()}
         return _apply(partial(function, **rest), operands, out)
 
 
-for _function in np.fix, np.sinc, np.i0, np.isposinf, np.isneginf, np.isreal, np.iscomplex:
+for _function in np.fix, np.sinc, np.isposinf, np.isneginf, np.isreal, np.iscomplex:
     _register(_function, "x")
 _register(np.angle, "z")
+
+
+@implements(np.i0, dense="large")
+def i0(x: Any) -> DuckArray:
+    view = as_view(x)
+    return wrap(elementwise(np.i0, [view], np.i0(dummy(view)).dtype))
 
 
 @implements(np.round, np.around, dense="large")
@@ -137,8 +141,7 @@ def _dates(value: Any) -> View:
 
 def _business(function: Any, operands: list[View], given: dict[str, Any], *, eager: bool) -> Any:
     out = given.pop("out", None)
-    result = _apply(partial(function, **given), operands, out, eager=eager)
-    return result[()] if out is not None and not out.ndim else result
+    return _apply(partial(function, **given), operands, out, eager=eager)
 
 
 _CALENDAR = "weekmask", "holidays", "busdaycal", "out"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, dummy, implements, wrap
+from duckdarray._array import as_view, dummy, implements, wrap, wrap_values
 from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.map import broadcast_shape, elementwise
 from duckdarray._engine.reduce import fold
@@ -26,6 +26,8 @@ def _mapped(kernel: Callable[..., Array], views: list[View], *, same_width: bool
         dtype = kernel(*map(dummy, views)).dtype
     else:
         dtype = fold(views, lambda *blocks: kernel(*blocks).dtype, np.promote_types)
+    if dtype.itemsize == 0:
+        return wrap_values(np.ndarray(broadcast_shape(views), dtype))
     return wrap(elementwise(kernel, views, storable(dtype), order="C"))
 
 
