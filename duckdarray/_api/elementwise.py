@@ -8,6 +8,21 @@ from duckdarray._api.entry import ArrayLike, array_from, if_set
 from duckdarray._api.ufuncs import Binary, Unary
 from duckdarray._array import DuckArray
 
+
+class _Tanh(Unary):
+    """At an infinite real part, C gives the zero of the result the sign of ``sin(2 * x.imag)``.
+
+    The standard gives it the sign of ``x.imag``. The two results compare equal.
+    """
+
+    def __call__(self, x: ArrayLike, /, *out: Any, **keywords: Any) -> DuckArray:
+        result = super().__call__(x, *out, **keywords)
+        if out or keywords or not isinstance(x, DuckArray) or x.dtype.kind != "c":
+            return result
+        flipped = isinf(x.real) & (signbit(result.imag) != signbit(x.imag))
+        return array_from(np.where, flipped, conj(result), result)
+
+
 abs = Unary(np.abs)
 acos = Unary(np.acos)
 acosh = Unary(np.acosh)
@@ -70,7 +85,7 @@ sqrt = Unary(np.sqrt)
 square = Unary(np.square)
 subtract = Binary(np.subtract)
 tan = Unary(np.tan)
-tanh = Unary(np.tanh)
+tanh: Unary = _Tanh(np.tanh)
 trunc = Unary(np.trunc)
 
 

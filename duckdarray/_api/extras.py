@@ -30,6 +30,7 @@ def _made_whole(function: Callable[..., Any]) -> Any:
         arrays = find((*args, *kwargs.values()), [])
         return _stored(fall_back(function, name, args, kwargs, arrays), storage)
 
+    make.__module__ = "duckdarray"
     return make
 
 

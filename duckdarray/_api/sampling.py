@@ -241,7 +241,7 @@ def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage:
     if pool is None:
         return picks
     chosen = np.take(pool, picks, axis)
-    return store(chosen, storage) if isinstance(chosen, DuckArray) else chosen
+    return chosen if size is None and pool.ndim == 1 else store(chosen, storage)
 
 
 def _reordered(source: Any, x: DuckArray, axis: int) -> Any:
