@@ -12,6 +12,7 @@ import numpy as np
 
 from duckdarray._codecs import coded, lossless, plain
 from duckdarray._codecs.base import Bound, Codec, Encoded, real_number, whole_number
+from duckdarray._memory import scratch
 from duckdarray._options import one_of
 from duckdarray._typing import Array, DType
 
@@ -23,6 +24,16 @@ _FLOATS = {
     "e4m3": ("float8_e4m3fn", 3, -6, 448.0),
     "e5m2": ("float8_e5m2", 2, -14, 57344.0),
 }
+_FLOAT64 = np.dtype(np.float64)
+
+
+def _finite_range(values: Array) -> tuple[float, float]:
+    """Return the least and the greatest finite value, or zeros if there is none."""
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    if math.isfinite(low) and math.isfinite(high):
+        return low, high
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
 
 
 class Lossy(Codec):
@@ -58,15 +69,32 @@ class Lossy(Codec):
         self, values: Array, codes: Array, offset: float = 0, scale: float | None = None
     ) -> Encoded:
         """Encode `codes`, with patches wherever they miss the bound."""
-        rounded = coded.expand(codes, np.empty_like(values), offset, scale)
-        error = np.abs(np.subtract(rounded, values, dtype=np.float64))
-        patched = ~(error <= self.bound.limit(values))
+        rounded = coded.expand(codes, scratch.empty(values.shape, values.dtype), offset, scale)
+        patched = self._misses(values, rounded)
         patches = coded.Patches.of(values, patched) if patched.any() else None
         np.copyto(rounded, values, where=patched)
         if values.nbytes < lossless.TINY or plain.is_constant(rounded):
             return self.exact.encode(rounded)
         store = self.exact.store if isinstance(self.exact, lossless.Fixed) else lossless.FAST.store
         return coded.pack(values, codes, patches, store, offset, scale)
+
+    def _misses(self, values: Array, rounded: Array) -> Array:
+        """Return a mask of the values that are not finite, or that moved by more than the bound."""
+        bound, wanted = self.bound, plain.cast(values, _FLOAT64)
+        limit: float | Array = bound.absolute
+        if bound.of_range:
+            low, high = _finite_range(wanted)
+            limit += (high / 2 - low / 2) * (2 * bound.of_range)
+        if bound.clip is not None:
+            np.clip(wanted, *bound.clip, out=wanted)
+        error = plain.cast(rounded, _FLOAT64)
+        error -= wanted
+        if bound.relative:
+            np.abs(wanted, out=wanted)
+            wanted *= bound.relative
+            limit = np.add(wanted, limit, out=wanted)
+        missed: Array = ~((np.abs(error, out=error) <= limit) & np.isfinite(values))
+        return missed
 
     def _refuse(self, values: Array, outside: Array, low: float, high: float, advice: str) -> None:
         if outside.any():
@@ -124,11 +152,11 @@ class Integers(Lossy):
             self.bound = Bound(absolute=scale / 2)
 
     def _round(self, values: Array) -> Encoded:
-        work = values.astype(np.float64)
+        work = plain.cast(values, _FLOAT64)
         finite = np.isfinite(work)
         if self.bound.clip is not None:
             return self._pack(values, self._cast(np.trunc(work, out=work), finite))
-        scale, offset = (self._scale, self._offset) if self._scale else self._fit(work[finite])
+        scale, offset = (self._scale, self._offset) if self._scale else self._fit(work)
         work -= offset
         work /= scale
         if self._scale:
@@ -143,14 +171,12 @@ class Integers(Lossy):
 
     def _cast(self, work: Array, finite: Array) -> Array:
         np.copyto(work, 0, where=~finite)
-        return np.clip(work, self._low, self._high, out=work).astype(self._type)
+        return plain.cast(np.clip(work, self._low, self._high, out=work), self._type)
 
-    def _fit(self, finite: Array) -> tuple[float, float]:
+    def _fit(self, values: Array) -> tuple[float, float]:
         """Return the scale and offset that spread the codes over a tile's values."""
-        if not finite.size:
-            return 1.0, 0.0
-        low, high, steps = float(finite.min()), float(finite.max()), self._high - self._low
-        if high - low <= steps and (np.rint(finite) == finite).all():
+        (low, high), steps = _finite_range(values), self._high - self._low
+        if high - low <= steps and low.is_integer() and not (np.floor(values) < values).any():
             return 1.0, low - self._low  # whole numbers that fit need not move at all
         scale = (high / steps - low / steps) or 1.0
         return scale, low - self._low * scale
@@ -214,14 +240,16 @@ class AbsoluteError(Lossy):
         self.bound = Bound(absolute=abs_error)
 
     def _round(self, values: Array) -> Encoded:
-        work = np.rint(np.divide(values, self._step, dtype=np.float64))
-        finite = np.isfinite(values)
-        if isinstance(self.exact, lossless.Adaptive) and finite.any():
-            low, high = work[finite].min(), work[finite].max()
+        work = plain.cast(values, _FLOAT64)
+        work /= self._step
+        np.rint(work, out=work)
+        if isinstance(self.exact, lossless.Adaptive):
+            low, high = _finite_range(work)
             for kind in map(coded.code_type, ("uint8", "uint16", "uint32")):
                 if high - low <= np.iinfo(kind).max and kind.itemsize <= values.itemsize:
-                    codes = np.where(finite, work - low, 0).astype(kind)
-                    return self._pack(values, codes, float(low) * self._step, self._step)
+                    work -= low
+                    np.copyto(work, 0, where=~np.isfinite(work))
+                    return self._pack(values, plain.cast(work, kind), low * self._step, self._step)
         rounded = (work * self._step).astype(values.dtype)
         np.copyto(rounded, values, where=~np.isfinite(rounded))
         return self.exact.encode(rounded)

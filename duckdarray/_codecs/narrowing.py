@@ -72,12 +72,6 @@ def _fit(low: int, high: int, itemsize: int) -> tuple[DType, int] | None:
     return None
 
 
-def _cast(values: Array, dtype: DType) -> Array:
-    codes = scratch.empty(values.shape, dtype)
-    np.copyto(codes, values, "unsafe")
-    return codes
-
-
 def _integers(lanes: Array, few: Array) -> Narrowed | None:
     if _fit(int(few.min()), int(few.max()), lanes.itemsize) is None:
         return None
@@ -85,7 +79,7 @@ def _integers(lanes: Array, few: Array) -> Narrowed | None:
     if fit is None:
         return None
     kind, offset = fit
-    codes = _cast(lanes, kind)
+    codes = plain.cast(lanes, kind)
     if offset:
         codes -= offset % (1 << 8 * kind.itemsize)  # both sides wrapped, so the difference is right
     return Narrowed(codes, offset)
@@ -108,7 +102,7 @@ def _whole_floats(lanes: Array, thorough: bool) -> Narrowed | None:
         return None
     kind, offset = fit
     again = scratch.empty(lanes.shape, lanes.dtype)
-    codes = _cast(np.subtract(lanes, offset, out=again) if offset else lanes, kind)
+    codes = plain.cast(np.subtract(lanes, offset, out=again) if offset else lanes, kind)
     mask = plain.differences(lanes, coded.expand(codes, again, offset))
     if not plain.any_true(mask):
         return Narrowed(codes, offset)
@@ -122,6 +116,6 @@ def _whole_floats(lanes: Array, thorough: bool) -> Narrowed | None:
 def _single_floats(lanes: Array, few: Array) -> Narrowed | None:
     if few.astype(_FLOAT32).astype(few.dtype).tobytes() != few.tobytes():
         return None
-    codes = _cast(lanes, _FLOAT32)
+    codes = plain.cast(lanes, _FLOAT32)
     again = coded.expand(codes, scratch.empty(lanes.shape, lanes.dtype))
     return None if plain.any_true(plain.differences(lanes, again)) else Narrowed(codes)

@@ -32,9 +32,9 @@ class Pcodec(Codec):
         tag = lanes.dtype.str.encode()
         if tag not in _NUMBERS or values.nbytes < lossless.TINY or plain.is_constant(values):
             return lossless.SMALL.encode(values)
-        pcodec = require("pcodec", self.name)
+        pcodec, standalone = require("pcodec", PCODEC), require("pcodec.standalone", PCODEC)
         config = pcodec.ChunkConfig(compression_level=self._level, enable_8_bit=True)
-        payload = tag + pcodec.standalone.simple_compress(np.require(lanes, None, "A"), config)
+        payload = tag + standalone.simple_compress(np.require(lanes, None, "A"), config)
         if len(payload) >= values.nbytes:
             return plain.RAW, values.view(plain.BYTE).tobytes()
         return PCODEC, payload
@@ -45,7 +45,7 @@ def decode(payload: Bytes, out: Array) -> None:
     dtype = _NUMBERS.get(bytes(payload[:3]))
     if dtype is None or out.size % dtype.itemsize:
         raise CorruptDataError("a pcodec tile states an impossible dtype")
-    standalone = require("pcodec", PCODEC).standalone
+    standalone = require("pcodec.standalone", PCODEC)
     values = np.require(out.view(dtype), None, "A")
     try:
         progress = standalone.simple_decompress_into(bytes(payload[3:]), values)

@@ -9,7 +9,7 @@ import numpy as np
 from duckdarray._codecs import chunks
 from duckdarray._codecs.chunks import Bytes
 from duckdarray._memory import scratch
-from duckdarray._typing import Array
+from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
 #: The encoding of a tile that repeats one element. Its payload is that element's bytes.
@@ -64,6 +64,13 @@ def differences(left: Array, right: Array) -> Array:
     mask = scratch.empty(left.shape, np.dtype(bool))
     np.not_equal(left.view(bits), right.view(bits), out=mask)
     return mask
+
+
+def cast(values: Array, dtype: DType) -> Array:
+    """Like ``values.astype(dtype)``, in scratch."""
+    result = scratch.empty(values.shape, dtype)
+    np.copyto(result, values, "unsafe")
+    return result
 
 
 def steps(values: Array) -> Array:
