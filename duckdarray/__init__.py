@@ -25,6 +25,7 @@ from duckdarray._functions.creation import (
     zeros,
     zeros_like,
 )
+from duckdarray._functions.images import col2im, im2col
 from duckdarray._functions.ranges import arange, eye, identity, linspace, tri
 from duckdarray._io import load, save
 from duckdarray._io import open as open  # not in __all__, where it would hide the built-in
@@ -76,6 +77,7 @@ __all__ = [
     "array",
     "asarray",
     "compare_codecs",
+    "col2im",
     "compressed",
     "current_workspace",
     "dense",
@@ -90,6 +92,7 @@ __all__ = [
     "get_options",
     "gradients",
     "identity",
+    "im2col",
     "linspace",
     "list_codecs",
     "load",

@@ -5,6 +5,7 @@ from duckdarray._functions import (  # noqa: F401
     conversion,
     creation,
     elementwise,
+    fourier,
     ordering,
     ranges,
     reductions,

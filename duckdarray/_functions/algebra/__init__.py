@@ -1,3 +1,11 @@
 """Linear algebra: products, norms and decompositions."""
 
-from duckdarray._functions.algebra import gufuncs, products  # noqa: F401
+from duckdarray._functions.algebra import (
+    decompositions,
+    einsum,
+    fitting,
+    gufuncs,
+    norms,
+    products,
+    square,
+)

@@ -1,0 +1,90 @@
+"""Vector and matrix norms."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from duckdarray._array import as_view, deliver, implements
+from duckdarray._buffers import Unstreamable, View
+from duckdarray._engine.contract import contract
+from duckdarray._engine.map import cast
+from duckdarray._functions.algebra.common import directly, duck, numeric, ones
+from duckdarray._memory import allocator
+from duckdarray._typing import Axes, DType
+
+
+def _euclidean(view: View, axes: Axes, dtype: DType) -> Any:
+    kept = [axis for axis in range(view.ndim) if axis not in axes]
+    if view.dtype.kind == "c":  # as pairs of reals, so that an infinite part gives no NaN
+        pair = np.dtype((dtype.newbyteorder(view.dtype.byteorder), (2,)))
+        view = view.with_layout(view.layout.field(pair, 0))
+    labels = range(view.ndim)
+    with allocator.intermediate():
+        squares = contract(view, labels, view, labels, kept, dtype)
+    return np.sqrt(deliver(squares))
+
+
+def _magnitudes(view: View, dtype: DType) -> Any:
+    with allocator.intermediate():
+        return np.abs(duck(view if view.dtype.kind in "fc" else cast(view, dtype)))
+
+
+def _vector(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
+    if ord is None or ord == 2:
+        return _euclidean(view, axes, dtype)
+    if ord == 0:
+        return np.count_nonzero(duck(view), axes).astype(dtype)
+    sizes = _magnitudes(view, dtype)
+    if ord in (np.inf, -np.inf, 1):
+        return (np.sum if ord == 1 else np.max if ord > 0 else np.min)(sizes, axes)
+    with allocator.intermediate():
+        total = np.power(sizes, ord, dtype=dtype).sum(axes)
+    return total ** np.reciprocal(ord, dtype=dtype)
+
+
+def _matrix(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
+    if ord in (None, "fro", "f"):
+        return _euclidean(view, axes, dtype)
+    with allocator.intermediate():
+        if ord in (2, -2, "nuc"):
+            values = np.linalg.svdvals(np.moveaxis(duck(view), axes, (-2, -1)))
+            over: Axes = (-1,)
+        else:
+            values = _magnitudes(view, dtype).sum(axes[0 if abs(ord) == 1 else 1], keepdims=True)
+            over = axes
+    return (np.sum if ord == "nuc" else np.max if ord > 0 else np.min)(values, over)
+
+
+def _norm(function: Any, x: Any, ord: Any, axis: Any, keepdims: Any) -> Any:
+    view = as_view(x)
+    if view.size == 0 or view.ndim == 0:
+        return directly(function, x, ord=ord, axis=axis, keepdims=keepdims)
+    if view.is_dense:
+        raise Unstreamable  # NumPy's own is as good, and decodes nothing
+    dtype = numeric(function(ones(view), ord=ord, axis=axis, keepdims=keepdims).dtype)
+    numeric(view.dtype)
+    if axis is None:
+        axis = tuple(range(view.ndim))
+    axes = normalize_axis_tuple(axis if isinstance(axis, tuple) else int(axis), view.ndim)
+    is_matrix = function is np.linalg.norm and len(axes) == 2
+    result = (_matrix if is_matrix else _vector)(view, ord, axes, dtype)
+    if keepdims:
+        shape = tuple([1 if axis in axes else n for axis, n in enumerate(view.shape)])
+        return duck(result).reshape(shape)
+    return result
+
+
+@implements(np.linalg.norm, direct_if_small=True)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    return _norm(np.linalg.norm, x, ord, axis, keepdims)
+
+
+@implements(np.linalg.vector_norm, direct_if_small=True)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    return _norm(np.linalg.vector_norm, x, ord, axis, keepdims)
+
+
+@implements(np.linalg.matrix_norm, direct_if_small=True)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return _norm(np.linalg.norm, x, ord, (-2, -1), keepdims)

@@ -1,0 +1,146 @@
+"""Stacks of square matrices. One matrix past ``lane_limit`` has no bounded algorithm here."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import as_view, deliver, implements
+from duckdarray._buffers import Unstreamable, View
+from duckdarray._engine import convert, output
+from duckdarray._engine.contract_blas import single_threaded
+from duckdarray._engine.grain import Grain, bands
+from duckdarray._engine.relayout import reader, write_blocks
+from duckdarray._functions.algebra.batches import by_batch, check_square, fits, one_by_one, whole
+from duckdarray._functions.algebra.common import duck, ones
+from duckdarray._functions.algebra.decompositions import like_result, parts_of
+from duckdarray._memory import allocator
+from duckdarray._typing import Array
+
+
+def _apply(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> Any:
+    view = as_view(a)
+    check_square(view)
+    probe = function(ones(view), *args, **kwargs)
+    results = by_batch(lambda x: parts_of(function(x, *args, **kwargs)), [view], [2])
+    return like_result(probe, results)
+
+
+@implements(np.linalg.inv, direct_if_small=True)
+def inv(a: Any) -> Any:
+    return _apply(np.linalg.inv, a)
+
+
+@implements(np.linalg.det, direct_if_small=True)
+def det(a: Any) -> Any:
+    return _apply(np.linalg.det, a)
+
+
+@implements(np.linalg.slogdet, direct_if_small=True)
+def slogdet(a: Any) -> Any:
+    return _apply(np.linalg.slogdet, a)
+
+
+@implements(np.linalg.cholesky, direct_if_small=True)
+def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+    return _apply(np.linalg.cholesky, a, upper=upper)
+
+
+@implements(np.linalg.eigh, direct_if_small=True)
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    return _apply(np.linalg.eigh, a, UPLO)
+
+
+@implements(np.linalg.eigvalsh, direct_if_small=True)
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return _apply(np.linalg.eigvalsh, a, UPLO)
+
+
+def _eigen(function: Callable[..., Any], a: Any) -> Any:
+    """The results are real only if every eigenvalue of every matrix is."""
+    view = as_view(a)
+    check_square(view)
+    probe = function(ones(view))
+    real = parts_of(probe)[0].dtype
+    if real.kind == "c" or math.prod(view.shape[:-2]) <= 1:
+        return _apply(function, a)
+    kinds = set()
+
+    def kernel(x: Array) -> list[Array]:
+        parts = parts_of(function(x))
+        kinds.add(parts[0].dtype.kind)
+        return [part.astype(np.result_type(real, 1j), copy=False) for part in parts]
+
+    results = by_batch(kernel, [view], [2])
+    if "c" not in kinds:
+        results = [convert.copy(x.with_layout(x.layout.field(real, 0))) for x in results]
+    return like_result(probe, results)
+
+
+@implements(np.linalg.eig, direct_if_small=True)
+def eig(a: Any) -> Any:
+    return _eigen(np.linalg.eig, a)
+
+
+@implements(np.linalg.eigvals, direct_if_small=True)
+def eigvals(a: Any) -> Any:
+    return _eigen(np.linalg.eigvals, a)
+
+
+def _solve_by_columns(a: View, b: View) -> Sequence[View]:
+    if not (a.is_dense or fits(a)):
+        raise Unstreamable
+    matrix, dtype = whole(a), np.linalg.solve(ones(a), ones(b)).dtype
+    blocks = bands(b.shape, np.promote_types(dtype, float), whole=(0,))
+    read = reader(b, blocks, once=True)
+    result = output.empty(b.shape, dtype, Grain.of(a, b))
+    with single_threaded():
+        write_blocks(result, blocks, lambda box: np.linalg.solve(matrix, read(box)))
+    return [result]
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    matrix, sides = as_view(a), as_view(b)
+    check_square(matrix)
+    np.linalg.solve(ones(matrix), ones(sides))
+    columns = sides[:, None] if sides.ndim == 1 else sides
+    if columns.shape[-2] != matrix.shape[-1]:
+        raise ValueError(
+            f"solve: Input operand 1 has a mismatch in its core dimension 0 (size "
+            f"{columns.shape[-2]} is different from {matrix.shape[-1]})"
+        )
+    if fits(columns) or matrix.size == 0 or columns.size == 0:
+        (result,) = by_batch(lambda x, y: [np.linalg.solve(x, y)], [matrix, columns], [2, 2])
+    else:
+        (result,) = one_by_one(_solve_by_columns, [matrix, columns], [2, 2])
+    return deliver(result[..., 0] if sides.ndim == 1 else result)
+
+
+@implements(np.linalg.tensorinv, direct_if_small=True)
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    if ind <= 0:
+        raise ValueError("Invalid ind argument.")
+    with allocator.intermediate():
+        matrix = a.reshape(math.prod(a.shape[ind:]), -1)
+    return inv(matrix).reshape(a.shape[ind:] + a.shape[:ind])
+
+
+@implements(np.linalg.tensorsolve, direct_if_small=True)
+def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Any:
+    a, b = duck(a), duck(b)
+    order = list(range(a.ndim))
+    for axis in () if axes is None else axes:
+        order.remove(axis)
+        order.append(axis)
+    shape = tuple([a.shape[axis] for axis in order[b.ndim - a.ndim :]])
+    side = math.prod(shape)
+    if a.size != side * side:
+        raise np.linalg.LinAlgError(
+            "Input arrays must satisfy the requirement "
+            "prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])"
+        )
+    with allocator.intermediate():
+        matrix, vector = a.transpose(order).reshape(side, side), b.ravel()
+    return solve(matrix, vector).reshape(shape)

@@ -1,0 +1,136 @@
+"""Shrinking a tall matrix to one that LAPACK can take whole.
+
+A matrix with n columns is written as ``Q @ core``, where Q has orthonormal columns. The core is the
+first n rows as they are, above the triangular factor of all the other rows. That factor comes from
+a QR of each block of rows, and then of the stacked factors, and so on (TSQR).
+
+Any decomposition of the core gives the matrix's own, once Q is applied. Householder's method, with
+which LAPACK starts on a tall matrix, sees the rows below the first n only through their inner
+products, which the triangular factor keeps. So the signs are NumPy's too.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from duckdarray._buffers import Unstreamable, View
+from duckdarray._codecs import get_codec
+from duckdarray._engine import output
+from duckdarray._engine.contract import block_writer
+from duckdarray._engine.contract_blas import run_blas
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.lanes import lane_limit
+from duckdarray._engine.relayout import Pieces, Read, reader
+from duckdarray._functions.algebra.batches import fits, whole, working_dtype
+from duckdarray._layout import Blocks
+from duckdarray._memory import allocator
+from duckdarray._options import get_options
+from duckdarray._typing import Array, Box, DType
+
+#: Changes each block of rows in place before it is used.
+Prepare = Callable[[Array], object]
+
+
+def _row_blocks(rows: int, columns: int, dtype: DType) -> Blocks:
+    """Return blocks that are many times taller than wide if memory allows, and at least twice."""
+    row_bytes = columns * dtype.itemsize
+    wanted = max(get_options().tile_bytes // row_bytes, 16 * columns)
+    height = max(2 * columns, min(wanted, lane_limit() // 2 // row_bytes))
+    return Blocks((rows, columns), (height, columns))
+
+
+class _Level:
+    """The QR of each block of rows. The triangles are stacked, and make the next level."""
+
+    def __init__(self, read: Read, blocks: Blocks, dtype: DType, *, keep: bool) -> None:
+        self._blocks, self._dtype, self._width = blocks, dtype, blocks.shape[1]
+        self._bases = Pieces(blocks, dtype, (0, 1))
+        self._weight = blocks.elements * dtype.itemsize
+        self._grain = Grain.fresh(dtype, get_codec("fast"))
+        self.triangles = self._temporary(self._stacked(len(blocks) - 1).stop, self._width)
+
+        def task(index: int) -> None:
+            box = blocks[index]
+            if keep:
+                basis, triangle = np.linalg.qr(read(box))
+                self._bases.put((box[0], slice(0, basis.shape[1])), basis)
+            else:
+                triangle = np.linalg.qr(read(box), "r")
+            self.triangles.write((self._stacked(index), box[1]), triangle)
+
+        run_blas(task, len(blocks), weight=self._weight)
+
+    def _temporary(self, rows: int, columns: int) -> View:
+        with allocator.intermediate():
+            return output.empty((rows, columns), self._dtype, self._grain)
+
+    def _stacked(self, index: int) -> slice:
+        """Return the rows of a block's triangle. Only the last block can be short of rows."""
+        rows, start = self._blocks[index][0], index * self._width
+        return slice(start, start + min(self._width, rows.stop - rows.start))
+
+    def lift(self, source: View, target: View | None, conjugate: bool = False) -> View:
+        """Multiply `source`, which has the rows of the triangles, by the blocks' Q factors."""
+        (rows, _), columns = self._blocks.shape, slice(0, source.shape[1])
+        target = target or self._temporary(rows, columns.stop)
+        blocks = Blocks(target.shape, (self._blocks.chunk[0], columns.stop))
+
+        def task(index: int) -> None:
+            box, factor = self._blocks[index], source.read((self._stacked(index), columns))
+            values = np.dot(self._bases.get(box, last=True)[:, : len(factor)], factor)
+            put((box[0], columns), np.conjugate(values, out=values) if conjugate else values)
+
+        with block_writer(target, blocks) as put:
+            run_blas(task, len(blocks), weight=self._weight)
+        return target
+
+
+def _side_by_side(views: list[View], blocks: Blocks, dtype: DType, prepare: Prepare | None) -> Read:
+    """Return a reader of the `blocks` of rows of matrices that are joined by their columns."""
+    reads = [reader(x, Blocks(x.shape, (blocks.chunk[0], x.shape[1])), once=True) for x in views]
+
+    def read(box: Box) -> Array:
+        parts = [get((box[0], slice(0, x.shape[1]))) for get, x in zip(reads, views, strict=True)]
+        if len(parts) == 1 and prepare is None:
+            return parts[0].astype(dtype, copy=False)
+        values = np.concatenate(parts, axis=1, dtype=dtype)
+        if prepare is not None:
+            prepare(values)
+        return values
+
+    return read
+
+
+class Shrunk:
+    """The `core` of tall matrices side by side, in double precision. With `keep`, also its Q."""
+
+    def __init__(self, *views: View, keep: bool = False, prepare: Prepare | None = None) -> None:
+        dtype, width = working_dtype(*views), sum(view.shape[1] for view in views)
+        if not all(fits(view, width * width) for view in views):
+            raise Unstreamable
+        self._top = width = min(width, views[0].shape[0])
+        self.core = np.concatenate([whole(view[:width]) for view in views], axis=1, dtype=dtype)
+        if prepare is not None:
+            prepare(self.core)
+        self._levels: list[_Level] = []
+        rest = [view[width:] for view in views]
+        while rest[0].size:
+            blocks = _row_blocks(rest[0].shape[0], width, dtype)
+            level = _Level(_side_by_side(rest, blocks, dtype, prepare), blocks, dtype, keep=keep)
+            rest, prepare = [level.triangles], None
+            self._levels += [level] * keep
+            if len(blocks) == 1:
+                self.core = np.concatenate([self.core, whole(level.triangles)])
+                break
+        for level in self._levels:
+            del level.triangles
+
+    def lift(self, values: Array, target: View, *, conjugate: bool = False) -> None:
+        """Store ``Q @ values``, or its conjugate, in `target`. This uses Q up."""
+        top = values[: self._top]
+        rest = View.of(values[self._top :])
+        for level in reversed(self._levels[1:]):
+            rest = level.lift(rest, None)
+        if self._levels:
+            self._levels[0].lift(rest, target[self._top :], conjugate)
+        target[: self._top].write(None, top.conj() if conjugate else top)
