@@ -16,10 +16,13 @@ from duckdarray._array.methods import Methods
 from duckdarray._array.operators import Operators
 from duckdarray._array.pickling import VERSION, _restore, state_of
 from duckdarray._array.residence import Residence
+from duckdarray._array.sparse_methods import SparseMethods
 
 
 @final
-class DuckArray(Operators, Indexing, Conversion, Methods, Residence, Attachment, Interop):
+class DuckArray(
+    Operators, Indexing, Conversion, Methods, Residence, Attachment, SparseMethods, Interop
+):
     """An array that behaves as an ndarray does, over dense, compressed, sparse or file storage.
 
     Make one with :func:`asarray`, :func:`compressed`, :func:`zeros` and their relatives.
