@@ -3,13 +3,13 @@
 import threading
 from typing import Any
 
-from duckdarray._buffers import Buffer, DeferredBuffer, DenseBuffer, View
+from duckdarray._buffers import Buffer, CompressedBuffer, DeferredBuffer, DenseBuffer, View
 from duckdarray._engine.convert import convert_buffer
 from duckdarray._engine.evaluate import evaluate
 from duckdarray._layout import Layout
 from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, events
-from duckdarray._memory.allocator import Scope
+from duckdarray._memory.allocator import Allocator, Scope
 from duckdarray._memory.locks import new_lock
 from duckdarray._typing import Array
 
@@ -64,6 +64,15 @@ class Cell:
     @property
     def is_deferred(self) -> bool:
         return self.root is None and getattr(self.buffer, "expression", None) is not None
+
+    def borrowed_from(self) -> Allocator | None:
+        """If the contents are deferred or an unwritten copy, return who would hold their tiles."""
+        buffer = self.buffer
+        if type(buffer) is DeferredBuffer and (expression := buffer.expression) is not None:
+            return expression.context.get(allocator.variable, allocator.HEAP)
+        if type(buffer) is CompressedBuffer and buffer.is_untouched_copy and not buffer.codec.lossy:
+            return buffer.home
+        return None
 
     def settled(self) -> Buffer:
         """Return the buffer, with any deferred work done, as this cell's own."""

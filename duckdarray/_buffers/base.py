@@ -8,7 +8,7 @@ import numpy as np
 
 from duckdarray._codecs import Codec
 from duckdarray._layout import Layout
-from duckdarray._typing import Array
+from duckdarray._typing import Array, DType, Shape
 
 
 class Buffer(ABC):
@@ -88,6 +88,14 @@ class Buffer(ABC):
     def constant(self, layout: Layout) -> Array | None:
         """Return a 0-d array if the elements are known, cheaply, to have the same bits."""
         return None
+
+    def fetch_tile(self, start: int, shape: Shape, dtype: DType, narrow: bool) -> Array | None:
+        """A shortcut for `View.fetch`, when packed elements from byte `start` are one tile."""
+        return None
+
+    def read_into(self, layout: Layout, out: Array) -> None:
+        """Do ``out[...] = self.read(layout)``, with no copy between where that can be done."""
+        out[...] = self.read(layout)
 
     def narrow(self, layout: Layout) -> Array | None:
         """Return the elements in a smaller dtype that holds them exactly, if stored that way."""

@@ -1,6 +1,7 @@
 """A list of immutable tiles, with a few decoded ones that are being written."""
 
 import itertools
+import math
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
@@ -20,7 +21,7 @@ from duckdarray._layout.split import split
 from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._memory.locks import new_lock
-from duckdarray._typing import Array, DType
+from duckdarray._typing import Array, DType, Shape
 
 #: Every buffer's dirty tiles, oldest first. The oldest are encoded to make room.
 _dirty: Cache[tuple["weakref.ref[CompressedBuffer]", int]] = Cache(share=8)
@@ -37,6 +38,8 @@ class CompressedBuffer(TiledBuffer):
 
     storage = "compressed"
     codec: Codec
+    #: Whether another array gave this one its tiles.
+    is_copy = False
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class CompressedBuffer(TiledBuffer):
         self.home = allocator.current.get()
         self._dirty: dict[int, Array] = {}
         self._name = new_key()
-        self._version = 0
+        self._version = 0  # any write changes it
         self._frozen: tuple[int, weakref.ref[CompressedBuffer]] | None = None
 
     @classmethod
@@ -68,6 +71,10 @@ class CompressedBuffer(TiledBuffer):
     @property
     def bounds(self) -> list[int]:
         return self._bounds
+
+    @property
+    def is_untouched_copy(self) -> bool:
+        return self.is_copy and self._version == 0
 
     def tiles(self, start: int = 0, stop: int | None = None) -> list[Tile]:
         """Return today's tiles, or a range of them, with every write encoded."""
@@ -117,6 +124,24 @@ class CompressedBuffer(TiledBuffer):
 
     def _tile_constant(self, tile: int) -> Array | None:
         return None if tile in self._dirty else self._tiles[tile].constant(self.dtype)
+
+    def fetch_tile(self, start: int, shape: Shape, dtype: DType, narrow: bool) -> Array | None:
+        tile = bisect_right(self._bounds, start) - 1
+        if start != self._bounds[tile] or tile in self._dirty or dtype != self.dtype:
+            return None
+        handle = self._tiles[tile]
+        if (
+            handle.nbytes != math.prod(shape) * dtype.itemsize
+            or decoded.peek(handle.key) is not None
+        ):
+            return None
+        if handle.encoding == CONSTANT and (value := handle.constant(dtype)) is not None:
+            return value
+        if narrow and (values := handle.narrow(dtype)) is not None:
+            return values.reshape(shape)
+        memory = scratch.empty((handle.nbytes,), BYTE)
+        handle.decode(memory)
+        return np.ndarray(shape, dtype, memory)
 
     def narrow(self, layout: Layout) -> Array | None:
         tile = bisect_right(self._bounds, layout.offset) - 1

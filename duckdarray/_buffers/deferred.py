@@ -1,6 +1,7 @@
 """Buffers whose tiles are computed when they are read."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Hashable
 
 from duckdarray._buffers.base import Buffer
@@ -13,7 +14,7 @@ from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._layout.layout import BYTE
 from duckdarray._lazy import lazy
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, Box, DType
+from duckdarray._typing import Array, Box, DType, Shape
 
 
 class ComputedBuffer(TiledBuffer):
@@ -116,6 +117,19 @@ class DeferredBuffer(ComputedBuffer):
         assert self.stored is not None
         layout = Layout.packed(self.blocks.shape, self.dtype).box(box)
         return self.stored.read(layout)
+
+    def fetch_tile(self, start: int, shape: Shape, dtype: DType, narrow: bool) -> Array | None:
+        program = self.program()
+        if program is None:
+            assert self.stored is not None
+            return self.stored.fetch_tile(start, shape, dtype, narrow)
+        bounds = self._bounds
+        tile = bisect_right(bounds, start) - 1
+        stop = start + math.prod(shape) * dtype.itemsize
+        if (start, stop) != (bounds[tile], bounds[tile + 1]) or dtype != self.dtype:
+            return None
+        values = program.fetch(self.blocks[tile])
+        return values.reshape(shape) if values.ndim else values
 
     def _tile_constant(self, tile: int) -> Array | None:
         if (program := self.program()) is not None:

@@ -19,6 +19,7 @@ class Expression:
     """``kernel(*operands)``, where each operand is a View that broadcasts to `shape`, or a scalar.
 
     With `takes_out` the kernel also accepts ``out=``, which may be one of its operands.
+    A kernel with a true ``takes_narrow`` attribute accepts blocks as `View.fetch` gives them.
     `context` holds the errstate, options and workspace of the call.
     """
 
@@ -60,6 +61,8 @@ class Program:
         self._steps: list[_Step] = []
         self._add(expression)
         self._broadcast = {slot for slot, v in self._leaves.items() if v.shape != self._shape}
+        wide = [s for s in self._steps if not getattr(s.expression.kernel, "takes_narrow", False)]
+        self._narrow = self._leaves.keys() - {slot for step in wide for slot in step.sources}
         last = {slot: step for step in self._steps for slot in step.sources}
         for slot, step in last.items():
             if self._registers[slot] is None:
@@ -96,8 +99,17 @@ class Program:
         return clip_box(box, self._leaves[slot].shape) if slot in self._broadcast else box
 
     def _load(self, slot: int, box: Box) -> Array:
+        box = self._box(slot, box)
+        values = self._leaves[slot].fetch(box, slot in self._narrow)
+        if values.ndim != len(box) and slot not in self._narrow:
+            values = np.broadcast_to(values, box_shape(box))
         # NumPy's strided loops can differ from its contiguous ones in the last bit.
-        return scratch.contiguous(self._leaves[slot].read(self._box(slot, box)))
+        return scratch.contiguous(values)
+
+    def fetch(self, box: Box) -> Array:
+        """Like `run`, but 0-d if every leaf is constant in the box."""
+        value = self.constant(box)
+        return self.run(box) if value is None else value
 
     def constant(self, box: Box) -> Array | None:
         """Return the box's one value if every leaf is constant there."""
@@ -149,7 +161,7 @@ def _apply(step: _Step, registers: list[Any], shape: Shape, out: Array | None) -
         if out is None:
             for slot in step.last_uses:
                 spent = registers[slot]
-                if spent is not None and spent.dtype == dtype and spent.shape == shape:
+                if spent is not None and spent.shape == shape and spent.dtype == dtype:
                     out = spent if spent.flags.writeable else out
         if out is None:
             out = scratch.empty(shape, dtype)

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from duckdarray._buffers.base import Buffer
+from duckdarray._buffers.view import has_gaps
 from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import split
@@ -62,8 +63,21 @@ class TiledBuffer(Buffer):
 
     def _over_span(self, layout: Layout, start: int, stop: int) -> Array:
         """Read every byte between the first element and the last."""
-        bounds = self.bounds
         memory = scratch.empty((stop - start,), BYTE)
+        self._fill(memory, start, stop)
+        values = layout.over(memory, start)
+        if not layout.is_packed(layout.order()):  # elements may overlap, so nobody can own them
+            values.setflags(False)
+        return values
+
+    def read_into(self, layout: Layout, out: Array) -> None:
+        if out.flags.c_contiguous and out.dtype == layout.dtype and layout.is_packed():
+            if not has_gaps(layout.dtype):
+                return self._fill(out.reshape(-1).view(BYTE), *layout.span())
+        return super().read_into(layout, out)
+
+    def _fill(self, memory: Array, start: int, stop: int) -> None:
+        bounds = self.bounds
         for tile in self._tiles_between(start, stop):
             low, high = max(start, bounds[tile]), min(stop, bounds[tile + 1])
             target = memory[low - start : high - start]
@@ -71,10 +85,6 @@ class TiledBuffer(Buffer):
                 self._whole(tile, target)
             else:
                 target[:] = self._part(tile, Layout.of_bytes(low, high))
-        values = layout.over(memory, start)
-        if not layout.is_packed(layout.order()):  # elements may overlap, so nobody can own them
-            values.setflags(False)
-        return values
 
     def _tiles_between(self, start: int, stop: int) -> range:
         return range(bisect_right(self.bounds, start) - 1, bisect_right(self.bounds, stop - 1))

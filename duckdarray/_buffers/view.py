@@ -35,10 +35,11 @@ def has_gaps(dtype: DType) -> bool:
 class View:
     """An array as the engine sees it. It never changes buffers, as a DuckArray can."""
 
-    __slots__ = ("buffer", "layout")
+    __slots__ = ("_packed", "buffer", "layout")
 
     def __init__(self, buffer: Buffer, layout: Layout) -> None:
         self.buffer, self.layout = buffer, layout
+        self._packed: bool | None = None
 
     @staticmethod
     def of(values: Array) -> "View":
@@ -108,6 +109,30 @@ class View:
         layout = self.layout.box(box)
         values = None if 0 in layout.shape else self.buffer.narrow(layout)
         return self.read(box) if values is None else values
+
+    def fetch(self, box: Box, narrow: bool = False) -> Array:
+        """Return a box with elements in its cheapest form, which is the quickest way to a tile.
+
+        That is 0-d if the box is constant, in a smaller dtype if `narrow` allows, or as `read`.
+        """
+        if self._packed is None:
+            self._packed = not self.buffer.random_access and self.layout.is_packed()
+        if self._packed:
+            start, _, strides, dtype = self.layout
+            shape, extent, size = [], dtype.itemsize, dtype.itemsize
+            for part, stride in zip(box, strides, strict=True):
+                length = part.stop - part.start
+                start += part.start * stride
+                extent += (length - 1) * stride
+                size *= length
+                shape.append(length)
+            if extent == size:
+                values = self.buffer.fetch_tile(start, tuple(shape), dtype, narrow)
+                if values is not None:
+                    return values
+        if (values := self.constant(box)) is not None:
+            return values
+        return self.read_narrow(box) if narrow else self.read(box)
 
     def constant(self, box: Box | None = None) -> Array | None:
         """Return a 0-d array if the box is known, cheaply, to repeat one element."""

@@ -59,7 +59,11 @@ def _share(view: View) -> Buffer | None:
         return None
     if type(buffer) is DeferredBuffer:
         return buffer  # never written: an array stores it, as its own tiles, before a write
-    return buffer.copy() if type(buffer) is CompressedBuffer else None
+    if type(buffer) is not CompressedBuffer:
+        return None
+    shared = buffer.copy()
+    shared.is_copy = True
+    return shared
 
 
 def _copy(view: View, grain: Grain, *, always_compressed: bool) -> View:

@@ -8,7 +8,6 @@ from duckdarray._engine.output import encode_blocks
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._typing import Array, Box
 
 _SAMPLES = 3
 
@@ -18,13 +17,8 @@ def evaluate(buffer: DeferredBuffer) -> CompressedBuffer:
     expression, program = buffer.expression, buffer.program()
     if expression is not None and program is not None:
         view = View(buffer, Layout.packed(expression.shape, buffer.dtype))
-
-        def compute(box: Box) -> Array:
-            value = program.constant(box)
-            return program.run(box) if value is None else value
-
         with allocator.using(expression.context.get(allocator.variable, allocator.HEAP)):
-            buffer.settle(encode_blocks(buffer.blocks, buffer.dtype, Grain.of(view), compute))
+            buffer.settle(encode_blocks(buffer.blocks, buffer.dtype, Grain.of(view), program.fetch))
     assert buffer.stored is not None
     return buffer.stored
 

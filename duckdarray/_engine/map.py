@@ -20,12 +20,13 @@ from duckdarray._engine.scheduler import run_each
 from duckdarray._layout import Blocks, Layout, inverse, iteration_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._typing import Array, Axes, Box, DType, Shape
+from duckdarray._typing import Array, Axes, DType, Shape
 
 Kernel = Callable[..., Any]
 
 #: An expression that costs more operations than this for each element is stored.
 MAX_DEPTH = 32
+_OPERAND_DEPTH = 2
 #: For each storage, a form of `elementwise` that is tried first, and may return None.
 MAPPERS: dict[str, Callable[[Kernel, Sequence[Any], DType, bool, Axes], View | None]] = {}
 #: For each storage of a target, a form of `elementwise_into` that tells whether it did the work.
@@ -77,11 +78,11 @@ def _can_wait(views: list[View], nbytes: int) -> bool:
 
 
 def _depth(views: list[View]) -> int:
-    """Count the operations for one element. Copies of dense operands count too, to bound them."""
+    """Count the operations for one element, and the operands too, to bound what is kept alive."""
     unit = max(1, get_options().work_bytes // MAX_DEPTH)
     distinct = {(view.buffer, view.layout): view for view in views}.values()
     return 1 + sum(
-        view.nbytes // unit if view.is_dense else getattr(view.buffer, "depth", 0)
+        view.nbytes // unit if view.is_dense else getattr(view.buffer, "depth", 0) or _OPERAND_DEPTH
         for view in distinct
     )
 
@@ -127,16 +128,11 @@ def elementwise(
     if len(blocks):
         program = Program(Expression(kernel, tuple(operands), shape, dtype, takes_out, context))
         if result is None:
-            result = output.encode(shape, dtype, grain, lambda box: _values(program, box))
+            result = output.encode(shape, dtype, grain, program.fetch)
         else:
             _write(result, program, grain.blocks(shape, dtype), None)
     assert result is not None
     return result.transpose(inverse(order))
-
-
-def _values(program: Program, box: Box) -> Array:
-    value = program.constant(box)
-    return program.run(box) if value is None else value
 
 
 def _write(target: View, program: Program, blocks: Blocks, mask: View | None) -> None:
@@ -148,9 +144,9 @@ def _write(target: View, program: Program, blocks: Blocks, mask: View | None) ->
         if memory is not None:
             program.run(box, memory[(*box, ...)])
         elif mask is None:
-            target.write(box, _values(program, box))
+            target.write(box, program.fetch(box))
         elif (chosen := mask.read(box)).any():
-            target.write_where(box, _values(program, box), chosen)
+            target.write_where(box, program.fetch(box), chosen)
 
     run_each(task, len(blocks), weight=blocks.elements * target.dtype.itemsize)
 

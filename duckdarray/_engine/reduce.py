@@ -69,17 +69,7 @@ class _Pass(Generic[S]):
         self.depth = math.prod(blocks.counts[axis] for axis in axes)
         self._repeated: dict[Any, S] = {}
 
-    def _read(self, box: Box) -> list[Array]:
-        first, *others = self.views
-        block = first.read_narrow(box) if self.reducer.narrow else first.read(box)
-        return [block, *[view.read(box) for view in others]]
-
-    def _constant(self, box: Box) -> S | None:
-        values = []
-        for view in self.views:
-            if (value := view.constant(box)) is None:
-                return None
-            values.append(value)
+    def _constant(self, box: Box, values: list[Array]) -> S:
         shape = box_shape(box)
         key = shape, *[value.tobytes() for value in values]
         state = self._repeated.get(key)
@@ -92,17 +82,25 @@ class _Pass(Generic[S]):
     def state(self, start: int, stop: int) -> S:
         """Return the state of a range of blocks in one cell."""
         reducer = self.reducer
-        shortcut = self.grain.compressed and not (reducer.positional or reducer.ordered)
+        shortcut = not (reducer.positional or reducer.ordered)
+        first, *others = self.views
         state: Any = None
         for index in range(start, stop):
             check_cancelled()
             box = self.blocks[index]
-            if shortcut and (known := self._constant(box)) is not None:
-                state = known if index == start else reducer.merge(state, known)
-            elif index == start:
-                state = reducer.partial(box, *self._read(box))
+            blocks = [first.fetch(box, reducer.narrow), *[view.fetch(box) for view in others]]
+            if not all(block.ndim for block in blocks):
+                if shortcut and not any(block.ndim for block in blocks):
+                    known = self._constant(box, blocks)
+                    state = known if index == start else reducer.merge(state, known)
+                    continue
+                shape = box_shape(box)
+                blocks = [x if x.ndim else np.broadcast_to(x, shape) for x in blocks]
+            if index == start:
+                state = reducer.partial(box, *blocks)
             else:
-                state = reducer.accumulate(state, box, *self._read(box))
+                state = reducer.accumulate(state, box, *blocks)
+            del blocks  # so that the next block can have the same scratch, which is in cache
         result: S = state
         return result
 

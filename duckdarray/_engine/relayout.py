@@ -158,6 +158,16 @@ def _copy_values(target: View, source: View) -> None:
         widest = max(source.dtype, target.dtype, key=lambda dtype: dtype.itemsize)
         blocks = bands(target.shape, widest, order)
         write_blocks(target, blocks, reader(source, blocks, once=True))
+    elif target.is_dense and not source.is_dense and source.dtype == target.dtype:
+        begin_pass(source)
+        memory, source = target.memory().transpose(order), source.transpose(order)
+        blocks = Blocks(source.shape, tuple([blocks.chunk[axis] for axis in order]))
+
+        def task(index: int) -> None:
+            box = blocks[index]
+            source.buffer.read_into(source.layout.box(box), memory[(*box, ...)])
+
+        run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize)
     else:
         begin_pass(source)
         write_blocks(target, blocks, lambda box: read_or_constant(source, box))
@@ -166,8 +176,7 @@ def _copy_values(target: View, source: View) -> None:
 def read_or_constant(view: View, box: Box) -> Array:
     """Return a box, or its one value as a 0-d array where that is known."""
     check_cancelled()
-    value = view.constant(box)
-    return view.read(box) if value is None else value
+    return view.fetch(box)
 
 
 def in_order(view: View, blocks: Blocks) -> View:

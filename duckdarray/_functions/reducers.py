@@ -1,19 +1,24 @@
 """The partial results, and how they merge, behind sums, extremes and moments."""
 
+import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from duckdarray._engine.reduce import Reducer
+from duckdarray._functions.sums import (
+    count_true,
+    float_sum,
+    is_total,
+    small_integer_sum,
+    squared_norm,
+    sum_of_squares,
+    widened,
+)
 from duckdarray._layout import box_shape
 from duckdarray._memory import scratch
 from duckdarray._typing import Array, Axes, Box, DType, Shape
-
-
-def widened(dtype: DType) -> DType:
-    """Return the dtype in which float partial sums are merged."""
-    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype.newbyteorder("=")
 
 
 def working(dtype: DType) -> DType:
@@ -30,12 +35,8 @@ def count_of(box: Box, axes: Axes) -> int:
     return math.prod(box[axis].stop - box[axis].start for axis in axes)
 
 
-def count_true(mask: Array, axes: Axes) -> Array:
-    """Return how many elements are true along `axes`, which are kept."""
-    if all(length == 1 for axis, length in enumerate(mask.shape) if axis not in axes):
-        return np.full((1,) * mask.ndim, np.count_nonzero(mask), np.intp)
-    counts: Array = np.add.reduce(mask, axes, np.int32, keepdims=True)
-    return counts.astype(np.intp)
+def _is_small_integer(block: Array) -> bool:
+    return block.dtype.kind in "iu" and block.itemsize <= 2
 
 
 class UfuncReducer(Reducer[Array]):
@@ -50,10 +51,25 @@ class UfuncReducer(Reducer[Array]):
         # Merging `initial` again changes nothing for the ufuncs that have no identity.
         self._start = {"initial": initial} if ufunc.identity is None and initial is not None else {}
 
+    def reading(self, source: DType) -> Self:
+        """Take narrowed blocks, if elements of `source` lose nothing on the way to the result."""
+        exact = (
+            source.kind in "iuf" and self._dtype.kind in "iuf" and np.can_cast(source, self._dtype)
+        )
+        self.narrow = exact and self.ufunc in (np.add, np.maximum, np.minimum)
+        return self
+
     def partial(self, box: Box, *blocks: Array) -> Array:
         block, *mask = blocks
         if self.ufunc is np.add and not mask and block.dtype == bool and self._dtype.kind in "iu":
             return count_true(block, self.axes).astype(self._merged)
+        if self.narrow and not mask:
+            if self.ufunc is not np.add:
+                return np.asarray(self.ufunc.reduce(block, self.axes, keepdims=True), self._merged)
+            if _is_small_integer(block):
+                return small_integer_sum(block, self.axes).astype(self._merged)
+            if self._working.kind == "f":
+                return float_sum(block, self.axes, self._working)
         if self._working != self._dtype != block.dtype:
             block = scratch.contiguous(block, self._dtype)  # the elements round first
         keywords: dict[str, Any] = {"where": mask[0], **self._start} if mask else self._start
@@ -110,6 +126,10 @@ class MeanReducer(Reducer[tuple[Array, Any]]):
         self.sum = UfuncReducer(np.add, axes, accumulator, None)
         self.found_empty = False
 
+    def reading(self, source: DType) -> Self:
+        self.narrow = self.sum.reading(source).narrow
+        return self
+
     def partial(self, box: Box, *blocks: Array) -> tuple[Array, Any]:
         count = count_true(blocks[1], self.axes) if len(blocks) > 1 else count_of(box, self.axes)
         return self.sum.partial(box, *blocks), count
@@ -131,23 +151,13 @@ class Moments(NamedTuple):
     squares: Array
 
 
-def _norm(values: Array) -> Array:
-    """Return the squared magnitude."""
-    result: Array = values.real**2 + values.imag**2 if values.dtype.kind == "c" else values**2
-    return result
-
-
-def sum_of_squares(values: Array, axes: Axes) -> Array:
-    """Return the summed squared magnitudes along `axes`. `values` is overwritten."""
-    squares = _norm(values) if values.dtype.kind == "c" else np.square(values, out=values)
-    return np.asarray(np.add.reduce(squares, axes, keepdims=True))
-
-
 class VarianceReducer(Reducer[Moments]):
     """Variance in one decode: two passes over each block, then Chan's update between blocks.
 
     A second operand is the ``where=`` mask.
     """
+
+    narrow = True
 
     def __init__(self, axes: Axes, accumulator: DType, ddof: float, root: bool) -> None:
         self.axes, self._ddof, self._root = axes, ddof, root
@@ -157,6 +167,9 @@ class VarianceReducer(Reducer[Moments]):
     def partial(self, box: Box, *blocks: Array) -> Moments:
         block, *mask = blocks
         axes, merged = self.axes, self._merged
+        if not mask and self._working.char in "fd" and is_total(block, axes):
+            if (moments := self._about_guess(block)) is not None:
+                return moments
         count: Any = count_true(mask[0], axes) if mask else count_of(box, axes)
         divisor = np.maximum(count, 1) if mask else count
         keywords: dict[str, Any] = {"where": mask[0]} if mask else {}
@@ -167,9 +180,36 @@ class VarianceReducer(Reducer[Moments]):
         np.subtract(block, shift, out=distances, dtype=self._working, casting="unsafe", **keywords)
         if mask:
             np.copyto(distances, 0, where=~mask[0])
-        offset = np.asarray(np.add.reduce(distances, axes, keepdims=True), merged) / divisor
-        squares = sum_of_squares(distances, axes).astype(offset.real.dtype)
-        return Moments(count, shift.astype(merged), offset, squares - count * _norm(offset))
+        offset = float_sum(distances, axes, self._working) / divisor
+        squares = sum_of_squares(distances, axes)
+        return Moments(count, shift.astype(merged), offset, squares - count * squared_norm(offset))
+
+    def _about_guess(self, block: Array) -> Moments | None:
+        """Save a pass by measuring from zero or from a sample's mean, if that loses few bits."""
+        sample = block.flat[:: block.size // 13 | 1].tolist()
+        guess = sum(sample) / len(sample)
+        as_block = functools.partial(np.array, dtype=self._merged, ndmin=block.ndim)
+        if not math.isfinite(guess):
+            settled = any(map(math.isnan, sample))  # then so is the variance
+            return Moments(block.size, *[as_block(math.nan)] * 3) if settled else None
+        near_zero = 4 * guess * guess <= 3 * sum([x * x for x in sample]) / len(sample)
+        shift = np.array(0 if near_zero else guess, self._working, ndmin=block.ndim)
+        if near_zero:
+            distances = (
+                scratch.contiguous(block, self._working) if block.dtype != self._working else block
+            )
+        else:
+            distances = scratch.empty_like(block, self._working)
+            np.subtract(block, shift, out=distances, dtype=self._working, casting="unsafe")
+        distances = distances.view()
+        distances.setflags(False)  # the block is needed again if the guess was poor
+        total = float_sum(distances, self.axes, self._working).item()
+        squares = sum_of_squares(distances, self.axes).item()
+        offset = total / block.size
+        spread = squares - total * offset
+        if squares == math.inf or 8 * spread < squares:
+            return None
+        return Moments(block.size, as_block(shift), as_block(offset), as_block(spread))
 
     def merge(self, first: Moments, second: Moments) -> Moments:
         count = first.count + second.count
@@ -178,7 +218,7 @@ class VarianceReducer(Reducer[Moments]):
         )
         gap = (second.shift - shift) + (second.offset - first.offset)
         share = second.count / np.maximum(count, 1)
-        squares = first.squares + second.squares + _norm(gap) * (first.count * share)
+        squares = first.squares + second.squares + squared_norm(gap) * (first.count * share)
         return Moments(count, shift, first.offset + gap * share, squares)
 
     def finish(self, state: Moments) -> Any:

@@ -106,7 +106,7 @@ def ufunc_reduce(
         view = view.with_layout(view.layout.field(small.real.dtype, 0))
     reducer: Reducer[Array]
     if not axes or _is_reorderable(ufunc, result):
-        reducer = UfuncReducer(ufunc, axes, result, start)
+        reducer = UfuncReducer(ufunc, axes, result, start).reading(view.dtype)
     else:
         reducer = OrderedReducer(ufunc, axes, result, start)
     return run_reduction(
@@ -227,6 +227,7 @@ def mean(
         return call_numpy(np.mean, "mean", (a, axis, dtype, out, keepdims), given(where=where))
     result = np.mean(model(view), axis, dtype, keepdims=True).dtype
     reducer = MeanReducer(reduced_axes(axis, view.ndim), _accumulator(view, dtype, out))
+    reducer.reading(view.dtype)
     answer = run_reduction([view, mask], reducer, _out_dtype(out) or result, keepdims, out)
     if reducer.found_empty:
         warn("Mean of empty slice.")

@@ -7,8 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_operand, as_view, deliver, dummy, implements, wrap, writing
+from duckdarray._array import (
+    DuckArray,
+    as_operand,
+    as_view,
+    deliver,
+    dummy,
+    implements,
+    wrap,
+    writing,
+)
 from duckdarray._buffers import Unstreamable, View, is_streamable
+from duckdarray._engine.convert import covers
+from duckdarray._engine.grain import fits_tile
 from duckdarray._engine.map import (
     Kernel,
     assign,
@@ -17,8 +28,10 @@ from duckdarray._engine.map import (
     elementwise_into,
     views_in,
 )
-from duckdarray._layout import iteration_order
+from duckdarray._functions.comparisons import narrow_comparison
+from duckdarray._layout import copy_order, iteration_order
 from duckdarray._memory import allocator
+from duckdarray._options import get_options
 from duckdarray._typing import Array, DType
 
 
@@ -72,6 +85,33 @@ def _kernel(
     return kernel
 
 
+def _updated_later(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
+    """Defer ``x -= row`` where x has no tiles of its own yet, so that it gains none.
+
+    Libraries copy their input and then centre it in place, which would store it all again.
+    """
+    array = inputs[0]
+    if not isinstance(array, DuckArray) or not get_options().fuse or not array._is_writeable():
+        return False
+    with array._cell.lock:
+        view, *others = operands = [as_operand(x) for x in inputs]
+        home = array._cell.borrowed_from()
+        order = copy_order(view.layout)
+        if home is None or view.dtype != getattr(view.buffer, "dtype", None) or fits_tile(view):
+            return False
+        if not covers(view.transpose(order)) or not all(map(fits_tile, views_in(others))):
+            return False
+        ufunc(*map(dummy, operands), out=dummy(view))
+        if broadcast_shape(operands) != view.shape or _can_fail(ufunc, operands, view.dtype):
+            return False
+        with allocator.using(home):
+            result = elementwise(ufunc, operands, view.dtype, takes_out=True, order=order)
+        if result.buffer.storage != "compressed":
+            return False
+        array._cell.buffer = result.buffer
+    return True
+
+
 @implements(np.ufunc.__call__, dense="large")
 def call_ufunc(
     ufunc: np.ufunc,
@@ -82,6 +122,9 @@ def call_ufunc(
     **keywords: Any,
 ) -> Any:
     outs = out or (None,) * ufunc.nout
+    if ufunc.nout == 1 and outs[0] is inputs[0] and where is True and not keywords:
+        if _updated_later(ufunc, inputs):
+            return outs[0]
     with ExitStack() as stack:
         targets = [
             None if x is None else stack.enter_context(writing(x, "output array")) for x in outs
@@ -106,6 +149,8 @@ def call_ufunc(
         elif not views_in(operands):
             operands[0] = _strong(ufunc, operands, keywords, dtypes)
         kernels = [_kernel(ufunc, keywords, dtypes, i, mask is not None) for i in range(ufunc.nout)]
+        if not keywords and mask is None and dtypes == [np.dtype(bool)]:
+            kernels[0] = narrow_comparison(ufunc, operands) or kernels[0]
         if ufunc.nout == 1 and targets[0] is not None:
             elementwise_into(
                 targets[0],

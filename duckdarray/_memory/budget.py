@@ -62,7 +62,7 @@ class Budget(Allocator):
             file = open(self._path, "x+b")  # noqa: SIM115
         except FileExistsError:
             raise FileExistsError(
-                f"{self._path} exists; pass overwrite=True to let workspace {self._name!r} replace it"
+                f"{self._path} exists; overwrite=True lets workspace {self._name!r} replace it"
             ) from None
         with file:
             remove = weakref.finalize(

@@ -119,3 +119,16 @@ def test_the_main_job_needs_a_few_tiles():
         peak = peak_bytes(lambda: answers.append(np.sqrt(np.mean((a - a.mean(axis=0)) ** 2))))
     assert peak < a.nbytes / 10
     assert answers[0] == pytest.approx(np.sqrt(rows.var(0, "f8").mean()), rel=1e-6)
+
+
+def test_centring_a_fresh_copy_in_place_stores_nothing():
+    a = dk.compressed(VALUES)
+    copy, means = a.copy(), VALUES.mean(0)
+    view = copy.T
+    assert traffic(lambda: copy.__isub__(means).__imul__(2)) == (0, 0)
+    want = (VALUES - means) * 2
+    means[:] = 0
+    view[1, 0] = want[0, 1] = 9
+    assert_eq(copy, want)
+    assert_eq(a, VALUES)
+    assert traffic(lambda: a.__iadd__(1))[1] == VALUES.nbytes
