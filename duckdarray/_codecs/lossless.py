@@ -138,7 +138,9 @@ class Fast(Adaptive):
         # Each trial hands the GIL over, so the hopeless ones are left out.
         few = plain.sample(values.view(plain.SIGNED[size])).tolist()
         varied = len(set(few)) > 0.95 * len(few)
-        costs = {"none": 1.0 if varied else share("none"), "shuffle": 1.06 * share("shuffle")}
+        # Wide elements that LZ4 matches one by one are no quicker than shuffled ones.
+        unfiltered = 1.0 if varied else min(1.0, share("none") * (1.0 if size == 2 else 1.3))
+        costs = {"none": unfiltered, "shuffle": 1.06 * share("shuffle")}
         if size == 2 and min(costs.values()) > 0.45:  # noisy, with bits to spare
             costs["bitshuffle"] = 1.14 * share("bitshuffle")
         if all(map(operator.lt, few, few[1:])):  # a counter or a clock

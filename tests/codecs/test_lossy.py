@@ -46,7 +46,7 @@ def signal(dtype="f4", count=3000):
 
 
 def assert_within(bound, got, want):
-    """Check a bound in exact arithmetic, apart from ``Bound.limit``, which the encoder uses."""
+    """Check a bound in exact arithmetic, sharing no code with the encoder."""
     finite = np.isfinite(want)
     assert got[~finite].tobytes() == want[~finite].tobytes()
     pairs = set(zip(got[finite].tolist(), want[finite].tolist(), strict=True))
