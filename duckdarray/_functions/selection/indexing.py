@@ -5,23 +5,58 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, implements, wrap, writing
+from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values, writing
 from duckdarray._buffers import View
 from duckdarray._engine import convert, masks
 from duckdarray._engine.gather import gather
-from duckdarray._engine.grain import Grain
+from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.map import assign, cast, views_in
 from duckdarray._engine.scatter import scatter
 from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve, tight
-from duckdarray._layout import copy_order
+from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import DType, Shape
+
+_FEW = 16
+
+
+def _few(view: View, index: Any) -> list[Layout] | None:
+    """Return what a few integers for each leading axis pick, if all are in bounds.
+
+    Visiting so few parts one by one is quicker than planning.
+    """
+    offset, shape, strides, dtype = view.layout
+    items = index if type(index) is tuple else (index,)
+    if not 0 < len(items) <= len(shape):
+        return None
+    offsets: list[int] = []
+    for item, length, stride in zip(items, shape, strides, strict=False):
+        if type(item) is np.ndarray and item.size <= _FEW:
+            item = item.tolist() if item.dtype.kind in "iu" else None
+        if type(item) is not list or not 0 < len(item) <= _FEW:
+            return None
+        offsets = offsets or [offset] * len(item)
+        if len(item) != len(offsets):
+            return None
+        for number, place in enumerate(item):
+            if type(place) is not int or not -length <= place < length:
+                return None
+            offsets[number] += place % length * stride
+    part = Layout(0, shape[len(items) :], strides[len(items) :], dtype)
+    if not (0 < len(offsets) * part.nbytes <= view.buffer.tile_bytes and part.is_packed()):
+        return None
+    return [Layout(start, *part[1:]) for start in offsets]
 
 
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
+    if (parts := _few(view, index)) is not None:
+        values = np.empty((len(parts), *parts[0].shape), view.dtype)
+        for number in sorted(range(len(parts)), key=lambda number: parts[number].offset):
+            values[number] = view.buffer.read(parts[number])
+        return wrap_values(values)
     items = parse(index, view.ndim)
     if (basic := as_basic(items)) is not None:
         result = a[basic]
@@ -30,6 +65,8 @@ def getitem(a: DuckArray, index: Any) -> Any:
             return wrap(convert.copy(own, copy_order(own.layout)))
         return result
     if (mask := lone_mask(items, view.shape)) is not None:
+        if fits_tile(view):
+            return wrap_values(view.read()[mask.read()])
         return wrap(masks.select(view, mask))
     selection, order = resolve(view, items)
     return wrap(gather(selection, Grain.of(view, *views_in(items)), order))
@@ -84,6 +121,11 @@ def _set_masked(target: View, mask: View, values: View, *, strict: bool) -> None
 @implements(operator.setitem)
 def setitem(a: DuckArray, index: Any, value: Any) -> None:
     with writing(a) as target:
+        if type(value) in (int, float, bool) and (parts := _few(target, index)) is not None:
+            element = np.asarray(value, target.dtype)
+            for part in parts:
+                target.with_layout(part).write(None, element)
+            return
         items = parse(index, target.ndim)
         if (basic := as_basic(items)) is not None:
             a[basic] = value
