@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hypothesis.extra.numpy as hnp
 import numpy as np
+import pytest
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -21,6 +22,7 @@ REALS = ("u1", "i4", "i8", "f4", "f8")
 FLOATS = ("f4", "f8")
 RECORD = np.dtype([("n", "i2"), ("x", ">f8"), ("pair", "u1", (2,))])
 EVERY_KIND = (*NUMBERS, "g", "M8[s]", "m8[ms]", "S3", "U2", RECORD)
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="peak RSS is read from /proc")
 
 
 def tiny(tile_bytes=32, **more):

@@ -10,6 +10,7 @@ from tests.helpers import (
     STORAGES,
     assert_eq,
     check,
+    on_linux,
     pairs,
     peak_bytes,
     run_python,
@@ -189,18 +190,20 @@ def test_creation_never_holds_the_dense_array():
     assert peak_bytes(work) < 48 << 20
 
 
+@on_linux
 def test_a_memory_map_leaves_no_pages_behind(tmp_path):
     path = tmp_path / "big.npy"
     np.lib.format.open_memmap(path, "w+", "f8", (40_000, 1000))[::100] = 1
     grown = run_python(
         """
-        import resource, sys, numpy as np, duckdarray as dk
+        import sys, numpy as np, duckdarray as dk
+        from benchmarks.measure import measure, rss
         dk.compressed(np.arange(1e6))
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        before = peak()
-        assert dk.compressed(np.load(sys.argv[1], mmap_mode="r")).sum() == 400_000
-        print(peak() - before)
+        before = rss()
+        a, cost = measure(dk.compressed, np.load(sys.argv[1], mmap_mode="r"))
+        assert a.sum() == 400_000
+        print(cost.peak - before)
         """,
         path,
     )
-    assert int(grown) < 64 << 10
+    assert int(grown) < 64 << 20

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from tests.helpers import assert_eq, run_python
+from tests.helpers import assert_eq, on_linux, run_python
 
 N = 1 << 14  # 128 KiB of float64
 
@@ -344,21 +344,26 @@ def test_tasks_have_their_own():
     assert inherited is None
 
 
+@on_linux
 @pytest.mark.parametrize("spill", ["compress", "disk"])
 def test_the_process_stays_near_the_limit(spill):
     grown = run_python(
         """
-        import resource, sys, numpy as np, duckdarray as dk
+        import sys, numpy as np, duckdarray as dk
+        from benchmarks.measure import measure, rss
+        dk.set_options(work_bytes="32MB", threads=2)
         dk.compressed(np.arange(1e6))
-        peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        before = peak()
-        with dk.options(work_bytes="32MB"), dk.workspace(limit="32MB", spill=sys.argv[1]):
+        before = rss()
+
+        @dk.workspace(limit="32MB", spill=sys.argv[1])
+        def job():
             x = dk.arange(2_000_000, dtype="f8")
             x = np.sqrt(x) if sys.argv[1] == "disk" else x // 50_000
             kept = [(x * k).evaluate() for k in range(20)]  # 320 MB
             assert np.isclose(sum(a.sum() for a in kept), 190 * x.sum())
-        print(peak() - before)
+
+        print(measure(job)[1].peak - before)
         """,
         spill,
     )
-    assert int(grown) < 80 << 10
+    assert int(grown) < 80 << 20

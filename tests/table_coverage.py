@@ -1,0 +1,51 @@
+"""A full run fails unless the tests call every entry of the dispatch table with no fallback."""
+
+import dataclasses
+import functools
+
+import pytest
+
+import duckdarray as dk
+from duckdarray._array.table import TABLE
+
+reached = set()
+
+
+def label(key):
+    return f"{getattr(key, '__module__', 'numpy')}.{getattr(key, '__qualname__', key.__name__)}"
+
+
+def recording(key, function):
+    @functools.wraps(function)
+    def call(*args, **kwargs):
+        result = function(*args, **kwargs)
+        if dk.get_options().fallback == "raise":
+            reached.add(label(key))
+        return result
+
+    return call
+
+
+def is_full_run(config):
+    chosen = config.option.keyword or config.option.markexpr or config.option.collectonly
+    return config.args_source == pytest.Config.ArgsSource.TESTPATHS and not chosen
+
+
+def pytest_configure():
+    for key, entry in TABLE.items():
+        TABLE[key] = dataclasses.replace(entry, function=recording(key, entry.function))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    reached.update(getattr(node, "workeroutput", {}).get("reached", ()))
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["reached"] = sorted(reached)
+    elif session.exitstatus == pytest.ExitCode.OK and is_full_run(config):
+        if missed := sorted(set(map(label, TABLE)) - reached):
+            print(f"\nNo test streams these with fallback='raise': {', '.join(missed)}")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
