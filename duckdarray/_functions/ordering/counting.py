@@ -16,10 +16,13 @@ def is_countable(block: Array) -> bool:
     return block.itemsize == 1 or (block.itemsize == 2 and block.size >= 1 << 12)
 
 
-def count_codes(block: Array) -> Array:
-    """Return how often each bit pattern occurs in a countable block."""
+def count_codes(block: Array, length: int = 0) -> Array:
+    """Return how often each bit pattern occurs in a countable block.
+
+    The table has `length` places, which must be enough. By default it ends at the greatest value.
+    """
     flat = block.ravel("K").view(f"u{block.itemsize}")
-    length = 1 << 8 * block.itemsize
+    length = length or (int(flat.max()) + 1 if block.dtype.kind == "u" else 1 << 8 * block.itemsize)
     per_word = 8 // block.itemsize
     if flat.size < _PAIRS_FROM:
         return np.bincount(flat, minlength=length)
@@ -29,14 +32,22 @@ def count_codes(block: Array) -> Array:
     if 4 * np.count_nonzero(sample) < 3 * sample.size:  # a background of zeros is skipped
         words = words.compress(words != 0)
     if block.itemsize == 1 and words.nbytes >= 2 * _PAIRS_FROM:
-        pairs = np.bincount(words.view(np.uint16), minlength=length * length).reshape(length, -1)
-        counts: Array = pairs.sum(0) + pairs.sum(1)
+        pairs = np.bincount(words.view(np.uint16), minlength=length << 8).reshape(length, -1)
+        counts: Array = pairs[:, :length].sum(0) + pairs[:, :length].sum(1)
     else:
         counts = np.bincount(words.view(flat.dtype), minlength=length)
     counts[0] += body - per_word * words.size
     if body < flat.size:
         np.add.at(counts, flat[body:], 1)
     return counts
+
+
+def add_counts(first: Array, second: Array) -> Array:
+    """Return the sum of two tables, of which one may be longer."""
+    shorter, longer = sorted((first, second), key=len)
+    total = longer.copy()
+    total[: shorter.size] += shorter
+    return total
 
 
 def counted_values(counts: Array, kind: str) -> tuple[Array, Array]:

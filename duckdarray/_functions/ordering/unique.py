@@ -100,12 +100,13 @@ def _tally(view: View, wanted: _Wanted) -> _Tally:
     def task(index: int) -> _Tally:
         box = blocks[index]
         start, size = first_position(box, view.shape), math.prod(box_shape(box))
-        if (value := view.constant(box)) is not None and value == value:
+        block = view.fetch(box, narrow=True)
+        if block.ndim == 0 and block == block:
             first, counts = (np.array([x], INDEX) for x in (start, size))
             return _Tally(
-                value[None], first if wanted.first else None, counts if wanted.counts else None
+                block[None], first if wanted.first else None, counts if wanted.counts else None
             )
-        block = view.read_narrow(box)
+        block = block if block.ndim else np.full(size, block)
         if is_countable(block) and not wanted.first:
             values, counts = counted_values(count_codes(block), block.dtype.kind)
             tally = _Tally(values, None, counts if wanted.counts else None)

@@ -15,8 +15,8 @@ from duckdarray._memory import allocator
 from duckdarray._typing import Array, Axes, Box, DType
 
 
-class Extremes(Reducer[tuple[Array, Array]]):
-    """The least and the greatest, from one decode. It finishes with their difference."""
+class _Range(Reducer[tuple[Array, Array]]):
+    """The difference of the greatest and the least, from one decode."""
 
     narrow = True
 
@@ -42,7 +42,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NO_VALUE) -> 
     small = model(view)
     small_out = None if out is None else np.zeros(small.shape, out.dtype)
     dtype = np.ptp(small, axis, small_out, keepdims=True).dtype
-    reducer = Extremes(reduced_axes(axis, view.ndim), view.dtype)
+    reducer = _Range(reduced_axes(axis, view.ndim), view.dtype)
     return run_reduction([view], reducer, dtype, keepdims, out)
 
 
@@ -168,7 +168,7 @@ def cov(
         _centred(np.empty(0, rows.dtype), np.empty(0, mean.dtype))  # NumPy's casting error
         centred: Any = wrap(elementwise(_centred, [as_view(rows), as_view(mean)], rows.dtype))
         weighted = centred if weights is None else centred * weights
-        products = centred @ (weighted.conj() if rows.dtype.kind == "c" else weighted).T
+        products = centred @ (np.conj(weighted) if rows.dtype.kind == "c" else weighted).T
     scale = np.true_divide(1, freedom)
     result = elementwise(lambda block: block * scale, [as_view(products)], products.dtype)
     return wrap(result.restrided(np.squeeze))

@@ -76,9 +76,10 @@ class _Lanes:
             box = self._blocks[index]
             rows, columns = self._span(box, self._across), self._span(box, self._along)
             count = rows.stop - rows.start
-            if (value := view.constant(box)) is not None:
-                return task(rows, columns, np.full((count, 1), value))
-            block = view.read_narrow(box).transpose(self._across + self._along).reshape(count, -1)
+            block = view.fetch(box, narrow=True)
+            if block.ndim == 0:
+                return task(rows, columns, np.full((count, 1), block))
+            block = block.transpose(self._across + self._along).reshape(count, -1)
             if count < _NARROW or not block.flags.f_contiguous:
                 block = scratch.contiguous(block)
             return task(rows, columns, block)

@@ -1,0 +1,143 @@
+"""Looking values up in a sorted array, where either may be larger than memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import as_view, deliver, dummy, implements, read_all, wrap
+from duckdarray._buffers import Unstreamable, View, is_streamable
+from duckdarray._engine import convert, output
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.lanes import lane_limit
+from duckdarray._engine.map import elementwise
+from duckdarray._engine.scheduler import check_cancelled
+from duckdarray._functions.ordering.merge import INDEX, Table, scattered, sorted_bands, temporary
+from duckdarray._functions.ordering.unique import unique
+from duckdarray._memory import allocator
+from duckdarray._options import get_options
+from duckdarray._typing import Array, DType
+
+#: Gives the answers for some values, from a stretch of the sorted array and where that starts.
+Finder = Callable[[Array, int, Array], Array]
+
+
+def _descend(table: View, values: Array, find: Finder, right: bool, answers: Array) -> None:
+    """Answer for sorted values by bisecting `table`, reading only the stretches where they fall."""
+    leaf = max(2, Grain.of(table).elements)
+    pending = [(0, table.size, 0, values.size)]
+    while pending:
+        check_cancelled()
+        low, high, first, last = pending.pop()
+        if first == last:
+            continue
+        if high - low <= leaf:
+            stretch = table[low:high].read().astype(values.dtype, copy=False)
+            answers[first:last] = find(stretch, low, values[first:last])
+        else:
+            middle = (low + high) // 2
+            pivot = table[middle : middle + 1].read().astype(values.dtype)
+            cut = first + int(
+                values[first:last].searchsorted(pivot, "left" if right else "right")[0]
+            )
+            pending += (middle, high, cut, last), (low, middle, first, cut)
+
+
+def _look_up(table: View, view: View, find: Finder, right: bool, dtype: DType) -> View:
+    """Return the answer for each element of `view`. With `right`, a tie falls to the right."""
+    common = np.promote_types(table.dtype, view.dtype)
+    if not is_streamable(common):
+        raise Unstreamable
+    grain, options = Grain.of(table, view), get_options()
+    fits = table.is_dense or table.size * common.itemsize <= lane_limit()
+    # Decoding all of a table would cost more than bisecting it for a few values.
+    few = not table.is_dense and view.size * options.tile_bytes < table.nbytes
+    if (fits and not few) or table.size == 0:
+        whole = table.read() if table.is_dense else convert.decode(table)
+        whole = np.ascontiguousarray(whole, common)
+        # A result that waited would hold the table, which its owner may change.
+        return elementwise(
+            lambda block: find(whole, 0, block.astype(common, copy=False)),
+            [view],
+            dtype,
+            order="C",
+            eager=True,
+        )
+    if view.size == 0:
+        return output.empty(view.shape, dtype, grain)
+    answers, places = temporary(dtype, grain), temporary(INDEX, grain)
+
+    def task(band: Table) -> Any:
+        found = np.empty(band[0].size, dtype)
+        _descend(table, band[0].astype(common, copy=False), find, right, found)
+        return answers.prepare(found), places.prepare(band[1])
+
+    def keep(chunks: Any) -> None:
+        answers.add(chunks[0])
+        places.add(chunks[1])
+
+    if common.kind in "SU":
+        with allocator.intermediate():  # numbers change their order when they become text
+            view = as_view(wrap(view).astype(common, copy=False))
+    sorted_bands([view], task, keep, positions=True)
+    return convert.reshape(scattered(answers.finish(), places.finish(), grain), view.shape)
+
+
+@implements(np.searchsorted, direct_if_small=True)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    table, view = as_view(a), as_view(v)
+    np.searchsorted(np.zeros((0,) * table.ndim, table.dtype), dummy(view), side)
+    if sorter is not None:
+        order = as_view(sorter)
+        np.searchsorted([], [], sorter=np.zeros((0,) * order.ndim, order.dtype))
+        if order.size != table.size:
+            raise ValueError("sorter.size must equal a.size")
+        if order.size and not 0 <= np.min(wrap(order)) <= np.max(wrap(order)) < table.size:
+            raise ValueError("Sorter index out of range.")
+        with allocator.intermediate():
+            table = as_view(wrap(table)[wrap(order)])
+
+    def find(stretch: Array, start: int, values: Array) -> Array:
+        return np.asarray(stretch.searchsorted(values, side) + start)
+
+    return deliver(_look_up(table, view, find, side in ("right", b"right"), INDEX))
+
+
+def _comparable(values: Any, dtype: DType) -> Any:
+    """Return the values that might equal one of `dtype`, so that promotion keeps them in order."""
+    if {values.dtype.kind, dtype.kind} == {"i", "u"}:  # their common type may be a float
+        limits = np.iinfo(dtype)
+        values = np.ravel(values)
+        return values[(values >= limits.min) & (values <= limits.max)].astype(dtype)
+    if dtype.kind in "SU" and values.dtype.kind not in "SU":
+        return values.astype(np.promote_types(values.dtype, dtype))
+    return values
+
+
+@implements(np.isin, direct_if_small=True)
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Any:
+    """`assume_unique` and `kind` choose among NumPy's algorithms, and change no answer."""
+    view, wanted = as_view(element), as_view(test_elements)
+    np.isin(np.zeros(1, view.dtype), np.zeros(min(1, wanted.size), wanted.dtype), kind=kind)
+    with allocator.intermediate():
+        table = as_view(unique(_comparable(wrap(wanted), view.dtype)))
+    boolean = np.dtype(bool)
+    if 16 * table.size <= max(Grain.of(view).elements, 256):
+        few = read_all(table).copy()
+        result = elementwise(
+            lambda block: np.isin(block, few, invert=invert), [view], boolean, order="C"
+        )
+        return wrap(result)
+
+    def find(stretch: Array, start: int, values: Array) -> Array:
+        nearest = stretch[stretch[1:].searchsorted(values, "right")]
+        return np.asarray(nearest != values if invert else nearest == values)
+
+    return wrap(_look_up(table, view, find, True, boolean))
