@@ -26,6 +26,8 @@ from duckdarray._typing import Array, Axes, Box, DType
 
 Put = Callable[[Box, Array], object]
 
+#: For each storage, a form of `contract` that is tried first, and may return None.
+CONTRACTORS: dict[str, Callable[..., View | None]] = {}
 #: Below this many terms, a call to BLAS for each sum costs more than the sum.
 _SHORT_SUM = 32
 
@@ -55,6 +57,10 @@ def contract(
     shape = tuple([lengths[label] for label in labels])
     if 0 in lengths.values():
         return output.build(shape, dtype, grain, lambda box: np.zeros((), dtype), order)
+    for storage in {a.buffer.storage, b.buffer.storage} & CONTRACTORS.keys():
+        special = CONTRACTORS[storage](a, a_labels, b, b_labels, labels, dtype, order, conjugate)
+        if special is not None:
+            return special
     result = output.empty(shape, dtype, grain, order)
     arrays = [_Labelled(a, a_labels), _Labelled(b, b_labels), _Labelled(result, labels)]
     _Product(arrays, lengths, grain, conjugate and a.dtype.kind == "c").run()

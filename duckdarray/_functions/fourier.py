@@ -76,9 +76,13 @@ def _apply(steps: Sequence[_Step], values: Array, norm: Any) -> Array:
     return values
 
 
+def _probe(view: View, steps: Sequence[_Step], norm: Any) -> Array:
+    """Return the transform of one element, for NumPy's dtype or its error."""
+    return _apply([step._replace(n=1) for step in steps], ones(view), norm)
+
+
 def _one_pass(view: View, steps: Sequence[_Step], norm: Any, grain: Grain, order: Any) -> View:
-    dtype = _apply([step._replace(n=1) for step in steps], ones(view), norm).dtype
-    shape = view.shape
+    dtype, shape = _probe(view, steps, norm).dtype, view.shape
     for step in steps:
         shape = step.after(shape)
     if view.size == 0:  # padded with zeros
@@ -105,9 +109,12 @@ def _passes(steps: list[_Step], shape: Shape, itemsize: int, *, bounded: bool) -
 
 
 def _transform(
-    view: View, requests: Sequence[tuple[Transform, Any, int]], norm: Any, out: Any, probe: Array
+    view: View, requests: Sequence[tuple[Transform, Any, int]], norm: Any, out: Any
 ) -> Any:
     steps = _steps(requests, view.shape)
+    probe = _probe(view, steps, norm)
+    if out is not None:
+        np.positive(probe, out=np.empty(probe.shape, as_view(out).dtype))  # NumPy's casting error
     grain, order = Grain.of(view), copy_order(view.layout)
     view = _cropped(view, steps)
     itemsize = np.result_type(probe.dtype, 1j).itemsize
@@ -115,15 +122,14 @@ def _transform(
     for group in passes:
         with aside(out if group is passes[-1] else True):
             view = _one_pass(view, group, norm, grain, order)
-    return deliver(view if passes else convert.copy(view, order), out, casting="same_kind")
+    return deliver(view if passes else convert.copy(view, order), out)
 
 
 def _register_one_axis(transform: Transform) -> None:
     @implements(transform)
     def one_axis(a: Any, n: Any = None, axis: int = -1, norm: Any = None, out: Any = None) -> Any:
         view = as_view(a)
-        probe = transform(ones(view), 1, axis, norm)
-        return _transform(view, [(transform, n, axis)], norm, out, probe)
+        return _transform(view, [(transform, n, axis)], norm, out)
 
 
 for _function in np.fft.fft, np.fft.ifft, *_FROM_HALF, *_TO_HALF:
@@ -153,8 +159,9 @@ def _register_several_axes(function: Transform, last: Transform, default: Any) -
     ) -> Any:
         view = as_view(a)
         small = np.ones([min(length, 2) or 2 for length in view.shape], view.dtype)
-        probe = function(small, s if s is None else [n and 2 for n in s], axes, norm)
-        return _transform(view, _requests(last, view.shape, s, axes), norm, out, probe)
+        # For NumPy's errors, and its warnings of deprecated arguments.
+        function(small, s if s is None else [n and 2 for n in s], axes, norm)
+        return _transform(view, _requests(last, view.shape, s, axes), norm, out)
 
 
 for _last, _two, _many in (

@@ -1,6 +1,6 @@
 """Linear algebra: products, norms and decompositions."""
 
-from duckdarray._functions.algebra import (
+from duckdarray._functions.algebra import (  # noqa: F401
     decompositions,
     einsum,
     fitting,

@@ -54,7 +54,9 @@ def _places(arguments: Sequence[Any]) -> range:
 
 def _replaced(arguments: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     new = dict(zip(_places(arguments), arrays, strict=True))
-    return [new.get(i, substitute(x, np.asarray, Core)) for i, x in enumerate(arguments)]
+    return [
+        new[i] if i in new else substitute(x, np.asarray, Core) for i, x in enumerate(arguments)
+    ]
 
 
 def _subscripts(arguments: Sequence[Any]) -> tuple[list[list[Any]], list[Any] | None]:
