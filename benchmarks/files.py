@@ -26,7 +26,7 @@ from benchmarks.measure import (
     table,
 )
 
-#: For each of our codecs, blosc2's codec and level. Both shuffle bytes.
+#: For each of our codecs, blosc2's codec and level. blosc2 shuffles bytes.
 PEERS = {
     "fast": (blosc2.Codec.LZ4, 5),
     "lz4": (blosc2.Codec.LZ4, 5),
@@ -40,6 +40,13 @@ def sync(path: Path) -> None:
         descriptor = os.open(name, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)
+
+
+def evict(path: Path) -> Path:
+    """Drop a synced file from the page cache."""
+    with open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return path
 
 
 def race(ours: Callable[[], object], theirs: Callable[[], object], repeats: int) -> list[str]:
@@ -66,7 +73,8 @@ def compare(values: np.ndarray, codec: str, folder: Path, repeats: int) -> list[
     steps = {
         "save an ndarray": (lambda: dk.save(ours, values, codec), from_ndarray),
         "save compressed": (lambda: dk.save(ours, duck), from_compressed),
-        "load": (lambda: dk.load(ours), lambda: blosc2.load(str(theirs))),
+        "load from disk": (lambda: dk.load(evict(ours)), lambda: blosc2.load(str(evict(theirs)))),
+        "load from the page cache": (lambda: dk.load(ours), lambda: blosc2.load(str(theirs))),
         "load to an ndarray": (lambda: np.asarray(dk.open(ours)), lambda: blosc2.open(theirs)[:]),
     }
     rows = []
@@ -123,7 +131,7 @@ def main() -> None:
                     progress(f"{dataset}, {codec}")
                     found = compare(values, codec, Path(name), args.repeats)
                     rows += [[dataset, codec, *row] for row in found]
-            print(f"{args.mib} MiB, synced when saved, and read from the page cache.\n")
+            print(f"{args.mib} MiB, synced when saved. A ratio below 1 is in our favour.\n")
             header = ["Data", "Codec", "Step", "duckdarray", "blosc2", "Time ratio", "Size ratio"]
             print(table(header, rows, labels=3))
         if args.only != "speed":

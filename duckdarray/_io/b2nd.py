@@ -112,25 +112,24 @@ class Sealed(B2nd):
         self._sizes[stored] = np.diff(self._offsets[stored].astype(np.int64), append=self._room)
         shape, chunk, block, _ = self.geometry
         flat = 0 in shape or Layout.packed(shape, self.dtype)._replace(shape=chunk).is_packed()
-        if not flat or block != chunk or len(record.checksums) != len(self._offsets):
+        flat = flat and block == chunk and self._sizes.min(initial=0) >= 0
+        if not flat or len(record.checksums) != len(self._offsets):
             raise self.file.corrupt("its record does not match its chunks")
 
     def _fetch(self, number: int) -> tuple[str, bytes]:
         """Return a chunk that has passed its checksum, or the element that it repeats."""
         if (element := self._unstored(number)) is not None:
             return CONSTANT, element
-        what = f"chunk {number}"
         offset, size = int(self._offsets[number]), int(self._sizes[number])
-        chunk = self.file.read(self._start + offset, size, what)
+        chunk = self.file.read_unchecked(self._start + offset, size)
         if zlib.crc32(chunk) != self.record.checksums[number]:
-            raise self.file.corrupt(f"{what} fails its checksum")
-        with self._naming(what):
-            header = Header.of(chunk)
-            header.check(self._chunk_bytes)
-            if not header.kind:
+            raise self.file.corrupt(f"chunk {number} fails its checksum")
+        if size > HEADER_BYTES + self.dtype.itemsize:
+            return BLOSC2, chunk
+        with self._naming(f"chunk {number}"):
+            if not (kind := Header.of(chunk).kind):
                 return BLOSC2, chunk
-            element = chunks.run_value(header.kind, chunk[HEADER_BYTES:], self.dtype.itemsize)
-        return CONSTANT, element
+            return CONSTANT, chunks.run_value(kind, chunk[HEADER_BYTES:], self.dtype.itemsize)
 
     def _decode(self, number: int, encoding: str, payload: bytes, out: Array) -> None:
         if encoding == CONSTANT:
@@ -155,10 +154,8 @@ class Sealed(B2nd):
         """Return a chunk as a tile. Only one that is padded has to be compressed again."""
         nbytes = self.bounds[number + 1] - self.bounds[number]
         encoding, payload = self._fetch(number)
-        if encoding == CONSTANT:
-            return Tile(CONSTANT, payload, nbytes)
-        if nbytes == self._chunk_bytes:
-            return Tile(encoding, home.keep(payload), nbytes)
+        if encoding == CONSTANT or nbytes == self._chunk_bytes:
+            return Tile.of(encoding, payload, nbytes, home)
         out = scratch.empty((nbytes,), BYTE)
         self._decode(number, encoding, payload, out)
         return Tile.encode(out.view(self.dtype), codec, home)
@@ -209,7 +206,7 @@ class Plain(B2nd):
             return None
         values = place.over(self._cells.read(self._read, box))
         if not place.is_packed(place.order()):
-            values.setflags(False)
+            values.setflags(write=False)
         return values
 
     def constant(self, tile: int) -> Array | None:
@@ -226,8 +223,9 @@ class Plain(B2nd):
         for number in self._grid.touching(box):
             chunk_box = self._grid[number]
             part = meet(box, chunk_box)
+            target = out[within(part, box)] if box else out
             with self._naming(f"chunk {number}"):
-                self._read_chunk(number, within(part, chunk_box), out[(*within(part, box), ...)])
+                self._read_chunk(number, within(part, chunk_box), target)
         return out
 
     def _open_chunk(self, number: int) -> tuple[Header, Fetch]:

@@ -6,7 +6,7 @@ import warnings
 import zlib
 from array import array
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -22,12 +22,17 @@ from duckdarray._engine.scheduler import run
 from duckdarray._io import chunks, dtypes, frame, limits, seal
 from duckdarray._io.b2nd import Sealed
 from duckdarray._io.chunks import Header
+from duckdarray._io.disk import Writeback
 from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
+from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, events, scratch
 from duckdarray._typing import Array, Box, DType
 
 _ZEROS = frame.NOT_STORED | chunks.ZEROS << 56
+#: How many times smaller another filter must make a sample, to take the place of the shuffle.
+_LEAST_GAIN = {"fast": 1.25, "small": 1.03}
+_SAMPLED_CHUNKS, _SAMPLED_BYTES = 3, 1 << 15
 
 
 def check(view: View) -> None:
@@ -71,11 +76,13 @@ def _stored_tiles(view: View, grid: Blocks, codec: Codec) -> Callable[[int], Til
 class _Encoder:
     """Makes chunks of exactly one block. An empty result stands for a chunk of zeros."""
 
-    def __init__(self, dtype: DType, elements: int, codec: Codec) -> None:
+    def __init__(
+        self, dtype: DType, elements: int, codec: Codec, sample: Callable[[], Array]
+    ) -> None:
+        self._codec, self._sample = codec.exact, sample
         self._dtype, self._nbytes = dtype, elements * dtype.itemsize
         self._typesize = dtype.itemsize if dtype.itemsize < 256 else 1
         parameters = codec.blosc2_parameters(dtype)
-        self._parameters = {**parameters, "blocksize": self._nbytes}
         self.settings = frame.Settings(
             parameters["codec"].value,
             parameters["clevel"],
@@ -83,6 +90,24 @@ class _Encoder:
             bytes(parameters["filters_meta"]),
         )
         self.gave_up = False
+
+    @lazy
+    def _parameters(self) -> dict[str, Any]:
+        """An adaptive codec's own encodings are not standard, so it tries blosc2's filters."""
+        codec, dtype = self._codec, self._dtype
+        best = codec.blosc2_parameters(dtype)
+        if codec.name in _LEAST_GAIN and "filters" not in codec.parameters and self._nbytes > 4096:
+            raw = self._sample()
+
+            def size(parameters: dict[str, Any]) -> int:
+                return len(_codecs.compress_chunk(raw, parameters | {"blocksize": raw.size}) or raw)
+
+            least = size(best) / _LEAST_GAIN[codec.name]
+            for name in "none", "bitshuffle", "delta":
+                other = _codecs.get_codec(codec.name, **codec.parameters, filters=name)
+                if (found := size(parameters := other.blosc2_parameters(dtype))) < least:
+                    best, least = parameters, found
+        return best | {"blocksize": self._nbytes}
 
     def _suits(self, chunk: bytes) -> bool:
         header = Header.of(chunk)
@@ -136,9 +161,16 @@ def write(
     codec = codec or view.buffer.codec or _codecs.get_codec()
     grid = _grid(view)
     geometry = frame.Geometry(view.shape, grid.chunk, grid.chunk, dtypes.to_text(dtype))
-    encoder = _Encoder(dtype, grid.elements, codec)
+
+    def sample() -> Array:
+        count = min(_SAMPLED_CHUNKS, len(grid))
+        boxes = [grid[len(grid) * (2 * n + 1) // (2 * count)] for n in range(count)]
+        length = max(1, _SAMPLED_BYTES // dtype.itemsize) * dtype.itemsize
+        return np.concatenate([_flat(source, box, rounding).view(BYTE)[:length] for box in boxes])
+
+    encoder = _Encoder(dtype, grid.elements, codec, sample)
     offsets, checksums = array("Q"), array("I")
-    written = 0
+    written, writeback = 0, Writeback(file)
 
     def header(rest_bytes: int) -> bytes:
         layers, itemsize = seal.marker(), dtype.itemsize
@@ -161,6 +193,7 @@ def write(
         offsets.append(written if chunk else _ZEROS)
         checksums.append(checksum)
         written += file.write(chunk)
+        writeback.advance(len(chunk))
 
     file.write(header(0))
     index = b""
@@ -168,6 +201,8 @@ def write(
         begin_pass(view)
         stored, source = _stored_tiles(view, grid, codec), in_order(view, grid)
         run(task, len(grid), append, weight=grid.elements * dtype.itemsize)
+        if type(view.buffer) is FileBuffer:
+            view.buffer.contents.check()
         index = chunks.copied(np.array(offsets, "<u8").tobytes(), 8)
     descriptor = dataclasses.asdict(
         _codecs.describe(codec, "file", view.size, dtype.itemsize, written)

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -61,9 +62,13 @@ class OpenFile:
                 f"and the file has {self.size:,}"
             )
 
+    def read_unchecked(self, offset: int, size: int) -> bytes:
+        """For bytes that have a checksum of their own."""
+        return os.pread(self._descriptor, size, offset)
+
     def read(self, offset: int, size: int, what: str) -> bytes:
         self.require(offset, size, what)
-        data = os.pread(self._descriptor, size, offset)
+        data = self.read_unchecked(offset, size)
         self.check()
         if len(data) != size:
             raise self.corrupt(f"{what} cannot be read in full")
@@ -74,6 +79,24 @@ class OpenFile:
         self.check()
         if count != out.nbytes:
             raise self.corrupt(f"{what} cannot be read in full")
+
+
+class Writeback:
+    """Has the disk start on a file while it is being written, so that the sync has little to do."""
+
+    _STEP = 2 << 20
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._start, self._waiting = file, file.tell(), 0
+
+    def advance(self, nbytes: int) -> None:
+        self._waiting += nbytes
+        if self._waiting >= self._STEP and sys.platform == "linux":
+            # Pages that are not on disk yet are sent there, and stay in the cache.
+            os.posix_fadvise(
+                self._file.fileno(), self._start, self._waiting, os.POSIX_FADV_DONTNEED
+            )
+            self._start, self._waiting = self._start + self._waiting, 0
 
 
 @contextmanager
@@ -109,7 +132,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             if old is not None:
                 with suppress(PermissionError):  # only root may give a file away
                     os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+                with suppress(PermissionError):  # some file systems have no permissions
+                    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
             os.fsync(file.fileno())
         os.replace(temporary, target)
     except BaseException as error:

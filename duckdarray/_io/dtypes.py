@@ -80,7 +80,8 @@ def extension(name: str) -> DType:
         import ml_dtypes
     except ImportError as error:
         raise ImportError(f"dtype {name} needs ml_dtypes: pip install ml_dtypes") from error
-    return np.dtype(vars(ml_dtypes)[name])
+    dtype: DType = np.dtype(vars(ml_dtypes)[name])
+    return dtype
 
 
 def to_text(dtype: DType) -> str:

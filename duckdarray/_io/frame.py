@@ -8,7 +8,7 @@ import math
 import struct
 from typing import NamedTuple
 
-from duckdarray._io import chunks, dtypes
+from duckdarray._io import chunks, dtypes, limits
 from duckdarray._io.disk import OpenFile
 from duckdarray._typing import Shape
 
@@ -157,7 +157,7 @@ class Frame:
         if fields[0] != MAGIC:
             raise file.corrupt("it does not start as a blosc2 frame does")
         header_bytes, length = fields[2], fields[4]
-        self.version, self.is_directory = fields[6] & 0x0F, bool(fields[7])
+        self.is_directory = bool(fields[7])
         self.chunk_bytes: int = fields[13]
         self.typesize: int = fields[15]
         codec = fields[28] if fields[8] & 0x0F == _USER_CODEC else fields[8] & 0x0F
@@ -169,7 +169,12 @@ class Frame:
         tag, trailer_bytes, *_ = _TAIL.unpack(file.read(length - _TAIL.size, _TAIL.size, "the end"))
         self.index_start = header_bytes + (0 if self.is_directory else self.chunk_bytes)
         self.index_stop = length - trailer_bytes
-        if tag != 0xCE or not header_bytes <= self.index_start <= self.index_stop:
+        if (
+            tag != 0xCE
+            or not header_bytes <= self.index_start <= self.index_stop
+            or self.index_stop - self.index_start > 9 * limits.MAX_CHUNKS
+            or file.read(self.index_stop, 4, "the trailer")[2:] != b"\x93\xcd"
+        ):
             raise file.corrupt("the lengths of its parts do not add up")
         trailer = file.read(self.index_stop, trailer_bytes, "the trailer")
         try:

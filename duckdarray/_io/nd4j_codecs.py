@@ -4,7 +4,7 @@ import numpy as np
 
 from duckdarray._typing import Array, DType
 
-CODES = {
+CODES: dict[str, DType] = {
     "FLOAT16": np.dtype("<f2"),
     "FLOAT8": np.dtype("u1"),
     "INT8": np.dtype("i1"),

@@ -67,16 +67,14 @@ def kind_of(dtype: DType) -> Kind:
 def from_bytes(data: bytes | Array, dtype: DType, byteorder: str) -> Array:
     """Return native elements, in new memory."""
     bits = np.frombuffer(data, f"{byteorder}u{dtype.itemsize}")
-    if dtype.kind == "b":
-        return np.not_equal(bits, 0)
-    return bits.astype(f"=u{dtype.itemsize}").view(dtype)
+    values: Array = bits != 0 if dtype.kind == "b" else bits.astype(f"=u{dtype.itemsize}")
+    return values.view(dtype)
 
 
 def to_bytes(flat: Array, byteorder: str) -> Array:
     """Return the elements' bits in a byte order, as unsigned integers."""
-    unsigned = np.dtype(f"u{flat.itemsize}")
-    bits = flat.view(unsigned if flat.dtype.isnative else unsigned.newbyteorder())
-    return bits.astype(unsigned.newbyteorder(byteorder), copy=False)  # type: ignore[call-overload, no-any-return]
+    bits = flat.view(f"{flat.dtype.byteorder}u{flat.itemsize}")
+    return bits.astype(f"{byteorder}u{flat.itemsize}", copy=False)
 
 
 class ShapeInfo(NamedTuple):

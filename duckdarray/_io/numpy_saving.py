@@ -28,8 +28,8 @@ def _write(file: Any, array: Any, allow_pickle: bool) -> None:
 
     if not isinstance(array, DuckArray):
         np.save(file, array, allow_pickle)
-    elif array.storage == "dense":
-        np.save(file, array._ndarray(), allow_pickle)
+    elif (values := array._ndarray()) is not None:
+        np.save(file, values, allow_pickle)
     else:
         npy.write(file, view_to_write(array))
 

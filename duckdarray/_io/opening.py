@@ -6,13 +6,14 @@ from duckdarray._buffers import CompressedBuffer, Tile, View
 from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine.convert import convert
-from duckdarray._engine.scheduler import run
+from duckdarray._engine.scheduler import run_each
 from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy
 from duckdarray._io.disk import OpenFile, Path
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray.errors import CorruptDataError
 
+_MANY_CHUNKS = 32
 #: How other formats start, and what to do with them.
 _OTHERS = {
     b"PK\x03\x04": "a zip archive, such as an .npz; use np.load, and then dk.compressed",
@@ -68,7 +69,18 @@ def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
         order = tuple(range(view.ndim))[:: -1 if fortran else 1]
         return convert(view, "compressed", order, codec=codec or get_codec())
     kept, home = contents.codec or get_codec(), allocator.current.get()
-    tiles: list[Tile] = []
-    run(lambda n: contents.tile(n, kept.exact, home), len(contents.tiles), tiles.append)
+    count = len(contents.tiles)
+    tiles: dict[int, Tile] = {}
+
+    def task(number: int) -> None:
+        # The last chunk is padded. A slow codec would spend longer on it than all the rest take.
+        lone = number == count - 1 and count > _MANY_CHUNKS
+        tiles[number] = contents.tile(number, get_codec("fast") if lone else kept.exact, home)
+
+    run_each(task, count)
+    contents.check()
+    ordered = [tiles[number] for number in range(count)]
     tile_bytes = view.buffer.tile_bytes
-    return View(CompressedBuffer(tiles, view.dtype, kept, tile_bytes, contents.bounds), view.layout)
+    return View(
+        CompressedBuffer(ordered, view.dtype, kept, tile_bytes, contents.bounds), view.layout
+    )

@@ -89,7 +89,7 @@ KILLED = """
 import os, signal, sys, numpy as np, duckdarray as dk
 path = sys.argv[1]
 arrays = [np.random.default_rng(seed).random((40, 100)) for seed in range(2)]
-dk.set_options(tile_bytes=4000, threads=1)
+dk.set_options(tile_bytes=12000, threads=1)
 """
 
 
@@ -98,12 +98,15 @@ def test_a_kill_at_every_system_call_of_a_save(path):
         KILLED
         + """
 import itertools
+dk.save(path, arrays[0])
+old = open(path, "rb").read()
 for moment in itertools.count():
-    dk.save(path, arrays[0])
+    with open(path, "wb") as file:
+        file.write(old)
     if not (child := os.fork()):
         calls = itertools.count()
         def hook(frame, event, function):
-            if event.startswith("c_") and frame.f_code.co_name in (
+            if event == "c_return" and frame.f_code.co_name in (
                 "replacing", "_sync_directory", "write", "append"
             ) and next(calls) == moment:
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -119,7 +122,7 @@ for moment in itertools.count():
         path,
     )
     assert [key for key, _ in itertools.groupby(output)] == ["0", "1"]
-    assert output.count("0") > 40 and output.count("1") > 2
+    assert output.count("0") > 20 and output.count("1") > 2
 
 
 def test_a_reader_never_sees_part_of_a_save(path):

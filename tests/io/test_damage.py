@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._io import b2nd, chunks, frame, seal
+from duckdarray._buffers import View
+from duckdarray._io import b2nd, b2nd_writer, chunks, frame, seal
 from tests.helpers import assert_eq, peak_bytes
 
 VALUES = np.random.default_rng(0).normal(size=(23, 20)).round(1)
@@ -114,6 +115,15 @@ def test_a_record_that_is_wrong_under_a_right_checksum(path, ours, change):
     data = ours[: frame.Frame(b2nd.OpenFile(path)).index_stop]
     data += frame.pack_trailer({"duckdarray": sealed})
     assert outcome(path, data[:16] + struct.pack(">Q", len(data)) + data[24:], dk.load)
+
+
+@pytest.mark.parametrize("indices", [[0, 2, 2], [3, 4, 1], [-1, 0, 1], [0, 1, 6]])
+def test_sparse_indices_are_checked(path, indices):
+    records = np.array([(index, 1) for index in indices], [("index", "<i8"), ("value", "u1")])
+    with open(path, "wb") as file, dk.options(tile_bytes=18):
+        b2nd_writer.write(file, View.of(records), sparse=seal.Sparse((2, 3), b"\0"))
+    with pytest.raises(dk.CorruptDataError, match="sparse indices"):
+        dk.load(path)
 
 
 @pytest.mark.parametrize("geometry", [{"blocks": (4, 10)}, {"cparams": {"clevel": 0}}], ids=str)

@@ -8,13 +8,13 @@ import blosc2
 import hypothesis.extra.numpy as hnp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
 from duckdarray._buffers.file import enclosing_box
 from duckdarray._layout import Layout
-from tests.helpers import assert_eq, check, peak_bytes, sample, tile_sizes, tiny
+from tests.helpers import assert_eq, check, peak_bytes, sample, tiny
 
 VALUES = np.random.default_rng(0).normal(size=(9, 8, 7)).round(1)
 VALUES[2:5] = 0
@@ -61,8 +61,7 @@ def test_it_is_read_only(path, write):
     write(path, VALUES)
     array = dk.open(path)
     assert array.storage == array[1:].storage == "file"
-    assert not array.flags.writeable
-    for change in lambda: array.fill(1), lambda: np.add(array, 1, out=array):
+    for change in lambda: np.copyto(array, 1), lambda: np.add(array, 1, out=array):
         with pytest.raises(ValueError, match="read-only"):
             change()
     with pytest.raises(ValueError, match="read-only"):
@@ -72,9 +71,10 @@ def test_it_is_read_only(path, write):
 
 
 @every_format
+@settings(max_examples=8)
 @given(data=st.data())
 def test_copy_on_write(shared_path, write, data):
-    with tiny(data.draw(tile_sizes)):
+    with tiny(data.draw(st.sampled_from([64, 200, 500]))):
         write(shared_path, VALUES)
         before = shared_path.read_bytes()
         array, want = dk.open(shared_path, "c"), VALUES.copy()

@@ -120,7 +120,7 @@ def decoded(monkeypatch):
 
 @pytest.mark.parametrize("work_bytes", [1 << 17, 1 << 24])
 @pytest.mark.parametrize(
-    ("chunks", "blocks"), [((32, 32, 32), (16, 8, 8)), ((64, 2, 64), (64, 1, 8)), ((64,) * 3,) * 2]
+    ("chunks", "blocks"), [((32, 32, 32), (16, 8, 8)), ((64, 2, 64), (64, 2, 32)), ((64,) * 3,) * 2]
 )
 def test_a_pass_decodes_little_more_than_the_array(path, decoded, chunks, blocks, work_bytes):
     values = sample((64, 64, 64), "i4")
@@ -185,11 +185,11 @@ class Counting:
         return np.add.outer(np.ogrid[box[0]], np.ogrid[box[1]]).astype("f8")
 
 
-@pytest.mark.parametrize("chunks", [(2048, 16), (300, 300), (700, 2048), (1, 2048)])
+@pytest.mark.parametrize("chunks", [(2048, 90), (300, 300), (700, 1024), (1, 1024)])
 def test_an_import_reads_each_chunk_once_in_bounded_memory(chunks):
-    source, results = Counting((2048, 2048), chunks), []  # 32 MiB
-    with dk.options(work_bytes="16 MiB", tile_bytes="256 KiB", threads=2):
+    source, results = Counting((2048, 1024), chunks), []  # 16 MiB
+    with dk.options(work_bytes="8 MiB", tile_bytes="256 KiB", threads=2):
         peak = peak_bytes(lambda: results.append(dk.compressed(source)))
     assert set(source.reads.values()) == {1}
-    assert peak < (12 << 20) + 4 * 8 * math.prod(chunks)
+    assert peak < (8 << 20) + 2 * 8 * math.prod(chunks)
     assert_eq(results[0][::97, 5], np.arange(0, 2048, 97) + 5.0)

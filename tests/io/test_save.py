@@ -157,6 +157,48 @@ def test_the_bytes_do_not_depend_on_threads(path):
     assert len(files) == 1
 
 
+def test_an_adaptive_codec_picks_a_filter_for_the_file(path):
+    values = np.random.default_rng(0).random(9)[np.arange(50_000) // 7 * 5 % 9]
+    values[::40] = noise(1250) / 3
+    sizes = []
+    for settings in {"filters": "shuffle"}, {}:
+        dk.save(path, values, "fast", **settings)
+        sizes.append(path.stat().st_size)
+        np.testing.assert_array_equal(blosc2.open(path)[:], values)
+    assert sizes[1] < 0.8 * sizes[0]
+
+
+def test_a_sparse_array_is_saved_as_its_entries(path):
+    shape, places = (10**7, 10**7), ([1, 5, 5], [9, 0, 10**7 - 1])
+    array = dk.zeros(shape, "f4", storage="sparse")
+    for row, column, value in zip(*places, [1.5, -0.0, 3], strict=True):
+        array[row, column] = value
+    with dk.options(tile_bytes=24):
+        dk.save(path, array[1:].T, "zstd")
+    records = blosc2.open(path)[:]
+    assert records.tolist() == [
+        (4, 0),
+        (9 * (10**7 - 1), 1.5),
+        (10**7 * (10**7 - 1) - 10**7 + 5, 3),
+    ]
+    for back in dk.load(path), dk.open(path), dk.open(path, "c"):
+        assert (back.storage, back.shape, back.dtype) == ("sparse", (10**7, 10**7 - 1), "f4")
+        assert_eq(back[:10, :5], np.asarray(array[1:6, :10]).T)
+    back[0, 0] = 1
+    with pytest.raises(ValueError, match="read-only"):
+        dk.open(path)[0][0] = 1
+
+
+def test_a_sparse_array_keeps_its_fill_value_or_takes_a_codec(path):
+    values = np.where(np.eye(9) > 0, np.pi, np.nan)
+    dk.save(path, dk.sparse(values, fill_value=np.nan))
+    assert blosc2.open(path).shape == (9,)
+    assert_eq(dk.load(path), values)
+    assert dk.load(path, "fast").storage == "compressed"
+    dk.save(path, dk.load(path), "float16")
+    assert_eq(dk.load(path), values.astype("f2").astype("f8"))
+
+
 def test_constants_take_no_room(path):
     array = dk.zeros((1000, 100_000), storage="compressed")
     array[500:] = -0.0
@@ -216,9 +258,10 @@ def test_copies_and_pickles_of_an_open_array_do_not_need_the_file(path):
 
 
 def test_memory_is_bounded(path):
-    array = dk.compressed(np.broadcast_to(noise(1000), (8192, 1000)))  # 62 MiB
-    with dk.options(work_bytes=16 * MIB, threads=2):
-        assert peak_bytes(lambda: dk.save(path, array.T)) < 32 * MIB
-        assert peak_bytes(lambda: dk.save(path, array + 1)) < 16 * MIB
-        assert peak_bytes(lambda: dk.open(path).mean(axis=0)) < 16 * MIB
-        assert peak_bytes(lambda: dk.load(path)) < 16 * MIB
+    with dk.options(work_bytes=4 * MIB, tile_bytes=MIB // 8, threads=2):
+        array = dk.compressed(np.broadcast_to(noise(1000), (2048, 1000)))  # 16 MiB
+        dk.save(path, array[0])  # imports
+        assert peak_bytes(lambda: dk.save(path, array.T)) < 8 * MIB
+        assert peak_bytes(lambda: dk.save(path, array + 1)) < 8 * MIB
+        assert peak_bytes(lambda: dk.open(path).mean(axis=0)) < 4 * MIB
+        assert peak_bytes(lambda: dk.load(path)) < 4 * MIB
