@@ -1,12 +1,16 @@
 """ndarray's methods and attributes."""
 
 from collections.abc import Callable
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from duckdarray._array.attributes import Attributes
 from duckdarray._array.core import Core
 from duckdarray._array.dispatch import call
+from duckdarray._array.export import Export
+from duckdarray._array.mutation import Mutation
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
@@ -27,14 +31,35 @@ def _one_or_many(values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-class Methods(Core):
-    all = _like_function(np.all)
-    any = _like_function(np.any)
+def _logical(ufunc: np.ufunc, name: str) -> Callable[..., Any]:
+    """Return ``all`` or ``any``, which unlike the functions take a dtype."""
+
+    def method(
+        self: Core,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Any:
+        if dtype is None:
+            return getattr(np, name)(self, axis, out, keepdims, where=where)
+        return ufunc.reduce(self, axis, dtype, out, keepdims=keepdims, where=where)  # type: ignore[call-overload]
+
+    method.__name__, method.__doc__ = name, f"See :func:`numpy.{name}`."
+    return method
+
+
+class Methods(Attributes, Export, Mutation):
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    all = _logical(np.logical_and, "all")
+    any = _logical(np.logical_or, "any")
     argmax = _like_function(np.argmax)
     argmin = _like_function(np.argmin)
     argpartition = _like_function(np.argpartition)
     argsort = _like_function(np.argsort)
-    choose = _like_function(np.choose)
     cumprod = _like_function(np.cumprod)
     cumsum = _like_function(np.cumsum)
     diagonal = _like_function(np.diagonal)
@@ -60,9 +85,29 @@ class Methods(Core):
         """See :meth:`numpy.ndarray.astype`."""
         return call(np.ndarray.astype, self, dtype, *args, **kwargs)  # type: ignore[no-any-return]
 
+    def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+        """See :func:`numpy.choose`."""
+        return call(np.choose, self, _one_or_many(choices), out, mode)
+
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
         """See :func:`numpy.clip`."""
         return call(np.clip, self, min, max, out, **kwargs)
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+        """See :func:`numpy.compress`. To compress the storage, see :meth:`store_as`."""
+        return call(np.compress, condition, self, axis, out)
+
+    def conjugate(self, out: Any = None, /) -> Any:
+        """Return the complex conjugate. As in NumPy, that of a real array is the array itself."""
+        if self.dtype.kind in "cO":
+            return np.conjugate(self, out=out)  # type: ignore[call-overload]
+        np.empty(0, self.dtype).conjugate()
+        if out is None:
+            return self
+        np.copyto(out, self)  # type: ignore[arg-type]
+        return out
+
+    conj = conjugate
 
     def copy(self, order: Any = "C") -> "DuckArray":
         """Return a copy. That of a whole compressed array shares its tiles, and decodes nothing."""
@@ -71,6 +116,14 @@ class Methods(Core):
     def flatten(self, order: Any = "C") -> "DuckArray":
         """See :meth:`numpy.ndarray.flatten`."""
         return call(np.ndarray.flatten, self, order)  # type: ignore[no-any-return]
+
+    def getfield(self, dtype: Any, offset: int = 0) -> "DuckArray":
+        """See :meth:`numpy.ndarray.getfield`."""
+        return call(np.ndarray.getfield, self, dtype, offset)  # type: ignore[no-any-return]
+
+    def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
+        """See :meth:`numpy.ndarray.setfield`."""
+        self.getfield(dtype, offset)[...] = val
 
     def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> "DuckArray":
         """See :meth:`numpy.ndarray.reshape`."""
@@ -115,8 +168,3 @@ class Methods(Core):
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         self.imag[...] = value
-
-    @property
-    def base(self) -> "DuckArray | None":
-        """The array that this one is a view of, or None."""
-        return self._base

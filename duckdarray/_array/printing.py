@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
-from duckdarray._array.direct import read_all
+from duckdarray._engine.convert import decode
 from duckdarray._layout import Layout
 from duckdarray._typing import Array
 
@@ -22,7 +22,7 @@ def printed_part(array: Core, threshold: int | None = None, edge: int | None = N
         return values
     view = array._view()
     if view.size <= threshold:
-        return read_all(view)
+        return decode(view, action="printing every element")
     # Each long axis becomes two: which end, and the place within that end.
     kept = max(1, edge)
     shape: list[int] = []
@@ -51,9 +51,12 @@ def _threshold(settings: dict[str, Any]) -> int:
     return int(np.get_printoptions()["threshold"] if given is None else given)
 
 
-def array_repr(array: Core) -> str:
+def array_repr(array: Core, max_line_width: int | None = None, **settings: Any) -> str:
+    """``repr``. The keywords are those of ``np.array2string``."""
     prefix = "DuckArray("
-    text = prefix + array2string(array, separator=", ", prefix=prefix, suffix=",") + ","
+    width = np.get_printoptions()["linewidth"] if max_line_width is None else max_line_width
+    settings |= {"max_line_width": width, "separator": ", ", "prefix": prefix, "suffix": ","}
+    text = prefix + array2string(array, **settings) + ","
     dtype = array.dtype
     plain = dtype.kind in "biufcO" and dtype.isnative
     facts = (
@@ -62,5 +65,5 @@ def array_repr(array: Core) -> str:
     if array.size > _threshold({}) or (array.size == 0 and array.ndim > 1):
         facts = f"shape={array.shape}, {facts}"
     last_line = len(text) - text.rfind("\n") - 1
-    fits = last_line + 1 + len(facts) <= np.get_printoptions()["linewidth"]
+    fits = last_line + 1 + len(facts) <= width
     return text + (" " if fits else "\n" + " " * len(prefix)) + facts

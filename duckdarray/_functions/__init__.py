@@ -9,9 +9,11 @@ from duckdarray._functions import (  # noqa: F401
     ordering,
     ranges,
     reductions,
+    scans,
     shaping,
     selection,
     statistics,
+    text,
     ufuncs,
     views,
 )

@@ -1,6 +1,7 @@
 """Functions that return views, or facts about shapes and dtypes. They read no element."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def _register_view(function: Callable[..., Any], parameter: str) -> None:
             return function(array, *rest, **kwargs)
         phantom = array._view().layout.phantom()
         result = function(phantom, *rest, **kwargs)
+        if isinstance(result, np.generic):  # flipping no axes picks the element
+            return array[()]
         return substitute(result, lambda part: _from_phantom(array, part), np.ndarray)
 
     implements(function, kind="view")(view)
@@ -85,7 +88,7 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
     _register_at_least(_function)
 
 
-@implements(np.broadcast_arrays, kind="view")
+@implements(np.broadcast_arrays, kind="view", dense="always")
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     arrays = [x if isinstance(x, DuckArray) else from_ndarray(np.asarray(x).view()) for x in args]
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
@@ -214,3 +217,32 @@ def view(a: DuckArray, dtype: Any = None, type: Any = None) -> DuckArray:
         layout.offset, (*layout.shape[:-1], length), (*layout.strides[:-1], target.itemsize), target
     )
     return a._derive(resized.field(target, 0))
+
+
+@implements(np.ndarray.getfield, kind="view")
+def getfield(a: DuckArray, dtype: Any, offset: int = 0) -> DuckArray:
+    field = np.empty((), a.dtype).getfield(dtype, offset)
+    part = np.dtype((field.dtype, field.shape)) if field.shape else field.dtype
+    return a._derive(a._view().layout.field(part, int(offset)))
+
+
+def _addresses(layout: Layout) -> Array:
+    """Return an ndarray with this layout and no memory, of which NumPy reads only the extent."""
+    interface = layout.phantom().__array_interface__ | {"typestr": f"|V{layout.dtype.itemsize}"}
+    interface |= {"strides": layout.strides, "descr": [("", interface["typestr"])]}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _register_sharing(function: Callable[..., bool]) -> None:
+    @implements(function, kind="view")
+    def sharing(a: Any, b: Any, /, *args: Any, **kwargs: Any) -> bool:
+        # Dense operands go to NumPy. Copies may share tiles, but a write to one replaces them.
+        if isinstance(a, Core) and isinstance(b, Core) and a._cell is b._cell:
+            a, b = _addresses(a._view().layout), _addresses(b._view().layout)
+        else:
+            a, b = np.empty(0), np.empty(0)
+        return function(a, b, *args, **kwargs)
+
+
+_register_sharing(np.shares_memory)
+_register_sharing(np.may_share_memory)

@@ -18,6 +18,8 @@ from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 #: The most pieces that lie side by side in one pass. Each costs a call for every tile.
 _FAN_IN = 64
+#: For each storage, a form of `join` that is tried first. It gives C order, or None.
+JOINERS: dict[str, Callable[[Sequence[View], int, DType], View | None]] = {}
 
 
 def join(
@@ -38,6 +40,11 @@ def join(
     shape = _joined_shape(pieces, axis)
     if 0 in shape:
         return output.empty(shape, dtype, grain).transpose(inverse(order))
+    for storage in {piece.buffer.storage for piece in pieces} & JOINERS.keys():
+        if (special := JOINERS[storage](pieces, axis, dtype)) is not None:
+            return special.transpose(inverse(order))
+    for piece in pieces:
+        piece.buffer.admit(piece.layout)
     pieces = _coalesced([piece for piece in pieces if piece.shape[axis]], axis)
     large = math.prod(shape) > grain.length(dtype)
     side_by_side = math.prod(shape[:axis]) > 1

@@ -44,10 +44,10 @@ def _tiled(view: View, counts: Shape) -> View:
     grain = Grain.of(view)
     shape = tuple([length * count for length, count in zip(view.shape, counts, strict=True)])
     output.result_tiles(shape, view.dtype, grain)  # refuses an absurd size at once
-    if shape and counts[0] > 1 and grain.compressed:
-        if math.prod(shape) // counts[0] > grain.length(view.dtype):
-            one = _tiled(view, (1, *counts[1:]))
-            return join([one] * counts[0], 0, view.dtype, grain, tuple(range(view.ndim)))
+    count = counts[0] if counts else 1
+    if count > 1 and grain.compressed and math.prod(shape) // count > grain.length(view.dtype):
+        one = _tiled(view, (1, *counts[1:]))
+        return join([one] * count, 0, view.dtype, grain, tuple(range(view.ndim)))
     if shape == view.shape:
         return convert.copy(view)
     for axis in reversed(range(view.ndim)):
