@@ -139,7 +139,7 @@ class SparseBuffer(Buffer):
                 "to_coo(), or raise max_dense_bytes past that size to let it run"
             )
 
-    def _is_aligned(self, layout: Layout) -> bool:
+    def is_aligned(self, layout: Layout) -> bool:
         """Tell whether each element is one of this buffer's, or the same part of one."""
         size = self._itemsize
         return layout.offset % size + layout.dtype.itemsize <= size and not any(
@@ -148,14 +148,14 @@ class SparseBuffer(Buffer):
 
     def _grid(self, layout: Layout) -> Grid | None:
         """Return the grid whose keys count in C order, if the elements are aligned and distinct."""
-        if not self._is_aligned(layout):
+        if not self.is_aligned(layout):
             return None
         return Grid.of(layout, self._itemsize, steps(layout.shape))
 
     def fill(self, layout: Layout) -> Array | None:
         """Return what the layout shows where nothing is stored, if that is one value."""
         fill = self._contents.fill
-        if self._is_aligned(layout):
+        if self.is_aligned(layout):
             return np.ndarray((), layout.dtype, fill.tobytes(), layout.offset % self._itemsize)
         cut = self._recut(Run(np.empty(0, INDEX), np.empty(0, self._word)), fill, layout)
         return None if cut is None else cut[1].view(layout.dtype)
@@ -333,7 +333,7 @@ class SparseBuffer(Buffer):
         own, dtype, weights = layout.unbroadcast(), layout.dtype, steps(layout.shape)
         run, fill = self._spanned(own)
         whole = not has_gaps(dtype)  # whether an entry is sure to differ from the fill
-        if not self._is_aligned(own):
+        if not self.is_aligned(own):
             if (cut := self._recut(run, fill, own)) is None:
                 return None
             (run, fill), whole = cut, False

@@ -47,7 +47,13 @@ def restride(indices: Array, shape: Shape, strides: tuple[int, ...]) -> Array:
             indices, coordinates = split_last(indices, axis.length)
         term = coordinates if axis.weight == 1 else coordinates * axis.weight
         total = term if total is None else total + term
-    return indices if total is None else total
+    return np.zeros_like(indices) if total is None else total
+
+
+def source_keys(indices: Array, shape: Shape, source: Shape) -> Array:
+    """Return which element of an array of shape `source` is broadcast to each index."""
+    weights = tuple([step if n > 1 else 0 for n, step in zip(source, steps(source), strict=True)])
+    return restride(indices, shape, weights)
 
 
 class _Axis(NamedTuple):

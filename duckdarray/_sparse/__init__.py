@@ -3,4 +3,13 @@
 Importing a module registers it. Each path declines what it cannot do, and the general one runs.
 """
 
-from duckdarray._sparse import construction, elementwise, storing  # noqa: F401
+from duckdarray._sparse import (  # noqa: F401
+    construction,
+    elementwise,
+    indexing,
+    joining,
+    positions,
+    products,
+    reductions,
+    storing,
+)

@@ -14,7 +14,7 @@ import numpy as np
 from duckdarray._buffers import View
 from duckdarray._buffers.sparse import SparseBuffer
 from duckdarray._buffers.sparse_entries import Entries, entries
-from duckdarray._buffers.sparse_grid import offsets, restride, steps
+from duckdarray._buffers.sparse_grid import offsets, restride, source_keys, steps
 from duckdarray._buffers.sparse_runs import (
     SMALL,
     affordable,
@@ -26,6 +26,7 @@ from duckdarray._buffers.sparse_runs import (
 from duckdarray._engine.convert import decode
 from duckdarray._engine.map import MAPPERS, UPDATERS, Kernel, broadcast_shape, views_in
 from duckdarray._layout import inverse
+from duckdarray._lazy import lazy
 from duckdarray._options import get_options
 from duckdarray._sparse.results import may_grow, pays, stored
 from duckdarray._typing import Array, Axes, DType, Shape
@@ -51,12 +52,6 @@ def _applier(kernel: Kernel, dtype: DType, takes_out: bool) -> Apply:
     return apply
 
 
-def _keys(indices: Array, shape: Shape, part: Shape) -> Array:
-    """Return which element of an array of shape `part` is broadcast to each index."""
-    weights = tuple([step if n > 1 else 0 for n, step in zip(part, steps(part), strict=True)])
-    return restride(indices, shape, weights)
-
-
 class _Spread:
     """An operand that is read whole, and broadcast."""
 
@@ -64,33 +59,57 @@ class _Spread:
         self.values = np.ascontiguousarray(view.read() if view.is_dense else decode(view))
 
     def at(self, indices: Array, shape: Shape) -> Array:
-        picked: Array = self.values.reshape(-1)[_keys(indices, shape, self.values.shape)]
+        picked: Array = self.values.reshape(-1)[source_keys(indices, shape, self.values.shape)]
         return picked
 
 
+class _Stored:
+    """A sparse operand. If it is broadcast, its entries are repeated only once they are needed."""
+
+    def __init__(self, own: Entries, shape: Shape) -> None:
+        self._own, self._shape, self.fill = own, shape, own.fill
+        self.count = own.nnz * (math.prod(shape) // own.size)
+
+    @lazy
+    def listed(self) -> Entries:
+        if self._own.shape == self._shape:
+            return self._own
+        repeated = entries(self._own.view().broadcast_to(self._shape))
+        assert repeated is not None
+        return repeated
+
+    def aligned(self, slots: Any, count: int) -> Array:
+        """Return `count` values: the entries at `slots`, and the fill value elsewhere."""
+        if isinstance(slots, slice):
+            values = self.listed.values.view()
+            values.setflags(write=False)
+            return values
+        words = np.full(count, raw(self.fill))
+        words[slots] = raw(self.listed.values)
+        return words.view(self.fill.dtype)
+
+
 def _classified(operands: Sequence[Any], shape: Shape) -> list[Any] | None:
-    """Return each operand as a scalar, as Entries of `shape`, or as a `_Spread`."""
-    size, result = math.prod(shape), list(operands)
+    """Return each operand as a scalar, a `_Stored` or a `_Spread`, with at least one `_Stored`."""
+    size, result, room = math.prod(shape), list(operands), get_options().work_bytes // 4
     views = {i: x for i, x in enumerate(operands) if type(x) is View and x.size > 1}
-    room, given = get_options().work_bytes // 4, 0
-    listed: dict[Any, Entries] = {}
+    known: dict[Any, _Stored] = {}
     for place, view in sorted(views.items(), key=lambda item: -item[1].size):
         name = view.buffer, view.layout
-        if name not in listed and (view.shape == shape or not listed or view.nbytes > room):
-            found = entries(view)
-            if found is not None and view.shape != shape:
-                grows = may_grow(found.nnz * (size // view.size), 0, size, view.dtype)
-                found = entries(view.broadcast_to(shape)) if grows else None
-            if found is not None:
-                listed[name], given = found, max(given, found.nnz)
-        result[place] = listed.get(name, view)
-    spread = [x for x in result if type(x) is View and x.size > 1]
-    if not listed:
+        wanted = view.shape == shape or not known or view.nbytes > room
+        if name not in known and wanted and (own := entries(view)) is not None:
+            operand = _Stored(own, shape)
+            if view.shape == shape or may_grow(operand.count, 0, size, view.dtype):
+                known[name] = operand
+        result[place] = known.get(name, view)
+    if not known:
         return None
-    if spread:
-        widest = max(view.dtype.itemsize for view in spread)
+    if spread := [x for x in result if type(x) is View and x.size > 1]:
         count = math.prod(broadcast_shape(spread))
-        if count * widest > room and not (count <= max(given, *shape) < size and affordable(count)):
+        modest = count <= max(*shape, *[x.count for x in known.values()]) < size
+        if count * max(x.dtype.itemsize for x in spread) > room and not (
+            modest and affordable(count)
+        ):
             return None
     return [_read(x) if type(x) is View else x for x in result]
 
@@ -99,15 +118,15 @@ def _read(view: View) -> Any:
     return _Spread(view) if view.size > 1 else view.read().reshape(())
 
 
-def _background(apply: Apply, operands: list[Any], indices: Array, shape: Shape) -> Array | None:
-    """Return the values of the elements outside `indices`, in a shape that broadcasts to them.
+def _background(apply: Apply, operands: list[Any], shape: Shape) -> Array | None:
+    """Return the values of the elements that no operand stores, in a shape that broadcasts.
 
     Return None if there are no such elements and the kernel objects to the fill values.
     """
     spread = [x.values.shape for x in operands if type(x) is _Spread]
     part = np.broadcast_shapes((1,) * len(shape), *spread)
     arguments = [
-        np.full(part, x.fill) if type(x) is Entries else x.values if type(x) is _Spread else x
+        np.full(part, x.fill) if type(x) is _Stored else x.values if type(x) is _Spread else x
         for x in operands
     ]
     try:
@@ -116,7 +135,8 @@ def _background(apply: Apply, operands: list[Any], indices: Array, shape: Shape)
     except (FloatingPointError, ValueError):
         pass
     # Only a value that shows in the result may warn or raise.
-    covered = np.bincount(_keys(indices, shape, part), minlength=math.prod(part))
+    indices = _merged([x.listed.indices for x in operands if type(x) is _Stored])[0]
+    covered = np.bincount(source_keys(indices, shape, part), minlength=math.prod(part))
     shown = (covered < math.prod(shape) // covered.size).reshape(part)
     if not shown.any():
         return None
@@ -165,16 +185,6 @@ def _merged(lists: list[Array]) -> tuple[Array, list[Any]]:
     return indices, slots
 
 
-def _aligned(operand: Entries, slots: Any, count: int) -> Array:
-    if isinstance(slots, slice):
-        values = operand.values.view()
-        values.setflags(write=False)
-        return values
-    words = np.full(count, raw(operand.fill))
-    words[slots] = raw(operand.values)
-    return words.view(operand.fill.dtype)
-
-
 def _mapped(
     apply: Apply, dtype: DType, views: list[Any], shape: Shape
 ) -> tuple[Entries, int] | None:
@@ -182,24 +192,24 @@ def _mapped(
     operands = _classified(views, shape)
     if operands is None:
         return None
-    listed = list({id(x): x for x in operands if type(x) is Entries}.values())
-    indices, slots = _merged([x.indices for x in listed])
-    background = _background(apply, operands, indices, shape)
+    sparse = list(dict.fromkeys(x for x in operands if type(x) is _Stored))
+    given = max(x.count for x in sparse)
+    background = _background(apply, operands, shape)
     fill = np.zeros((), dtype) if background is None else _commonest(background)
-    if background is not None and background.size > 1:
-        extra = _exceptions(background, fill, shape, indices.size)
-        if extra is None:
+    varies = background is not None and background.size > 1
+    extra = []
+    if background is not None and varies:
+        if (exceptions := _exceptions(background, fill, shape, given)) is None:
             return None
-        if extra.size:
-            indices, slots = _merged([*[x.indices for x in listed], extra])
-    aligned = {id(x): _aligned(x, own, indices.size) for x, own in zip(listed, slots, strict=False)}
+        extra = [exceptions] if exceptions.size else []
+    indices, slots = _merged([*[x.listed.indices for x in sparse], *extra])
+    aligned = {id(x): x.aligned(own, indices.size) for x, own in zip(sparse, slots, strict=False)}
     arguments = [
         x.at(indices, shape) if type(x) is _Spread else aligned.get(id(x), x) for x in operands
     ]
     result = Entries(shape, indices, apply(arguments, indices.shape), fill).pruned()
-    exact = background is not None and background.size > 1 and result.size <= SMALL
     # Entries that only keep the sign of a zero do not make a result any less sparse.
-    return result, result.nnz if exact else max(x.nnz for x in listed)
+    return result, result.nnz if varies and result.size <= SMALL else given
 
 
 def _mapped_in_order(
@@ -225,10 +235,8 @@ def _mapped_in_order(
     if mapped is None or core == shape:
         return mapped
     result, size = mapped[0], math.prod(shape)
-    if not may_grow(result.nnz * (size // result.size), 0, size, dtype):
-        return None
-    repeated = entries(result.view().broadcast_to(shape))
-    return None if repeated is None else (repeated, mapped[1])
+    repeated = _Stored(result, shape)
+    return (repeated.listed, mapped[1]) if may_grow(repeated.count, 0, size, dtype) else None
 
 
 def _map(

@@ -1,0 +1,262 @@
+"""Reductions of the entries, in which the fill value counts as often as each lane has it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckdarray._array import as_view, specialises
+from duckdarray._buffers import View
+from duckdarray._buffers.sparse_runs import differs
+from duckdarray._engine.grain import fits_tile
+from duckdarray._engine.map import elementwise
+from duckdarray._functions.elementwise import NO_VALUE
+from duckdarray._functions.reducers import widened, working
+from duckdarray._functions.reductions import given, model, reduced_axes, warn
+from duckdarray._functions.ufuncs import as_mask
+from duckdarray._memory import allocator
+from duckdarray._sparse.lanes import Lanes
+from duckdarray._typing import Array, DType
+
+#: The ufuncs whose operands may be taken in any order.
+_REORDERABLE = frozenset(
+    {
+        *(np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin),
+        *(np.logical_and, np.logical_or, np.logical_xor),
+        *(np.bitwise_and, np.bitwise_or, np.bitwise_xor),
+        *(np.gcd, np.hypot, np.logaddexp, np.logaddexp2),
+    }
+)
+
+
+def _operand(a: Any, kinds: str) -> View | None:
+    """Return a sparse operand, unless NumPy may as well have all of it."""
+    view = as_view(a)
+    usable = view.buffer.storage == "sparse" and view.dtype.kind in kinds
+    return view if usable and not fits_tile(view) else None
+
+
+def _takes(out: Any, dtype: DType) -> bool:
+    """Tell whether `out` has no say in the dtype that the reduction works in."""
+    out = out[0] if isinstance(out, tuple) else out
+    return out is None or (hasattr(out, "dtype") and out.dtype == dtype)
+
+
+def _keeps(keepdims: Any) -> bool:
+    return keepdims is not NO_VALUE and bool(keepdims)
+
+
+def _repeated(ufunc: np.ufunc, value: Array, counts: Array) -> Array:
+    """Return the reduction of `value` repeated each of the positive `counts` times."""
+    value = value.reshape(1)
+    with np.errstate(all="ignore"):
+        if not differs(ufunc(value, value), value.reshape(())).any():
+            return value
+    # A lane lacks few of its elements, so the counts lie close together.
+    least = int(counts.min())
+    wanted = np.arange(least - 1, int(counts.max()))
+    result = value.repeat(wanted.size)
+    for bit in range(int(wanted[-1]).bit_length()):
+        value = ufunc(value, value) if bit else value
+        ufunc(result, value, out=result, where=(wanted >> bit) & 1 == 1)
+    picked: Array = result[counts - least]
+    return picked
+
+
+def _totals(lanes: Lanes, ufunc: np.ufunc, values: Array, fill: Array, missing: Array) -> Array:
+    """Reduce each lane's `values`, which are the caller's own, and `missing` times `fill`."""
+    lacking: Any = slice(None) if missing.all() else np.flatnonzero(missing)
+    if (first := lanes.starts[lacking]).size:
+        # The fill comes first, so that a product with a zero in it cannot overflow.
+        values[first] = ufunc(_repeated(ufunc, fill, missing[lacking]), values[first])
+    return lanes.reduce(ufunc, values)
+
+
+def _converted(lanes: Lanes, dtype: DType, wide: DType) -> tuple[Array, Array]:
+    """Return a copy of the values, and the fill, rounded to `dtype` and then held in `wide`."""
+    fill = lanes.fill if lanes.missing.any() else np.zeros_like(lanes.fill)
+    return lanes.values.astype(dtype, copy=False).astype(wide), fill.astype(dtype).astype(wide)
+
+
+@specialises("sparse", np.ufunc.reduce)
+def ufunc_reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NO_VALUE,
+    where: Any = True,
+) -> Any:
+    view, mask = _operand(array, "biufcmM"), as_mask(where)
+    if view is None or ufunc not in _REORDERABLE:
+        return NotImplemented
+    keywords = given(initial=initial if initial is NO_VALUE or initial is None else _plain(initial))
+    with np.errstate(all="ignore"):
+        selected = mask is None or [False]
+        kind = ufunc.reduce(model(view), axis, dtype, None, True, where=selected, **keywords).dtype
+    if not _takes(out, kind) or (view.dtype.kind == "c" and kind.kind in "iuf"):
+        return NotImplemented
+    start = None
+    if keywords.get("initial", ufunc.identity) is not None:
+        start = ufunc.reduce(np.empty(0, kind), 0, type(kind), keepdims=True, **keywords)
+    if mask is not None:
+        assert start is not None  # NumPy has insisted on one
+        neutral = start if ufunc.identity is None else ufunc.reduce(start[:0], 0, type(kind))
+        view = _masked(view, mask.broadcast_to(view.shape), neutral, kind)
+    lanes = Lanes.of(view, reduced_axes(axis, view.ndim))
+    if lanes is None:
+        return NotImplemented
+    wide = widened(kind) if ufunc is np.add else working(kind) if ufunc is np.multiply else kind
+    answers = _totals(lanes, ufunc, *_converted(lanes, kind, wide), lanes.missing)
+    if start is not None:
+        ufunc(start, answers, out=answers)
+    return lanes.delivered(answers, kind, _keeps(keepdims), out)
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value)[()] if hasattr(value, "__array_function__") else value
+
+
+def _masked(view: View, mask: View, neutral: Any, dtype: DType) -> View:
+    def kernel(block: Array, chosen: Array) -> Array:
+        result = np.full(np.broadcast(block, chosen).shape, neutral, dtype)
+        np.copyto(result, block, "unsafe", chosen)
+        return result
+
+    with allocator.intermediate():
+        return elementwise(kernel, [view, mask], dtype)
+
+
+class _Moments:
+    """Each lane's count and mean, with or without its NaNs."""
+
+    def __init__(self, lanes: Lanes, dtype: DType, skip_nan: bool) -> None:
+        self._lanes = lanes
+        self._values, self._fill = _converted(lanes, dtype, widened(dtype))
+        self._missing, self.counts = lanes.missing, np.full(lanes.starts.size, lanes.length)
+        self._absent = np.isnan(self._values) if skip_nan else None
+        if self._absent is not None:
+            self._values[self._absent] = 0
+            if np.isnan(self._fill):
+                self._missing = np.zeros_like(lanes.missing)
+            self.counts = self._missing + lanes.reduce(np.add, (~self._absent).astype(np.intp))
+        totals = _totals(lanes, np.add, self._values.copy(), self._fill, self._missing)
+        with np.errstate(invalid="ignore"):
+            self.means: Array = totals / self.counts
+
+    def squares(self) -> Array:
+        """Return each lane's sum of squared distances from its mean."""
+        distances = self._values - self._lanes.spread(self.means)
+        if self._absent is not None:
+            distances[self._absent] = 0
+        squares = self._lanes.reduce(np.add, _norm(distances))
+        lacking = np.flatnonzero(self._missing)
+        squares[lacking] += self._missing[lacking] * _norm(self._fill - self.means[lacking])
+        return squares
+
+
+def _norm(values: Array) -> Array:
+    result: Array = values.real**2 + values.imag**2 if values.dtype.kind == "c" else values**2
+    return result
+
+
+def _moments(
+    function: Callable[..., Any], a: Any, axis: Any, dtype: Any, out: Any, skip_nan: bool
+) -> tuple[Lanes, _Moments, DType] | None:
+    view = _operand(a, "biufc")
+    if view is None:
+        return None
+    kind = function(model(view), axis, dtype, keepdims=True).dtype
+    summed = np.result_type(view.dtype, 1.0) if dtype is None else np.dtype(dtype)
+    if summed.kind not in "fc" or (view.dtype.kind == "c" and summed.kind != "c"):
+        return None
+    lanes = Lanes.of(view, reduced_axes(axis, view.ndim)) if _takes(out, kind) else None
+    return None if lanes is None else (lanes, _Moments(lanes, summed, skip_nan), kind)
+
+
+def _register_mean(function: Callable[..., Any], skip_nan: bool) -> None:
+    @specialises("sparse", function)
+    def mean(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = NO_VALUE,
+        *,
+        where: Any = NO_VALUE,
+    ) -> Any:
+        found = None if as_mask(where) else _moments(function, a, axis, dtype, out, skip_nan)
+        if found is None:
+            return NotImplemented
+        lanes, moments, kind = found
+        if not moments.counts.all():
+            warn("Mean of empty slice")
+        return lanes.delivered(moments.means, kind, _keeps(keepdims), out)
+
+
+def _register_spread(function: Callable[..., Any], skip_nan: bool, root: bool) -> None:
+    @specialises("sparse", function)
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = NO_VALUE,
+        *,
+        where: Any = NO_VALUE,
+        mean: Any = NO_VALUE,
+        correction: Any = NO_VALUE,
+    ) -> Any:
+        if as_mask(where) or mean is not NO_VALUE or (correction is not NO_VALUE and ddof != 0):
+            return NotImplemented
+        found = _moments(function, a, axis, dtype, out, skip_nan)
+        if found is None:
+            return NotImplemented
+        lanes, moments, kind = found
+        freedom = np.maximum(
+            moments.counts - _plain(ddof if correction is NO_VALUE else correction), 0
+        )
+        if not freedom.all():
+            warn("Degrees of freedom <= 0 for slice" + "." * skip_nan)
+            if skip_nan and as_view(a).dtype.kind in "fc":
+                freedom = np.where(freedom > 0, freedom, np.nan)
+        variances = moments.squares() / freedom
+        answers = np.sqrt(variances) if root else variances
+        return lanes.delivered(answers, kind, _keeps(keepdims), out)
+
+
+def _register_arg(function: Callable[..., Any], ufunc: np.ufunc) -> None:
+    @specialises("sparse", function)
+    def arg(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = NO_VALUE) -> Any:
+        view, kind = _operand(a, "biufmM"), np.dtype(np.intp)
+        if view is None or not _takes(out, kind):
+            return NotImplemented
+        function(model(view), axis)
+        lanes = Lanes.of(view, reduced_axes(axis, view.ndim), in_order=True)
+        if lanes is None:
+            return NotImplemented
+        values, places, last = lanes.values, lanes.places(), lanes.length
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+        best = lanes.reduce(ufunc, values)
+        ufunc(best, lanes.fill, out=best, where=lanes.missing > 0)
+        winners = (values == lanes.spread(best)) | (values != values)  # NaN and NaT beat all
+        answers = lanes.reduce(np.minimum, np.where(winners, places, last))
+        # A lane's first gap comes after the entries whose place is their rank.
+        ranks = np.arange(values.size) - lanes.spread(lanes.starts)
+        gaps = lanes.reduce(np.add, (places == ranks).astype(np.intp))
+        fill_wins = ((best == lanes.fill) | (lanes.fill != lanes.fill)) & (lanes.missing > 0)
+        np.minimum(answers, gaps, out=answers, where=fill_wins)
+        return lanes.delivered(answers, kind, _keeps(keepdims), out)
+
+
+_register_mean(np.mean, skip_nan=False)
+_register_mean(np.nanmean, skip_nan=True)
+_register_spread(np.var, skip_nan=False, root=False)
+_register_spread(np.std, skip_nan=False, root=True)
+_register_spread(np.nanvar, skip_nan=True, root=False)
+_register_spread(np.nanstd, skip_nan=True, root=True)
+_register_arg(np.argmax, np.maximum)
+_register_arg(np.argmin, np.minimum)
