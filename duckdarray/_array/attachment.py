@@ -25,7 +25,7 @@ class Attachment(Core):
     def workspace(self) -> Workspace | None:
         """The workspace in which the array's storage was made, if any."""
         birth = self._birth()
-        return birth and birth.workspace
+        return None if birth is None else birth.workspace
 
     @property
     def is_attached(self) -> bool:

@@ -35,7 +35,7 @@ class Conversion(Core):
             values = decode(view, copy_order(view.layout), "numpy.asarray")
         values = np.asarray(values, dtype)
         if not copy:
-            values.setflags(False)  # a write could not reach this array, so let it fail
+            values.setflags(write=False)  # a write could not reach this array, so let it fail
         return values
 
     def _lone(self) -> Array:
@@ -63,7 +63,8 @@ class Conversion(Core):
         # Where NumPy gives a scalar, operators here give a 0-d array, which must round alike.
         if self.ndim:
             raise TypeError("only a 0-d DuckArray can be given to round(); use numpy.round")
-        return round(self._lone()[()], ndigits)
+        scalar: Any = self._lone()[()]
+        return round(scalar, ndigits)
 
     def __format__(self, specification: str) -> str:
         if self.ndim == 0:

@@ -46,7 +46,7 @@ class Core:
             return None
         values = View(buffer, layout).memory()
         if not self._writeable:
-            values.setflags(False)
+            values.setflags(write=False)
         return values
 
     def _view(self) -> View:
@@ -166,6 +166,8 @@ def wrap(view: View) -> "DuckArray":
 def wrap_values(values: Array, grain: Grain | None = None) -> "DuckArray":
     """Return NumPy's new result as an array, stored as `grain` and the workspace ask."""
     plain = allocator.current.get() is allocator.HEAP and not (grain and grain.compressed)
+    if grain and grain.compressed and values.nbytes <= grain.tile_bytes:
+        plain = allocator.current.get() is allocator.HEAP
     if plain or not is_streamable(values.dtype):
         return from_ndarray(values)
     grain = grain or Grain.fresh(values.dtype, compressed=False)

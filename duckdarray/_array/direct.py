@@ -9,9 +9,10 @@ import numpy as np
 from duckdarray._array.core import Core, from_ndarray, wrap_values, writing
 from duckdarray._buffers import View, is_streamable
 from duckdarray._engine.convert import check_dense_size, decode
-from duckdarray._engine.grain import Grain
+from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.reduce import stream
-from duckdarray._layout import Layout, copy_order
+from duckdarray._layout import Layout, copy_order, whole_box
+from duckdarray._layout.blocks import part_of
 from duckdarray._layout.layout import BYTE, address
 from duckdarray._memory import events, scratch
 from duckdarray._options import get_options
@@ -20,7 +21,8 @@ from duckdarray._typing import Array, Box
 from duckdarray.errors import DensifyError, DensifyWarning
 
 WARN_BYTES = 64 << 20
-_PLAIN = frozenset({int, float, complex, bool, str, slice, type(None), np.ndarray})
+_ATOMS = frozenset({int, float, complex, bool, str, slice, type, type(None), np.ufunc})
+_PLAIN = _ATOMS | {np.ndarray}
 
 
 def find(values: Any, found: list[Core]) -> list[Core]:
@@ -40,7 +42,8 @@ def substitute(value: Any, change: Callable[[Any], Any], kind: type) -> Any:
     if isinstance(value, kind):
         return change(value)
     if type(value) in (list, tuple):
-        return type(value)([substitute(item, change, kind) for item in value])
+        items = [x if type(x) in _ATOMS else substitute(x, change, kind) for x in value]
+        return type(value)(items)
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make([substitute(item, change, kind) for item in value])
     return value
@@ -67,38 +70,56 @@ class _Copy:
     def __init__(self, array: Core, name: str) -> None:
         view = array._view()
         self.array = array
-        self.before = view.snapshot()
-        self.values = decode(self.before, copy_order(view.layout), name)
+        self.view = view
+        if fits_tile(view):  # a snapshot would list every tile, and encode those being written
+            self.values = (
+                view.read().copy()
+                if view.layout.is_packed()
+                else decode(view, copy_order(view.layout))
+            )
+            self._before: View | bytes = self.values.tobytes()
+        else:
+            self._before = view.snapshot()
+            self.values = decode(self._before, copy_order(view.layout), name)
         if not array._is_writeable():
-            self.values.setflags(False)
+            self.values.setflags(write=False)
 
     def write_back(self) -> None:
         """Store the elements that NumPy changed."""
         if not self.values.flags.writeable or self.values.size == 0:
             return
-        order = copy_order(self.before.layout)
+        before = self._before
+        if isinstance(before, bytes):
+            if self.values.tobytes() != before:
+                old = np.ndarray(self.values.shape, self.values.dtype, before)
+                with writing(self.array) as target:
+                    target.write_where(
+                        whole_box(old.shape), self.values, _differing(old, self.values)
+                    )
+            return
+        order = copy_order(before.layout)
         values, changed = self.values.transpose(order), []
 
         def compare(box: Box, old: Array) -> None:
-            if _differing(old, values[box]).any():
+            if _differing(old, part_of(values, box)).any():
                 changed.append(box)
 
-        before = self.before.transpose(order)
+        before = before.transpose(order)
         stream([before], compare)
         if changed:
             with writing(self.array) as target:
                 for box in changed:
-                    new = values[(*box, ...)]
+                    new = part_of(values, box)
                     target.transpose(order).write_where(box, new, _differing(before.read(box), new))
 
     def view_for(self, values: Array) -> Any:
         """Return the view that NumPy meant when it returned `values`, a part of the copy."""
-        layout = self.before.layout
+        layout = self.view.layout
         if layout.is_packed(copy_order(layout)) and is_streamable(values.dtype):
             offset = layout.offset + address(values) - address(self.values)
             part = Layout(offset, values.shape, values.strides, values.dtype)
             return self.array._derive(part, values.flags.writeable)
-        values.setflags(False)  # a write could not reach the array, so let it fail
+        values.setflags(write=False)  # a write could not reach the array, so let it fail
         return from_ndarray(values)
 
 
@@ -107,10 +128,10 @@ def _differing(old: Array, new: Array) -> Array:
     size = old.itemsize
     word = np.dtype(f"u{size}") if size in (1, 2, 4, 8) else BYTE
     one, other = (scratch.contiguous(np.asarray(x)).reshape(-1).view(word) for x in (old, new))
-    differs: Array = one != other
+    differs: Any = one != other
     if word.itemsize != size:
         differs = differs.reshape(-1, size).any(axis=1)
-    return differs.reshape(old.shape)
+    return np.reshape(differs, old.shape)
 
 
 class _Call:
@@ -118,20 +139,20 @@ class _Call:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._given: dict[int, tuple[Core, Array]] = {}
+        self.given: dict[int, tuple[Core, Array]] = {}
         self.copies: list[_Copy] = []
 
     def unwrap(self, array: Core) -> Array:
-        if id(array) not in self._given:
+        if id(array) not in self.given:
             values = array._ndarray()
             if values is None:
                 self.copies.append(_Copy(array, self._name))
                 values = self.copies[-1].values
-            self._given[id(array)] = array, values
-        return self._given[id(array)][1]
+            self.given[id(array)] = array, values
+        return self.given[id(array)][1]
 
     def rewrap(self, values: Array, theirs: list[Any]) -> Any:
-        for array, given in self._given.values():
+        for array, given in self.given.values():
             if values is given:
                 return array
         if type(values) is not np.ndarray or any(values is other for other in theirs):
@@ -140,20 +161,14 @@ class _Call:
             for copy in self.copies:
                 if np.may_share_memory(values, copy.values):
                     return copy.view_for(values)
-            for array, given in self._given.values():
-                if _memory_owner(values) is _memory_owner(given):
+            for array, given in self.given.values():
+                if np.may_share_memory(values, given):
                     view = array._adopt(values)
                     return from_ndarray(values) if view is None else view
             if any(np.may_share_memory(values, other) for other in theirs):
                 return from_ndarray(values)
-        grain = Grain.of(*[copy.before for copy in self.copies]) if self.copies else None
+        grain = Grain.of(*[copy.view for copy in self.copies]) if self.copies else None
         return wrap_values(values, grain)
-
-
-def _memory_owner(values: Array) -> object:
-    while isinstance(values.base, np.ndarray):
-        values = values.base
-    return values
 
 
 def call_numpy(
@@ -173,6 +188,27 @@ def call_numpy(
     for copy in call.copies:
         copy.write_back()
     return substitute(result, lambda values: call.rewrap(values, theirs), np.ndarray)
+
+
+def call_on_root(
+    function: Callable[..., Any], array: Core, rest: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A shortcut for `call_numpy` on one dense array and no other, or else NotImplemented."""
+    values = array._cell.root
+    if values is None or array._layout is not None:
+        return NotImplemented
+    for value in (*rest, *kwargs.values()):
+        if type(value) not in _ATOMS:
+            if type(value) is not tuple or not _ATOMS.issuperset(map(type, value)):
+                return NotImplemented
+    result = function(values, *rest, **kwargs)
+    if isinstance(result, np.generic):
+        return result
+    if type(result) is np.ndarray and result.base is None and result is not values:
+        return from_ndarray(result)
+    call = _Call("")
+    call.given[id(array)] = array, values
+    return substitute(result, lambda part: call.rewrap(part, []), np.ndarray)
 
 
 def fall_back(

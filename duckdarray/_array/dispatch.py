@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
-from duckdarray._array.direct import call_numpy, fall_back, find, substitute
+from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, substitute
 from duckdarray._array.table import CREATORS, SPECIAL, TABLE, Entry
 from duckdarray._buffers import Unstreamable
 from duckdarray._engine.grain import DENSE_TILES, fits_tile
@@ -40,9 +40,12 @@ def _takes_dense(entry: Entry, arrays: list[Core]) -> bool:
         return False
     if allocator.current.get() is not allocator.HEAP:
         return True  # so that the result is made where the workspace wants it
-    options = get_options()
-    large = DENSE_TILES * options.tile_bytes
-    return entry.dense == "large" and any(array.nbytes > large for array in arrays)
+    if entry.dense == "large":
+        large = DENSE_TILES * get_options().tile_bytes
+        for array in arrays:
+            if array.nbytes > large:
+                return True
+    return False
 
 
 def _all_small(arrays: list[Core], args: Iterable[Any]) -> bool:
@@ -61,10 +64,17 @@ def dispatch(
     key: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Run the table's entry for `key`. `function` is NumPy's own form of it."""
+    entry = TABLE.get(key)
+    if args and isinstance(first := args[0], Core) and first._cell.root is not None:
+        if entry is None or not _takes_dense(entry, [first]):
+            if allocator.variable.get() is allocator.HEAP:
+                result = call_on_root(function, first, args[1:], kwargs)
+                if result is not NotImplemented:
+                    return result
     everything = (*args, *kwargs.values())
     arrays = find(everything, [])
     storages = {array.storage for array in arrays} - {"dense"}
-    entry, name = TABLE.get(key), _name(key or function, args)
+    name = _name(key or function, args)
     if not storages and (entry is None or not _takes_dense(entry, arrays)):
         return call_numpy(function, name, args, kwargs)
     if not any(map(_is_special, everything)):

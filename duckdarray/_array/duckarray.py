@@ -9,7 +9,7 @@ import numpy as np
 from duckdarray._array.attachment import Attachment
 from duckdarray._array.conversion import Conversion
 from duckdarray._array.core import Core, from_ndarray
-from duckdarray._array.dispatch import array_function, array_ufunc
+from duckdarray._array.dispatch import array_function
 from duckdarray._array.indexing import Indexing
 from duckdarray._array.interop import Interop
 from duckdarray._array.methods import Methods
@@ -32,9 +32,6 @@ class DuckArray(
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("make a DuckArray with duckdarray.asarray, compressed, zeros or the like")
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return array_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(
         self,

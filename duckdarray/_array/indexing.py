@@ -9,7 +9,7 @@ import numpy as np
 from duckdarray._array.core import Core, as_view, from_ndarray, writing
 from duckdarray._array.direct import find
 from duckdarray._array.dispatch import call, dispatch
-from duckdarray._buffers import DeferredBuffer, Unstreamable, View
+from duckdarray._buffers import DeferredBuffer, Unstreamable, View, is_streamable
 from duckdarray._engine.map import assign
 from duckdarray._layout import Layout
 from duckdarray._typing import Array, DType
@@ -53,11 +53,9 @@ def _point(layout: Layout, index: Any) -> Layout | None:
 
 def _selected(view: View, index: Any) -> Layout | None:
     """Return the layout for a basic index or field names, and None for any other index."""
-    offset, shape, strides, dtype = view.layout
-    if type(index) is int and shape and 0 <= index < shape[0]:
-        return Layout(offset + index * strides[0], shape[1:], strides[1:], dtype)
+    dtype = view.dtype
     if _is_basic(index):
-        return view[index].layout
+        return view.layout.sliced(index) or view[index].layout
     if not _names_fields(index):
         return None
     fields = np.empty(0, dtype)[index]
@@ -86,10 +84,15 @@ def _element(value: Any, dtype: DType) -> Array:
 class Indexing(Core):
     def __getitem__(self, index: Any) -> Any:
         cell = self._cell
-        if cell.root is None and cell.scope is None:
-            point = _point(self._layout or cell.layout, index)
-            if point is not None:
-                return cell.buffer.item(point)
+        if cell.root is None:
+            if cell.scope is None:
+                if (point := _point(self._layout or cell.layout, index)) is not None:
+                    return cell.buffer.item(point)
+        elif type(index) is int and self._layout is None and cell.root.ndim == 1:
+            return cell.root[index]
+        if cell.scope is None and (cell.root is None or is_streamable(cell.root.dtype)):
+            if (layout := (self._layout or cell.layout).sliced(index)) is not None:
+                return self._derive(layout) if layout.shape else cell.buffer.item(layout)
         values = self._ndarray()
         if values is not None:
             if not (_is_basic(index) or _names_fields(index)):

@@ -1,4 +1,4 @@
-"""Python's operators. Small dense operands skip the dispatcher."""
+"""Python's operators and NumPy's ufuncs. Small dense operands skip the dispatcher."""
 
 import operator
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from duckdarray._array.cell import Cell
-from duckdarray._array.core import Core, wrap_values
+from duckdarray._array.core import Core, from_ndarray, wrap_values
 from duckdarray._array.direct import substitute
-from duckdarray._array.dispatch import call
+from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._memory import allocator, events
 
 if TYPE_CHECKING:
@@ -126,7 +126,32 @@ def _matmul_in_place(array: Core, other: Any, out: Any) -> Any:
     return np.matmul(array, other, out=out)  # type: ignore[call-overload]
 
 
+def _small_memory(value: Any) -> Any:
+    """Return what NumPy can take as it is for a small dense operand or a number, or else None."""
+    if isinstance(value, Core):
+        value = value._cell.root if value._layout is None else value._ndarray()
+    if type(value) is _ndarray:
+        return value if value.size < _SMALL else None
+    return value if type(value) in _NUMBERS else None
+
+
 class Operators(Core):
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and ufunc.nout == 1 and _allocator() is _heap and not _listeners:
+            operands = []
+            for value in inputs:
+                if (value := _small_memory(value)) is None:
+                    break
+                operands.append(value)
+            else:
+                if not kwargs:
+                    result = ufunc(*operands)
+                    return from_ndarray(result) if type(result) is _ndarray else result
+                if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
+                    ufunc(*operands, operands[0])
+                    return inputs[0]
+        return array_ufunc(ufunc, method, inputs, kwargs)
+
     __array_priority__ = PRIORITY
     __hash__ = None  # type: ignore[assignment]
 

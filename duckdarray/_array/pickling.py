@@ -59,7 +59,7 @@ PACKERS: dict[str, tuple[Callable[[Any, int], State], Callable[[State, DType], B
 def state_of(array: Core, protocol: int) -> State:
     """Return the array's own elements, and nothing else of a buffer that it shares."""
     if (values := array._ndarray()) is not None:
-        return {"storage": "dense", "values": values}
+        return {"storage": "dense", "values": values, "dtype": values.dtype}
     view = array._view()
     order = copy_order(view.layout)
     if covers(view.transpose(order)):
@@ -85,7 +85,7 @@ def _restore(version: int, state: State) -> Core:
             f"{VERSION}: upgrade duckdarray"
         )
     if state["storage"] == "dense":
-        values = state["values"]
+        values = np.asarray(state["values"], state["dtype"])  # NumPy may have swapped the bytes
         return from_ndarray(values.view() if values.flags.writeable else np.array(values))
     layout = Layout.packed(tuple(state["shape"]), state["dtype"], tuple(state["order"]))
     buffer = PACKERS[state["storage"]][1](state, layout.dtype)

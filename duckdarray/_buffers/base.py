@@ -66,7 +66,7 @@ class Buffer(ABC):
         values = self.read(layout)
         if layout.dtype.names:  # such a scalar is a view, and a write to it would be lost
             values = values.copy()
-            values.setflags(False)
+            values.setflags(write=False)
         return values[()]
 
     def write_item(self, layout: Layout, value: Any) -> None:

@@ -55,7 +55,7 @@ class DenseBuffer(Buffer):
 
     def read(self, layout: Layout) -> Array:
         values = layout.over(self.memory)
-        values.setflags(False)
+        values.setflags(write=False)
         return values
 
     def item(self, layout: Layout) -> Any:

@@ -67,7 +67,7 @@ class TiledBuffer(Buffer):
         self._fill(memory, start, stop)
         values = layout.over(memory, start)
         if not layout.is_packed(layout.order()):  # elements may overlap, so nobody can own them
-            values.setflags(False)
+            values.setflags(write=False)
         return values
 
     def read_into(self, layout: Layout, out: Array) -> None:
@@ -108,7 +108,7 @@ class TiledBuffer(Buffer):
         memory = decoded.get(key)
         if memory is None:
             memory = self._produce(tile, np.empty(self.bounds[tile + 1] - self.bounds[tile], BYTE))
-            memory.setflags(False)
+            memory.setflags(write=False)
             if key == self._key(tile):  # otherwise a writer came between
                 decoded.put(key, memory, memory.size)
         return layout.over(memory, self.bounds[tile])

@@ -164,9 +164,9 @@ class View:
         `values` has this view's dtype. Both it and `mask` broadcast to the box.
         """
         layout = self.layout.box(box)
-        values, mask = np.broadcast_to(values, layout.shape), np.broadcast_to(mask, layout.shape)
         if mask.all():
             return self.write(box, values)
+        values, mask = np.broadcast_to(values, layout.shape), np.broadcast_to(mask, layout.shape)
         if not mask.any():
             return None
         start, stop = layout.span()

@@ -1,11 +1,12 @@
 """What a result inherits from its operands: its storage, tile length and codec."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from duckdarray._buffers import View
 from duckdarray._buffers.tiled import TiledBuffer
 from duckdarray._codecs import Codec, get_codec
-from duckdarray._layout import Blocks
+from duckdarray._layout import Blocks, Layout
 from duckdarray._options import get_options
 from duckdarray._typing import Axes, DType, Shape
 
@@ -23,6 +24,8 @@ class Grain(NamedTuple):
     #: The size that `elements` stood for.
     tile_bytes: int
     codec: Codec
+    #: Refuses a result that would take unreasonably long to make, as an operand's buffer judges it.
+    admit: Callable[[Layout], None] | None = None
 
     @staticmethod
     def fresh(dtype: DType, codec: Codec | None = None, *, compressed: bool = True) -> "Grain":
@@ -44,7 +47,8 @@ class Grain(NamedTuple):
         if isinstance(buffer, TiledBuffer):
             actual = buffer.first_tile_bytes // itemsize
         codec = buffer.codec.exact if buffer.codec else get_codec()
-        return Grain(True, elements, actual, buffer.tile_bytes, codec)
+        admit = next((v.buffer.admit for v in stored if v.buffer.storage == "sparse"), None)
+        return Grain(True, elements, actual, buffer.tile_bytes, codec, admit)
 
     def length(self, dtype: DType) -> int:
         """Return the most elements of `dtype` in a tile. Much wider types get fewer."""

@@ -18,6 +18,7 @@ from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.relayout import copy_values, in_order
 from duckdarray._engine.scheduler import run_each
 from duckdarray._layout import Blocks, Layout, inverse, iteration_order
+from duckdarray._layout.blocks import part_of
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Axes, DType, Shape
@@ -142,7 +143,7 @@ def _write(target: View, program: Program, blocks: Blocks, mask: View | None) ->
     def task(index: int) -> None:
         box = blocks[index]
         if memory is not None:
-            program.run(box, memory[(*box, ...)])
+            program.run(box, part_of(memory, box))
         elif mask is None:
             target.write(box, program.fetch(box))
         elif (chosen := mask.read(box)).any():
@@ -249,10 +250,14 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
         raise ValueError(
             f"could not broadcast input array from shape {given} into shape {wanted}"
         ) from None
+    if where is None and source.dtype == target.dtype and source.is_dense and not target.is_dense:
+        if target.nbytes <= target.buffer.tile_bytes and target.layout.is_packed():
+            target.write(None, source.read())  # such as one row, which needs no plan
+            return
     if where is not None:
         where = where.broadcast_to(target.shape)
     if target.size == 0 or _same_elements(spread, target):
-        return
+        return None
     if source.dtype != target.dtype:
         np.empty(0, target.dtype)[...] = np.empty(0, source.dtype)  # NumPy's errors and warnings
         kernel, can_fail = (

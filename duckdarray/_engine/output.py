@@ -41,6 +41,8 @@ def dense_result(shape: Shape, dtype: DType, grain: Grain, order: Axes | None) -
 
 
 def result_tiles(shape: Shape, dtype: DType, grain: Grain, order: Axes | None = None) -> Blocks:
+    if grain.admit is not None:
+        grain.admit(Layout.packed(shape, dtype))
     blocks = grain.tiles(shape, dtype, order)
     if math.prod(blocks.counts) > MAX_TILES:
         raise MemoryError(
@@ -139,5 +141,9 @@ def from_values(values: Array, grain: Grain) -> View:
         if not grain.compressed or values.nbytes <= grain.tile_bytes:
             return source
     order = source.layout.order()
+    if not grain.compressed and values.nbytes <= grain.tile_bytes:
+        if (dense := _dense(values.shape, values.dtype, order, dense_only=False)) is not None:
+            dense.memory()[...] = values
+            return dense
     ordered = source.transpose(order)
     return build(ordered.shape, values.dtype, grain, ordered.read).transpose(inverse(order))

@@ -15,6 +15,7 @@ from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain, bands
 from duckdarray._engine.scheduler import check_cancelled, run, run_each
 from duckdarray._layout import Blocks, box_shape, inverse
+from duckdarray._layout.blocks import part_of
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._memory import allocator, events, scratch
@@ -165,7 +166,7 @@ def _copy_values(target: View, source: View) -> None:
 
         def task(index: int) -> None:
             box = blocks[index]
-            source.buffer.read_into(source.layout.box(box), memory[(*box, ...)])
+            source.buffer.read_into(source.layout.box(box), part_of(memory, box))
 
         run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize)
     else:

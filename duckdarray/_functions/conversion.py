@@ -225,7 +225,7 @@ def array(
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
     result = store(object, storage, dtype, copy, order)
-    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result  # type: ignore[no-any-return]
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 def compressed(x: Any, /, codec: str | None = None, **parameters: Any) -> DuckArray:

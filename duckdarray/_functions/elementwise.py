@@ -20,7 +20,7 @@ from duckdarray._layout import copy_order, named_order
 from duckdarray._typing import DType
 
 #: What NumPy passes for a keyword that the caller left out.
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 
 
 @implements(np.copy, dense="large")

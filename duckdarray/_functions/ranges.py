@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, implements
+from duckdarray._array import DuckArray, call, implements
 from duckdarray._array.table import CREATORS
 from duckdarray._functions.conversion import check_device, store_own
 from duckdarray._functions.creation import generate, zeros
@@ -54,7 +54,7 @@ def arange(
         kind = np.dtype(dtype)
     count = (numbers[1] - numbers[0]) / numbers[2] if real and numbers[2] else 0
     if _made_whole(count, storage) or kind.kind not in "iuf" or not count < 2**62:
-        bounds = (stop,) if start is None else (start, stop)
+        bounds: Any = (stop,) if start is None else (start, stop)
         return store_own(np.arange(*bounds, step=step, dtype=dtype), storage)
     # NumPy stores two values, and steps on by their difference, in the result's dtype.
     first = np.empty(2, kind)
@@ -88,7 +88,8 @@ def linspace(
     start, stop, num = _plain(start), _plain(stop), operator.index(num)
     ends = np.linspace(start, stop, 2)
     if num < 3 or _made_whole(num * ends[0].size, storage):
-        values, step = np.linspace(start, stop, num, endpoint, True, dtype, axis)
+        whole: Any = np.linspace
+        values, step = whole(start, stop, num, endpoint, True, dtype, axis)
         return (store_own(values, storage), step) if retstep else store_own(values, storage)
     kind = np.dtype(ends.dtype if dtype is None else dtype)
     intervals = num - 1 if endpoint else num
@@ -97,7 +98,7 @@ def linspace(
     first, last = (np.broadcast_to(np.asarray(x, ends.dtype), delta.shape) for x in (start, stop))
 
     def compute(box: Box) -> Array:
-        rows, rest = box[0], (*box[1:], ...)
+        rows, rest = box[0], box[1:]
         places = _positions(rows).astype(ends.dtype).reshape((-1,) + (1,) * delta.ndim)
         offsets = (
             places * np.asarray(step)[rest] if np.all(step) else places / intervals * delta[rest]
@@ -107,7 +108,7 @@ def linspace(
             values[-1] = last[rest]
         return np.floor(values) if kind.kind in "iu" else values
 
-    result = np.moveaxis(generate((num, *delta.shape), kind, compute, storage), 0, axis)  # type: ignore[call-overload]
+    result = call(np.moveaxis, generate((num, *delta.shape), kind, compute, storage), 0, axis)
     return (result, step) if retstep else result
 
 
@@ -144,7 +145,7 @@ def tri(
     shape = max(0, operator.index(N)), max(0, operator.index(N if M is None else M))
 
     def compute(box: Box) -> Array:
-        return np.greater_equal.outer(_positions(box[0]), _positions(box[1]) - k)
+        return _positions(box[0])[:, None] >= _positions(box[1]) - k
 
     return generate(shape, np.dtype(dtype), compute, storage)
 

@@ -143,7 +143,7 @@ class MeanReducer(Reducer[tuple[Array, Any]]):
 
 
 class Moments(NamedTuple):
-    count: Any  # type: ignore[assignment]
+    count: Any
     #: The mean is ``shift + offset``. Kept apart, they lose nothing when the spread is tiny.
     shift: Array
     offset: Array
@@ -202,7 +202,7 @@ class VarianceReducer(Reducer[Moments]):
             distances = scratch.empty_like(block, self._working)
             np.subtract(block, shift, out=distances, dtype=self._working, casting="unsafe")
         distances = distances.view()
-        distances.setflags(False)  # the block is needed again if the guess was poor
+        distances.setflags(write=False)  # the block is needed again if the guess was poor
         total = float_sum(distances, self.axes, self._working).item()
         squares = sum_of_squares(distances, self.axes).item()
         offset = total / block.size

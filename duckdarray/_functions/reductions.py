@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import as_operand, as_view, call_numpy, deliver, dummy, implements, wrap
+from duckdarray._array import (
+    as_operand,
+    as_view,
+    call,
+    call_numpy,
+    deliver,
+    dummy,
+    implements,
+    wrap,
+)
 from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import Reducer, reduce
@@ -92,7 +101,7 @@ def ufunc_reduce(
     probe_out = None if wanted is None else np.zeros(small.shape, wanted)
     with np.errstate(all="ignore"):
         probe = ufunc.reduce(
-            small, axis, dtype, probe_out, True, where=mask is None or [False], **keywords
+            small, axis, dtype, probe_out, keepdims=True, where=mask is None or [False], **keywords
         )
         if wanted is not None and dtype is None:  # the output takes part in choosing the loop
             result = ufunc.resolve_dtypes(
@@ -194,7 +203,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     if view.dtype.kind == "V":
         raise Unstreamable
     truth = a if view.dtype == bool else wrap(cast(view, np.dtype(bool)))
-    count = np.add.reduce(truth, axis, np.intp, keepdims=keepdims)
+    count = call(np.ufunc.reduce, np.add, truth, axis, np.intp, keepdims=keepdims)
     return type(np.count_nonzero(model(view)))(count) if axis is None and not keepdims else count
 
 
@@ -205,7 +214,7 @@ def warn(message: str) -> None:
 def _accumulator(view: View, dtype: Any, out: Any) -> DType:
     """Return the dtype in which NumPy would add up the elements for a mean."""
     if dtype is not None:
-        return np.add.reduce(model(view), None, dtype, keepdims=True).dtype  # type: ignore[no-any-return]
+        return np.add.reduce(model(view), None, dtype, keepdims=True).dtype
     if view.dtype.kind in "biu":
         return np.dtype(np.float64)
     wanted = _out_dtype(out)

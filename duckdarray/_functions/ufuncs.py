@@ -11,6 +11,7 @@ from duckdarray._array import (
     DuckArray,
     as_operand,
     as_view,
+    call_numpy,
     deliver,
     dummy,
     implements,
@@ -34,10 +35,12 @@ from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, DType
 
+_SMALL = 1 << 14
+
 
 def as_mask(where: Any) -> View | None:
     """Return a ``where=`` argument as booleans, or None if it selects everything."""
-    if where is True or where is np._NoValue:  # type: ignore[attr-defined]
+    if where is True or where is np._NoValue:
         return None
     mask = as_view(where, bool)
     if mask.dtype != bool:
@@ -85,6 +88,21 @@ def _kernel(
     return kernel
 
 
+def _are_small(values: tuple[Any, ...]) -> bool:
+    """Tell whether the operands, and so the result, are too small to be worth a plan."""
+    shape = None
+    for value in values:
+        if isinstance(value, (DuckArray, np.ndarray)):
+            view = as_view(value)
+            if view.buffer.storage == "sparse" or not fits_tile(view) or view.size > _SMALL:
+                return False
+            if view.shape and view.shape != (shape := shape or view.shape):
+                return False
+        elif not (value is None or isinstance(value, (int, float, complex, np.number))):
+            return False
+    return True
+
+
 def _updated_later(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
     """Defer ``x -= row`` where x has no tiles of its own yet, so that it gains none.
 
@@ -122,6 +140,9 @@ def call_ufunc(
     **keywords: Any,
 ) -> Any:
     outs = out or (None,) * ufunc.nout
+    if where is True and _are_small((*inputs, *outs)):
+        arguments = {"order": order, **keywords, **({"out": out} if out else {})}
+        return call_numpy(ufunc, ufunc.__name__, inputs, arguments)
     if ufunc.nout == 1 and outs[0] is inputs[0] and where is True and not keywords:
         if _updated_later(ufunc, inputs):
             return outs[0]
@@ -137,10 +158,10 @@ def call_ufunc(
         if not all(map(is_streamable, dtypes)):
             raise Unstreamable
         shape = broadcast_shape([*operands, mask, *targets])
-        for target in views_in(targets):
-            if target.shape != shape:
+        for given_shape in [view.shape for view in views_in(targets)]:
+            if given_shape != shape:
                 raise ValueError(
-                    f"non-broadcastable output operand with shape {target.shape} doesn't match "
+                    f"non-broadcastable output operand with shape {given_shape} doesn't match "
                     f"the broadcast shape {shape}"
                 )
         can_fail, name = _can_fail(ufunc, operands, dtypes[0]), ufunc.__name__

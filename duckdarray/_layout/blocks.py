@@ -4,13 +4,18 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from duckdarray._typing import Axes, Box, Shape
+from duckdarray._typing import Array, Axes, Box, Shape
 
 _FIRST = slice(0, 1)
 
 
 def whole_box(shape: Shape) -> Box:
     return tuple([slice(0, length) for length in shape])
+
+
+def part_of(values: Array, box: Box) -> Array:
+    """Return a box of an ndarray as a view, even if it is 0-d."""
+    return values[box] if box else values
 
 
 def box_shape(box: Box) -> Shape:

@@ -82,6 +82,32 @@ class Layout(NamedTuple):
             shape.append(part.stop - part.start)
         return Layout(offset, tuple(shape), self.strides, self.dtype)
 
+    def sliced(self, index: Any) -> "Layout | None":
+        """Apply plain integers in range and slices that select something, or else return None.
+
+        It is a shortcut: NumPy itself applies any basic index to a `phantom`.
+        """
+        offset, lengths, steps, dtype = self
+        items = index if type(index) is tuple else (index,)
+        count = len(items)
+        if not 0 < count <= len(lengths):
+            return None
+        shape, strides = [], []
+        for axis, item in enumerate(items):
+            length, stride = lengths[axis], steps[axis]
+            if type(item) is slice:
+                start, stop, step = item.indices(length)
+                if (length := len(range(start, stop, step))) == 0 or abs(step) > lengths[axis]:
+                    return None
+                offset += start * stride
+                shape.append(length)
+                strides.append(stride * step)
+            elif type(item) is int and -length <= item < length:
+                offset += item % length * stride
+            else:
+                return None
+        return Layout(offset, (*shape, *lengths[count:]), (*strides, *steps[count:]), dtype)
+
     def transpose(self, axes: Sequence[int]) -> "Layout":
         """Return the listed axes in that order. An axis left out is fixed at index 0."""
         shape = tuple([self.shape[axis] for axis in axes])

@@ -289,7 +289,7 @@ def _open_visit(candidate: Allocator) -> _Visit | None:
 def current_workspace() -> Workspace | None:
     """Return the workspace in which new arrays are made now, if any."""
     visit = _open_visit(allocator.variable.get())
-    return visit and visit.workspace
+    return None if visit is None else visit.workspace
 
 
 def parent_workspace() -> Workspace | None:
@@ -297,4 +297,4 @@ def parent_workspace() -> Workspace | None:
     inner = visit = _open_visit(allocator.variable.get())
     while visit is not None and inner is not None and visit.workspace is inner.workspace:
         visit = _open_visit(visit.outer)
-    return visit and visit.workspace
+    return None if visit is None else visit.workspace

@@ -44,7 +44,7 @@ def test_round_trip(data):
     with tiny(data.draw(tile_sizes)):
         duck, values = data.draw(pairs(dtype=EVERY_KIND, special=True, writeable=False))
         loaded = pickle.loads(pickle.dumps(duck, data.draw(st.integers(2, 5))))
-    assert loaded.storage == duck.storage
+    assert (loaded.storage, loaded.dtype) == (duck.storage, duck.dtype)
     assert_eq(loaded, values)
 
 
