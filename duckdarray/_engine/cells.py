@@ -74,10 +74,18 @@ def _tile_around(buffer: Buffer, offset: int) -> tuple[int, int]:
     return start, min(buffer.nbytes, start + buffer.tile_bytes)
 
 
-def _tiles_of(buffer: Buffer, offsets: Array) -> Array:
-    if isinstance(buffer, TiledBuffer):
-        return buffer.block_of(offsets)
-    return offsets // buffer.tile_bytes
+def _tile_finder(buffer: Buffer, start: int, stop: int, count: int) -> Callable[[Array], Array]:
+    """Return the quickest way to number the tiles of `count` offsets in a range."""
+    if not isinstance(buffer, TiledBuffer):
+        return lambda offsets: offsets // buffer.tile_bytes
+    bounds = buffer.bounds
+    first, last = bisect_right(bounds, start) - 1, bisect_right(bounds, stop - 1)
+    if last - first > 8 * count:
+        return lambda offsets: np.array([bisect_right(bounds, x) for x in offsets.tolist()])
+    low, size = bounds[first], bounds[first + 1] - bounds[first]
+    if bounds[first:last] == list(range(low, stop, size)[: last - first + 1]):
+        return lambda offsets: (offsets - low) // size
+    return buffer.block_of
 
 
 def grouped(keys: Array) -> tuple[Array, list[int]]:
@@ -93,7 +101,7 @@ def _groups(buffer: Buffer, cells: Cells) -> Iterator[Cells]:
     """Cut `cells` into disjoint groups. Each lies in one tile, or else repeats one cell."""
     layout, axis = cells.layout, cells.axis
     start, stop = layout.span()
-    if layout.shape[axis] == 1 or stop <= _tile_around(buffer, start)[1]:
+    if stop <= _tile_around(buffer, start)[1]:
         yield cells
         return
     first, last = _along(layout, axis, 0, 1).span()
@@ -105,11 +113,11 @@ def _groups(buffer: Buffer, cells: Cells) -> Iterator[Cells]:
         return
     else:
         starts = cells.steps * layout.strides[axis] + first
-        keys = _tiles_of(buffer, starts)
-        if last - first > 1:
-            crossing = keys != _tiles_of(buffer, starts + (last - first - 1))
-            if crossing.any():
-                keys = np.where(crossing, -1 - cells.steps, keys)
+        tiles_of = _tile_finder(buffer, start, stop, starts.size)
+        keys = tiles_of(starts)
+        starts += last - first - 1
+        if (crossing := keys != tiles_of(starts)).any():
+            keys = np.where(crossing, -1 - cells.steps, keys)
     order, bounds = grouped(keys)
     steps = cells.steps[order]
     lows = np.minimum.reduceat(steps, bounds[:-1]).tolist()

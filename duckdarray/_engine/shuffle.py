@@ -20,7 +20,10 @@ from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, DType, Shape
 
-_FAN_OUT = 256
+#: The fewest and the most pieces to cut a batch into, and the size below which one costs more in
+#: bookkeeping than a further stage would.
+_FAN_OUT = 8, 256
+_PIECE_BYTES = 1 << 15
 
 
 class _Piece(NamedTuple):
@@ -40,7 +43,8 @@ class Shuffle:
         self._start, self._width = keys.start, width
         self._shape, self._dtype, self._batch = shape, dtype, batch
         ranges = -(-len(keys) // width)
-        stages = max(1, math.ceil(math.log(ranges, _FAN_OUT)))
+        fan_out = np.clip(get_options().band_bytes // _PIECE_BYTES, *_FAN_OUT)
+        stages = max(1, math.ceil(math.log(ranges, fan_out)))
         self._step = width * math.ceil(ranges ** (1 - 1 / stages))
         self._key_dtype = np.min_scalar_type(-self._step)
         self._pieces: dict[int, list[_Piece]] = {}

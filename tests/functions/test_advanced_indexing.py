@@ -1,13 +1,27 @@
 """Masks and integer arrays as indices, against NumPy."""
 
 import operator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 import duckdarray as dk
-from tests.helpers import EVERY_KIND, check, pairs, sample, shapes, stored, tile_sizes, tiny
+from tests.helpers import (
+    EVERY_KIND,
+    STORAGES,
+    assert_eq,
+    check,
+    pairs,
+    sample,
+    shapes,
+    stored,
+    tile_sizes,
+    tiny,
+)
 
 MORE = settings(max_examples=5 * settings().max_examples)
 #: Budgets so small that a few dozen elements take the paths for arrays larger than memory.
@@ -113,3 +127,136 @@ def test_ufunc_at(data, ufunc):
         value = dressed(data.draw, sample(shape, "i1" if ufunc is np.power else "f4", 5))
         operands = [value] * (ufunc.nin - 1)
         check(lambda a: ufunc.at(a, side(a, index), *[side(a, x) for x in operands]), pair)
+
+
+@given(st.data(), st.lists(st.integers(-4, 4), min_size=1, max_size=4), st.booleans())
+def test_a_few_indices(data, places, as_array):
+    with tiny(data.draw(st.sampled_from([64, 512]))):
+        pair = data.draw(pairs(shapes(1, min_side=3), EVERY_KIND))
+        one = np.array(places) if as_array else places
+        index = data.draw(st.sampled_from([one, (one, one[::-1]), (one, [0]), [True, *places]]))
+        check(lambda a: a[index], pair)
+        check(lambda a: operator.setitem(a, index, 300), pair)
+
+
+ODD_INDICES = [
+    [],
+    [[]],
+    ([], [9]),
+    ([9], slice(0)),
+    ((0, 1), range(2)),
+    ([0], ..., [1], 2),
+    ([0], [1], ..., [1]),
+    (0, slice(None), [1, 3]),
+    (True, [0, 1], False),
+    np.zeros((0, 4), bool),
+    (np.array(1), np.array(2), np.array(3)),
+    [0.5],
+    1.0,
+    np.zeros(1),
+    ["a", 0],
+    [[0], [0, 1]],
+    [2**70],
+    ([0], 2**70),
+    ([0], slice(0.5)),
+    ([0], slice(0, 1, 0)),
+    ([0], ..., ...),
+    ([0], [0], [0], [0]),
+    ([0, 1], [0, 1, 2]),
+    ([0], *[None] * 63),
+]
+
+
+@pytest.mark.parametrize("index", ODD_INDICES, ids=range(len(ODD_INDICES)))
+def test_odd_indices(index):
+    with tiny():
+        values = np.arange(60.0).reshape(3, 4, 5)
+        pair = stored(values, "compressed"), values
+        if isinstance(index, tuple) and index[1] == slice(0):  # older NumPy only warns of this one
+            with pytest.raises(IndexError):
+                pair[0][index]
+            return
+        check(lambda a: a[index], pair)
+        check(lambda a: operator.setitem(a, index, -1), pair)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("work_bytes", [64, 1 << 20])
+def test_operands_that_overlap_the_target(storage, work_bytes):
+    order = np.random.default_rng(0).permutation(90)
+    with tiny(work_bytes=work_bytes):
+        a, index = stored(order, storage), stored(order[::-1], "compressed")
+        a[index] = a
+        want = np.empty_like(order)
+        want[order[::-1]] = order
+        assert_eq(a, want)
+        a[a] = stored(np.arange(90), "compressed")
+        assert_eq(a, want := np.argsort(want))
+        a[index >= 10] = a[:80]
+        want[order[::-1] >= 10] = want[:80].copy()
+        assert_eq(a, want)
+        np.add.at(a, index, a[::-1])
+        np.add.at(want, order[::-1], want[::-1].copy())
+        assert_eq(a, want)
+
+
+def test_a_late_error_leaves_the_target_unchanged():
+    values = np.arange(200)
+    index, text = np.r_[:199, 200], np.array([*map(str, range(199)), "x"])
+    with tiny(work_bytes=64):
+        a = stored(values, "compressed")
+        with pytest.raises(IndexError, match="index 200 is out of bounds for axis 0 with size 200"):
+            a[stored(index, "compressed")] = -1
+        with pytest.raises(ValueError, match="invalid literal"):
+            a[values[::-1]] = stored(text, "compressed")
+        with pytest.raises(ValueError, match="cannot assign 199 input values to the 200 output"):
+            a[a >= 0] = values[1:]
+        with pytest.raises(ValueError, match="negative"):
+            np.power.at(a, values, 198 - a)
+        with pytest.raises(ValueError, match="read-only"):
+            np.broadcast_to(a, (2, 200))[[0]] = 1
+        assert_eq(a, values)
+
+
+@pytest.mark.parametrize("rows", [5, 2000])
+def test_cells_that_cross_tiles(rows):
+    """Seen with another dtype and shape, the rows and even the elements straddle the tiles."""
+    rng = np.random.default_rng(0)
+    raw = rng.integers(0, 256, 3 + 200 * 12, np.uint8)
+    index = rng.integers(0, 200, rows)
+    with tiny(40, work_bytes=2048):
+        whole = stored(raw, "compressed")
+        pair = tuple(x[3:].view("u4").reshape(200, 3) for x in (whole, raw))
+        check(lambda a: a[index], pair)
+        check(lambda a: a[index, index % 3], pair)
+        check(lambda a: a[:, [2, 0]], pair)
+        check(lambda a: operator.setitem(a, index, np.arange(rows)[:, None]), pair)
+        check(lambda a: np.add.at(a, (index, index % 3), np.uint32(1 << 20)), pair)
+        assert_eq(whole, raw)
+
+
+def test_overlapping_windows():
+    values = sample((30, 20), "f8")
+    rows, columns = np.random.default_rng(0).integers(0, 15, (2, 50))
+    with tiny(200):
+        pair = stored(values, "compressed"), values
+        check(lambda a: sliding_window_view(a, (3, 4))[rows, columns], pair)
+        check(lambda a: sliding_window_view(a.ravel(), 7)[rows * 9], pair)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_threads_that_write_disjoint_elements_lose_nothing(storage):
+    places = np.arange(400)
+    with tiny(256):
+        a = stored(np.zeros(400), storage)
+        indices = [stored(places[k::4], "compressed") for k in range(4)]
+
+    def work(k):
+        for turn in range(5):
+            a[indices[k]] = turn
+            a[places % 4 == k] += 1
+            np.add.at(a, indices[k], k)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert_eq(a, 5.0 + places % 4)

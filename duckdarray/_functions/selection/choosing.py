@@ -18,10 +18,10 @@ from duckdarray._array import (
 )
 from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
+from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.map import elementwise
-from duckdarray._functions.selection.indexing import converted, getitem, setitem
+from duckdarray._functions.selection.indexing import as_dtype, converted, getitem, setitem
 from duckdarray._functions.selection.taking import mode_of
 from duckdarray._memory import allocator
 from duckdarray._typing import Array, DType
@@ -106,8 +106,8 @@ def _between(left: Any, right: Any, x: Array, segment: Array, *ends: Array) -> A
 def _segments(x: View, xp: View, fp: View) -> list[View]:
     """Return the segment of a long curve that each `x` falls in, and the points at its ends."""
     with allocator.intermediate():
-        knots, heights = wrap(converted(wrap(xp), _FLOAT)), wrap(fp)
-        after = call(np.searchsorted, knots, wrap(converted(wrap(x[None]), _FLOAT)), "right")
+        knots, heights = wrap(as_dtype(xp, _FLOAT)), wrap(fp)
+        after = call(np.searchsorted, knots, wrap(as_dtype(x[None], _FLOAT)), "right")
         segment = np.clip(after, 1, xp.size - 1) - 1
         ends = [getitem(curve[k:], segment) for curve in (knots, heights) for k in (0, 1)]
         return [as_view(part)[0] for part in (segment, *ends)]
@@ -130,8 +130,12 @@ def interp(
     dtype = np.interp(dummy(points), *models, left, right, period).dtype
     short = knots.size * dtype.itemsize <= lane_limit() or knots.size == 1
     if short or period is not None or all(view.is_dense for view in (knots, heights)):
-        curve = read_all(knots).astype(_FLOAT), read_all(heights).astype(dtype)
+        # Deferred work needs its own copy of the curve, which a long one is not worth.
+        own = fits_tile(knots)
+        curve = [
+            read_all(x).astype(t, "C", copy=own) for x, t in ((knots, _FLOAT), (heights, dtype))
+        ]
         kernel = partial(np.interp, xp=curve[0], fp=curve[1], left=left, right=right, period=period)
-        return deliver(elementwise(kernel, [points], dtype, order="C"))
+        return deliver(elementwise(kernel, [points], dtype, order="C", eager=not own))
     operands = [points, *_segments(points, knots, heights)]
     return deliver(elementwise(partial(_between, left, right), operands, dtype, order="C"))

@@ -1,5 +1,6 @@
 """Comparing whole arrays, exactly or within a tolerance."""
 
+import operator
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,6 @@ import numpy as np
 from duckdarray._array import as_operand, as_view, deliver, dummy, implements, wrap
 from duckdarray._buffers import View
 from duckdarray._engine.map import elementwise
-from duckdarray._engine.reduce import stream
-from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
 from duckdarray._typing import Array
 
@@ -34,24 +33,15 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
         return bool(np.all(wrap(_close(a, b, rtol, atol, equal_nan))))
 
 
-class _Differs(Exception):
-    """Ends a comparison at the first block that differs."""
+def _alike(one: Array, other: Array) -> Any:
+    return (one == other) | (np.isnan(one) & np.isnan(other))
 
 
 def _equal(one: View, other: View, equal_nan: bool) -> bool:
-    """Compare arrays of one shape."""
     np.array_equal(dummy(one), dummy(other), equal_nan)
-
-    def compare(_: object, *blocks: Array) -> None:
-        if not np.array_equal(blocks[0], blocks[1], equal_nan):
-            raise _Differs
-
-    order = iteration_order([(other if one.is_dense else one).layout])
-    try:
-        stream([one.transpose(order), other.transpose(order)], compare)
-    except _Differs:
-        return False
-    return True
+    with allocator.intermediate():
+        same = elementwise(_alike if equal_nan else operator.eq, [one, other], _BOOL)
+        return bool(np.all(wrap(same)))
 
 
 def _views(a1: Any, a2: Any) -> tuple[View, View] | None:
@@ -76,7 +66,7 @@ def array_equiv(a1: Any, a2: Any) -> bool:
     if (views := _views(a1, a2)) is None:
         return False
     try:
-        shape = np.broadcast_shapes(views[0].shape, views[1].shape)
+        np.broadcast_shapes(views[0].shape, views[1].shape)
     except ValueError:
         return False
-    return _equal(views[0].broadcast_to(shape), views[1].broadcast_to(shape), False)
+    return _equal(*views, False)

@@ -8,7 +8,7 @@ import numpy as np
 from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values, writing
 from duckdarray._buffers import View
 from duckdarray._engine import convert, masks
-from duckdarray._engine.gather import gather
+from duckdarray._engine.gather import GATHERERS, gather
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.map import assign, cast, views_in
 from duckdarray._engine.scatter import scatter
@@ -52,7 +52,7 @@ def _few(view: View, index: Any) -> list[Layout] | None:
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
-    if (parts := _few(view, index)) is not None:
+    if view.buffer.storage not in GATHERERS and (parts := _few(view, index)) is not None:
         values = np.empty((len(parts), *parts[0].shape), view.dtype)
         for number in sorted(range(len(parts)), key=lambda number: parts[number].offset):
             values[number] = view.buffer.read(parts[number])
@@ -76,7 +76,11 @@ def converted(value: Any, dtype: DType) -> View:
     """Return `value` as `dtype`. Whatever can go wrong in the cast goes wrong now."""
     if not isinstance(value, (np.ndarray, DuckArray)) or value.dtype.hasobject:
         return View.of(np.asarray(value, dtype))
-    view = as_view(value)
+    return as_dtype(as_view(value), dtype)
+
+
+def as_dtype(view: View, dtype: DType) -> View:
+    """Return the view itself, or a temporary cast of it."""
     if view.dtype == dtype:
         return view
     if view.nbytes <= get_options().tile_bytes:

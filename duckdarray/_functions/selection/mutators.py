@@ -97,7 +97,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 @implements(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    with writing(arr, "WRITEBACKIFCOPY base") as target:
+    with writing(arr, "place: output array") as target:
         where, values = _mask_for(target, mask, "place"), _safely(vals, target.dtype)
         if values.size == 1:
             assign(target, values.transpose(()), where=where)

@@ -1,6 +1,7 @@
 """From an advanced index to a selection, by NumPy's rules and with its errors."""
 
 import operator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ def _item(item: Any) -> Any:
             raise IndexError("arrays used as indices must be of integer (or boolean) type")
         return as_view(item)
     if not isinstance(item, (bool, np.bool_)) and hasattr(item, "__index__"):
-        return operator.index(item)
+        with suppress(TypeError):  # other libraries' arrays have the method whatever their size
+            return operator.index(item)
     values = np.asarray(item)
     if values.size == 0:
         values = values.astype(INTP)
