@@ -14,13 +14,15 @@ from duckdarray._buffers import View
 from duckdarray._buffers.expression import Expression
 from duckdarray._engine import output
 from duckdarray._engine.contract_blas import run_blas
+from duckdarray._engine.contract_kernel import as_dtype, multiply, multiply_constant
 from duckdarray._engine.contract_plan import Groups, Labels, Lengths, choose_chunk, grid, volume
+from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain, bands
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.map import cast
 from duckdarray._engine.relayout import Pieces, Read, copy_values, is_costly, reader, write_blocks
 from duckdarray._engine.scheduler import check_cancelled, run_length
-from duckdarray._layout import Blocks, Layout, box_shape
+from duckdarray._layout import Blocks, Layout, box_shape, inverse
 from duckdarray._memory import allocator, scratch
 from duckdarray._typing import Array, Axes, Box, DType
 
@@ -28,8 +30,6 @@ Put = Callable[[Box, Array], object]
 
 #: For each storage, a form of `contract` that is tried first, and may return None.
 CONTRACTORS: dict[str, Callable[..., View | None]] = {}
-#: Below this many terms, a call to BLAS for each sum costs more than the sum.
-_SHORT_SUM = 32
 
 
 def contract(
@@ -99,7 +99,7 @@ def _same_values(one: Any, other: Any) -> bool:
 
 
 def _source(view: View, blocks: Blocks, repeats: int, dtype: DType, work: DType) -> Read:
-    """Return a reader of `blocks` in the dtype `work`. Each will be read `repeats` times."""
+    """Return a reader of `blocks`, each read `repeats` times, as `work`. A constant one is 0-d."""
     if not np.can_cast(view.dtype, dtype):  # rounding to `dtype` is part of the answer
         with allocator.intermediate():
             view = cast(view, dtype)
@@ -112,17 +112,20 @@ def _source(view: View, blocks: Blocks, repeats: int, dtype: DType, work: DType)
     if is_ready:
         memory = view.memory()
         return lambda box: memory[(*box, ...)]
-    read = reader(view, blocks, once=repeats == 1)
-    if view.dtype == work:
-        return read
+    if is_costly(view, blocks):
+        read = reader(view, blocks, once=repeats == 1)
+        return lambda box: as_dtype(read(box), work)
+    begin_pass(view)
+    order = view.layout.order()
+    stored, back = view.transpose(order), inverse(order)
+    if order == tuple(range(view.ndim)):
+        return lambda box: as_dtype(view.fetch(box, True), work)
 
-    def converted(box: Box) -> Array:
-        values = read(box)
-        copy = scratch.empty_like(values, work)
-        copy[...] = values
-        return copy
+    def fetch(box: Box) -> Array:
+        values = as_dtype(stored.fetch(tuple([box[axis] for axis in order]), True), work)
+        return values.transpose(back) if values.ndim else values
 
-    return converted
+    return fetch
 
 
 @contextmanager
@@ -135,20 +138,6 @@ def block_writer(target: View, blocks: Blocks) -> Iterator[Put]:
     pieces = Pieces(natural, target.dtype, natural.order)
     yield pieces.put
     write_blocks(target, natural, lambda box: pieces.get(box, last=True))
-
-
-def _multiply(x: Array, y: Array) -> Array:
-    """Return ``x @ y.mT`` for stacks of matrices."""
-    (count, rows, terms), columns = x.shape, y.shape[1]
-    out = scratch.empty((count, rows, columns), x.dtype)
-    if count == 1 and terms > 1 and x.dtype.char in "fdFD":
-        # Unlike matmul, dot lets go of the GIL when its result is small. It finds syrk as well.
-        np.dot(x[0], y[0].T, out[0])
-    elif rows == columns == 1 and (terms < _SHORT_SUM or abs(x.strides[2]) > x.itemsize):
-        np.einsum("ijk,ijk->ij", x, y, out=out[:, 0])
-    else:
-        np.matmul(x, y.mT, out)
-    return out
 
 
 class _Product:
@@ -202,18 +191,20 @@ class _Product:
         for index in range(start, stop):
             check_cancelled()
             term = self._terms[index]
-            x = self._first(mine + term).reshape(count, rows, -1)
-            if self._shared and mine == theirs:
-                y = x
-            else:
-                y = self._second(theirs + term).reshape(count, columns, -1)
+            x = self._first(mine + term)
+            y = x if self._shared and mine == theirs else self._second(theirs + term)
             if self._conjugate:
                 x = np.conjugate(x, out=scratch.empty_like(x, x.dtype))
-            if total is None:
-                total = _multiply(x, y)
+            if x.ndim and y.ndim:
+                x, y = x.reshape(count, rows, -1), y.reshape(count, columns, -1)
+                part = multiply(x, y)
             else:
-                total += _multiply(x, y)
-            del x, y
+                part = multiply_constant(x, y, (count, rows, columns), math.prod(box_shape(term)))
+            if total is None:
+                total = part
+            else:
+                total += part
+            del x, y, part
         return total.reshape(shape)  # type: ignore[no-any-return]
 
     def _mirror(self, cell: Box) -> Box:

@@ -58,7 +58,9 @@ def choose_chunk(
     blocks = grain.blocks(shape, dtype)
     tile = grain.length(dtype)
     # A quarter at most, so that a product of moderate size still has work for several threads.
-    most = max(tile, min(get_options().band_bytes // dtype.itemsize, math.prod(shape) // 4))
+    most = math.prod(shape) // 4
+    itemsize = dtype.itemsize if dtype.kind in "fc" else 8  # integers may be multiplied as floats
+    most = max(tile, min(most, get_options().band_bytes // itemsize))
     elements = blocks.elements
     while True:
         chunk = lengths | dict(zip(lead, blocks.chunk, strict=True))

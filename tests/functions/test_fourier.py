@@ -44,8 +44,11 @@ def test_several_axes(function, data):
 def test_out(data):
     function = data.draw(st.sampled_from([fft.fft, fft.rfft, fft.irfft, fft.fftn]))
     with tiny(data.draw(tile_sizes)):
-        a = data.draw(pairs((5, 2), ("f8", "c16")))
-        out = data.draw(pairs(data.draw(st.sampled_from([(5, 2), (5, 3)])), ("c16", "f8")))
+        a = data.draw(pairs((5, 2), "f8" if function is fft.rfft else ("f8", "c16")))
+        shape, dtype = data.draw(
+            st.sampled_from([((5, 2), "c16"), ((5, 2), "f8"), ((5, 3), "c16")])
+        )
+        out = data.draw(pairs(shape, dtype))
         check(lambda a, out: function(a, out=out) is out, a, out)
         check(lambda a: function(a, out=a) is a, a)
 

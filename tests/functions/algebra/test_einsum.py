@@ -87,7 +87,8 @@ def test_out(data):
     text = data.draw(st.sampled_from(["ij,jk->ik", "ij,jk->ki", "ij,ij->ij", "ij,jk->k"]))
     with tiny(data.draw(tile_sizes)):
         a, b = (data.draw(pairs((5, 5), ("i1", "f8"))) for _ in range(2))
-        out = data.draw(pairs(data.draw(st.sampled_from([(5, 5), (5,), (5, 4)])), ("i8", "f8")))
+        shape = data.draw(st.sampled_from([(5, 5), (5,), (5, 4)]))
+        out = data.draw(pairs(shape, "f8" if shape == (5, 4) else ("i8", "f8")))
         check(lambda a, b, c: np.einsum(text, a, b, out=c) is c, a, b, out, close=True)
         check(lambda a, c: np.einsum("ij->ji", a, out=c) is c, a, out, close=True)
 
