@@ -80,7 +80,7 @@ def test_each_tile_is_decoded_once(name, budget, monkeypatch):
     monkeypatch.setattr(Tile, "decode", lambda t, out: (decodes.update([t.key]), decode(t, out)))
     work = TALL | {"norm": np.linalg.norm, "centred": lambda a: (a - mean).T @ (a - mean)}
     work[name](a)
-    assert list(decodes.values()) == [1] * 64
+    assert [decodes[tile.key] for tile in a._view().buffer.tiles()] == [1] * 64
 
 
 def test_a_large_gram_matrix_is_exactly_symmetric():
