@@ -76,8 +76,9 @@ def write(
     """
     from duckdarray._io import nd4j_stream
 
-    writer = nd4j_stream.Writer(view_to_write(a), mode, compression, order)
-    with running("nd4j.write"), _opened(file, "write") as target:
+    view = view_to_write(a)
+    writer = nd4j_stream.Writer(view, mode, compression, order)
+    with running("nd4j.write", view), _opened(file, "write") as target:
         writer.write(target)
 
 
@@ -85,7 +86,9 @@ def to_flat(a: Any, *, order: str = "A") -> bytes:
     """Return a FlatBuffer whose root is a FlatArray. `order` is as for :func:`write`."""
     from duckdarray._io import nd4j_flat
 
-    return nd4j_flat.pack(view_to_write(a), order)
+    view = view_to_write(a)
+    with running("nd4j.to_flat", view):
+        return nd4j_flat.pack(view, order)
 
 
 def from_flat(data: Any, position: int | None = None, *, storage: str | None = None) -> DuckArray:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,20 @@ from duckdarray._io import dtypes
 from duckdarray._io.disk import Path, is_path, replacing
 from duckdarray._io.sources import import_view
 from duckdarray._memory import events
-from duckdarray._options import one_of
+from duckdarray._options import one_of, options
 
 
 @contextmanager
-def running(name: str) -> Iterator[None]:
-    """Give the progress bar a name."""
+def running(name: str, source: View | None = None) -> Iterator[None]:
+    """Give the progress bar a name, and keep to this thread if `source` must."""
     token = events.running.set(events.running.get() or name)
     try:
-        yield
+        with (
+            options(threads=1)
+            if source and getattr(source.buffer, "one_thread", False)
+            else nullcontext()
+        ):
+            yield
     finally:
         events.running.reset(token)
 
@@ -80,7 +85,7 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     b2nd_writer.check(view)
     if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
         raise ValueError(f"{name!r} is a pipe or a device, and a .b2nd needs a file")
-    with running("save"), replacing(name) as file:
+    with running("save", view), replacing(name) as file:
         b2nd_writer.write(file, view, chosen, sparse)
 
 

@@ -18,13 +18,14 @@ from duckdarray._io import chunks, dtypes, frame, limits, seal
 from duckdarray._io.cells import Cells, meet, within
 from duckdarray._io.chunks import HEADER_BYTES, BadChunk, Fetch, Header
 from duckdarray._io.disk import OpenFile
-from duckdarray._layout import Blocks, Layout, box_shape
+from duckdarray._layout import Blocks, Layout, box_shape, whole_box
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import events, scratch
 from duckdarray._memory.allocator import Allocator
 from duckdarray._typing import Array, Box, DType, Shape
 from duckdarray.errors import CorruptDataError
 
+_FEW = 2048
 _RECIPES = {
     "LazyArray": "a lazy expression",
     "b2o": "a lazy expression or a reference to another array",
@@ -198,16 +199,26 @@ class Plain(B2nd):
             self._read(box, values)
 
     def shortcut(self, layout: Layout) -> Array | None:
-        found = enclosing_box(layout, self._whole) if self._by_boxes else None
-        if found is None:
+        if not self._by_boxes or layout.dtype != self.dtype or layout.offset % self.dtype.itemsize:
             return None
-        box, place = found
-        if math.prod(box_shape(box)) > max(2 * layout.size, self.tiles.elements):
+        box, place = enclosing_box(layout, self._whole) or (None, layout)
+        if box is not None and math.prod(box_shape(box)) <= max(2 * layout.size, _FEW):
+            values = place.over(self._cells.read(self._read, box))
+            if not place.is_packed(place.order()):
+                values.setflags(write=False)
+            return values
+        if not 1 < layout.size <= _FEW:
             return None
-        values = place.over(self._cells.read(self._read, box))
-        if not place.is_packed(place.order()):
-            values.setflags(write=False)
-        return values
+        # A few scattered elements, such as the corners that a repr shows.
+        axis = next(axis for axis in layout.order() if layout.shape[axis] > 1)
+        whole, length = whole_box(layout.shape), layout.shape[axis]
+        out = np.empty(layout.shape, self.dtype)
+        for half in slice(0, length // 2), slice(length // 2, length):
+            part = (*whole[:axis], half, *whole[axis + 1 :])
+            if (found := self.shortcut(layout.box(part))) is None:
+                return None
+            out[part] = found
+        return out
 
     def constant(self, tile: int) -> Array | None:
         found = set()

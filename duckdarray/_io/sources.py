@@ -19,9 +19,8 @@ def _lengths(value: Any) -> Shape | None:
     return None
 
 
-def _unit(source: Any, ndim: int) -> Shape | None:
+def _unit(source: Any, packages: set[str], ndim: int) -> Shape | None:
     """Return the shape of the smallest part that `source` can decode, if it is chunked."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     chunks = _lengths(getattr(source, "chunks", None))
     if "blosc2" in packages:
         return _lengths(getattr(source, "blocks", None)) or chunks
@@ -35,7 +34,8 @@ def import_view(source: Any) -> View | None:
     shape, dtype = _lengths(getattr(source, "shape", None)), getattr(source, "dtype", None)
     if not shape or 0 in shape or not isinstance(dtype, np.dtype):
         return None
-    unit = _unit(source, len(shape))
+    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    unit = _unit(source, packages, len(shape))
     if unit is None or len(unit) != len(shape) or dtype.shape or not is_streamable(dtype):
         return None
 
@@ -43,4 +43,7 @@ def import_view(source: Any) -> View | None:
         return np.asarray(source[box], dtype, order="C")
 
     cells = Cells(shape, dtype, unit, slack=1)
-    return output.computed(shape, dtype, Grain.fresh(dtype), partial(cells.read, read))
+    view = output.computed(shape, dtype, Grain.fresh(dtype), partial(cells.read, read))
+    # h5py holds its lock while it iterates over a group, so another thread would wait for ever.
+    view.buffer.one_thread = not packages & {"blosc2", "zarr"}
+    return view

@@ -1,7 +1,10 @@
 """Files that blosc2 wrote, and other libraries' chunked arrays."""
 
 import collections
+import io
 import math
+import threading
+import time
 
 import blosc2
 import h5py
@@ -31,6 +34,7 @@ def test_any_chunks_and_blocks(shared_path, data):
     with tiny(data.draw(tile_sizes)):
         assert_eq(dk.load(shared_path), values)
         assert_eq(dk.open(shared_path)[index], values[index])
+        assert_eq(dk.open(shared_path).reshape(-1)[1::3], values.reshape(-1)[1::3])
 
 
 def _filters(*filters, settings=None):
@@ -137,7 +141,9 @@ def test_a_small_read_decodes_only_its_blocks(path, decoded):
         array = dk.open(path)
         decoded.clear()
         assert_eq(array[16:30, 8:16, 40:48], values[16:30, 8:16, 40:48])
-    assert sum(decoded) == 16 * 8 * 8 * 4
+        assert sum(decoded) == 16 * 8 * 8 * 4
+        assert_eq(array[::63, ::63, ::63], values[::63, ::63, ::63])
+        assert sum(decoded) < values.nbytes // 4
 
 
 def test_a_huge_chunk_is_not_decoded_whole(path):
@@ -168,6 +174,31 @@ def test_chunked_arrays_are_imported(tmp_path, library, dtype):
     assert [array.storage for array in arrays] == ["compressed", "dense"]
     for array in *arrays, dk.load(tmp_path / "a.b2nd"):
         assert_eq(array, want)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda source, path: dk.compressed(source),
+        lambda source, path: dk.asarray(source, "f4"),
+        lambda source, path: dk.save(path, source),
+        lambda source, path: dk.nd4j.write(path, source),
+        lambda source, path: dk.nd4j.to_flat(source),
+    ],
+)
+def test_h5py_is_read_on_the_calling_thread(path, use):
+    """A loop over a group holds h5py's lock, for which any other thread would wait for ever."""
+    threads = set()
+
+    class Watched(h5py.Dataset):
+        def __getitem__(self, box):
+            threads.add(threading.get_ident())
+            time.sleep(0.002)
+            return super().__getitem__(box)
+
+    with h5py.File(io.BytesIO(), "w") as file, dk.options(tile_bytes=9600, threads=4):
+        use(Watched(file.create_dataset("a", data=SMOOTH).id), path)
+    assert threads == {threading.get_ident()}
 
 
 class Counting:
