@@ -5,7 +5,7 @@ from typing import Any
 
 from duckdarray._api.mirror import mirror, mirror_module
 
-_SUBMODULES = frozenset({"fft", "gradients", "lib", "linalg", "nd4j", "random"})
+_SUBMODULES = frozenset({"fft", "gradients", "lib", "linalg", "nd4j", "random", "special"})
 #: NumPy's modules of array functions. Its others, such as ``testing`` and ``ma``, need no change.
 _MIRRORED = {"char": "numpy.char", "emath": "numpy.lib.scimath", "strings": "numpy.strings"}
 
