@@ -1,11 +1,12 @@
 """Masks and integer arrays as indices, against NumPy."""
 
 import operator
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -76,6 +77,10 @@ def indices(draw, shape):
             items.append((item, item))
         axis += kind not in ("new", "bool", "ellipsis")
     ours, theirs = zip(*items, strict=True)
+    # Older NumPy only warns of an index out of bounds when the result is empty.
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        selected_shape(np.empty(shape, bool), theirs)
+    assume(not caught)
     return (ours[0], theirs[0]) if len(items) == 1 and draw(st.booleans()) else (ours, theirs)
 
 
@@ -260,3 +265,15 @@ def test_threads_that_write_disjoint_elements_lose_nothing(storage):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert_eq(a, 5.0 + places % 4)
+
+
+def test_a_file_and_a_workspace(tmp_path):
+    values, order = sample((40, 9), "f8"), np.random.default_rng(0).permutation(40)
+    with tiny(144, work_bytes=1024):
+        dk.save(tmp_path / "a.b2nd", stored(values, "compressed"))
+        opened = dk.open(tmp_path / "a.b2nd", mode="c"), values.copy()
+        with dk.workspace("indexing"):
+            for pair in opened, (stored(values, "dense"), values):
+                check(lambda a: (a[order], a[:, [4, 1]], a[a > 1], a[order, order % 9]), pair)
+                check(lambda a: operator.setitem(a, order, a), pair)
+                check(lambda a: operator.setitem(a, a > 1, -a[a > 1]), pair)

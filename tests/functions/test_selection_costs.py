@@ -140,7 +140,7 @@ BOUNDED = {
 
 @pytest.fixture(scope="module")
 def operands():
-    with dk.options(tile_bytes=64 * KIB):
+    with dk.options(tile_bytes=128 * KIB):
         values = RNG.integers(0, 3, (2048, 512)).astype(float)
         return dk.compressed(values), dk.compressed(RNG.permutation(values.size))
 
@@ -149,5 +149,5 @@ def operands():
 def test_memory_is_bounded(operands, name):
     """Each operand is 8 MiB dense, and a result needs up to 1 MiB compressed."""
     a, order = operands[0].copy(), operands[1]
-    with tiny(64 * KIB, work_bytes=2048 * KIB, threads=2):
+    with tiny(128 * KIB, work_bytes=2048 * KIB, threads=2):
         assert peak_bytes(lambda: BOUNDED[name](a, order)) < a.nbytes * 0.75

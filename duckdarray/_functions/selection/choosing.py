@@ -40,7 +40,7 @@ def storable(dtype: DType) -> DType:
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> DuckArray:
     count = len(condlist)
 
-    def kernel(*blocks: Any) -> Array:
+    def kernel(*blocks: Any) -> Any:
         return np.select(blocks[:count], blocks[count:-1], blocks[-1])
 
     operands = [*map(as_view, condlist), *map(as_operand, [*choicelist, default])]
@@ -124,10 +124,10 @@ def interp(
     )
     if knots.size != heights.size or not knots.ndim == heights.ndim == 1:
         raise ValueError("xp and fp must be 1-D sequences of the same length")
-    if points.size and not knots.size:
-        raise ValueError("array of sample points is empty")
-    models = [np.zeros(1, view.dtype) for view in (knots, heights)]
-    dtype = np.interp(dummy(points), *models, left, right, period).dtype
+    if not knots.size:
+        np.interp(np.zeros(min(points.size, 1)), [], [])
+    knot, height = np.zeros(1, knots.dtype), np.zeros(1, heights.dtype)
+    dtype = np.interp(dummy(points), knot, height, left, right, period).dtype
     short = knots.size * dtype.itemsize <= lane_limit() or knots.size == 1
     if short or period is not None or all(view.is_dense for view in (knots, heights)):
         # Deferred work needs its own copy of the curve, which a long one is not worth.

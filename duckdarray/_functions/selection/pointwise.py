@@ -195,6 +195,7 @@ def _register_emath(ufunc: np.ufunc, outside: Callable[[Array], Any]) -> None:
         return ufunc(_in_domain(x, outside))
 
 
+_ufunc: np.ufunc
 for _ufunc in np.sqrt, np.log, np.log2, np.log10:
     _register_emath(_ufunc, _negative)
 for _ufunc in np.arccos, np.arcsin, np.arctanh:

@@ -61,7 +61,7 @@ def argwhere(a: Any) -> DuckArray:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: DuckArray, trim: str = "fb", axis: Any = None) -> Any:
+def trim_zeros(filt: DuckArray, trim: Any = "fb", axis: Any = None) -> Any:
     view = as_view(filt)
     # On three elements with zeros at both ends, NumPy shows which axes it trims.
     centre = np.zeros((3,) * view.ndim, bool)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, dummy, implements, wrap, wrap_values
-from duckdarray._buffers import Unstreamable, View
+from duckdarray._array import as_view, call_numpy, dummy, implements, wrap, wrap_values
+from duckdarray._buffers import View
 from duckdarray._engine.map import broadcast_shape, elementwise
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.selection.choosing import storable
@@ -39,7 +39,7 @@ def _register(function: Any, parts: int = 0, *, same_width: bool = False) -> Non
         views = [as_view(value) for value in given.values()]
         shape = broadcast_shape(views)
         if not shape or 0 in shape:
-            raise Unstreamable
+            return call_numpy(function, function.__name__, args, kwargs)
 
         def kernel(*blocks: Array) -> Any:
             return function(**dict(zip(given, blocks, strict=True)), **settings)
