@@ -36,6 +36,13 @@ def _run(index: int, count: int, shape: Shape) -> Box:
     return tuple(box)
 
 
+def _can_read_ahead(array: Core) -> bool:
+    """Tell whether that pays, and a write would be noticed. An open file counts no versions."""
+    buffer = array._cell.buffer
+    editable_file = buffer.storage == "file" and buffer.writeable
+    return not (buffer.random_access or editable_file or array.dtype.names)
+
+
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["Flat", Any], Any]:
     return lambda self, other: compare(self.base.ravel(), other)
 
@@ -55,9 +62,10 @@ class Flat:
         self.base = array
         #: The number of elements that iteration has passed.
         self.index = 0
-        self._ahead: Array = np.empty(0)
-        self._start, self._reach = 0, 1
-        self._state: tuple[Any, ...] = ()
+        self._ahead: Any = ()
+        self._start = self._stop = 0
+        self._source: object = None
+        self._version: object = None
 
     @property
     def coords(self) -> tuple[int, ...]:
@@ -71,23 +79,29 @@ class Flat:
         return self
 
     def __next__(self) -> Any:
-        array, index = self.base, self.index
-        if index >= array.size:
-            raise StopIteration
-        self.index += 1
-        if (values := array._ndarray()) is not None:
-            return values.flat[index]
-        buffer = array._cell.buffer
-        if buffer.random_access or array.dtype.names:
-            return array[_coordinates(index, array.shape)]
-        # Read further and further ahead, but start again after a write, which must show.
-        state = buffer, getattr(buffer, "_version", None)
-        if state != self._state or not 0 <= index - self._start < self._ahead.size:
-            self._reach = 2 * self._reach if state == self._state else 1
-            self._reach = min(self._reach, max(1, get_options().band_bytes // array.itemsize))
-            self._ahead = array._view().read(_run(index, self._reach, array.shape)).reshape(-1)
-            self._start, self._state = index, state
+        cell, index = self.base._cell, self.index
+        source = cell.buffer if cell.root is None else cell.root
+        version = getattr(source, "_version", None)
+        unchanged = source is self._source and version == self._version
+        if not (unchanged and self._start <= index < self._stop):
+            if index >= self.base.size:
+                raise StopIteration
+            self._source, self._version = source, version
+            self._read_ahead(2 * (self._stop - self._start) if unchanged else 1)
+        self.index = index + 1
         return self._ahead[index - self._start]
+
+    def _read_ahead(self, count: int) -> None:
+        """Read more each time, but start again from one element after a write, which must show."""
+        array, self._start = self.base, self.index
+        if (values := array._ndarray()) is not None:
+            self._ahead, self._start = values.flat, 0
+        elif not _can_read_ahead(array):
+            self._ahead = [array[self.coords]]
+        else:
+            count = min(count, max(1, get_options().band_bytes // array.itemsize))
+            self._ahead = array._view().read(_run(self.index, count, array.shape)).reshape(-1)
+        self._stop = self._start + len(self._ahead)
 
     def copy(self) -> "DuckArray":
         """Return the elements as a new 1-D array."""
@@ -164,7 +178,7 @@ class Flat:
 
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __hash__ = None  # type: ignore[assignment]
 
 

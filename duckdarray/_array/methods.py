@@ -35,7 +35,7 @@ def _logical(ufunc: np.ufunc, name: str) -> Callable[..., Any]:
     """Return ``all`` or ``any``, which unlike the functions take a dtype."""
 
     def method(
-        self: Core,
+        self: Any,
         axis: Any = None,
         dtype: Any = None,
         out: Any = None,
@@ -45,7 +45,7 @@ def _logical(ufunc: np.ufunc, name: str) -> Callable[..., Any]:
     ) -> Any:
         if dtype is None:
             return getattr(np, name)(self, axis, out, keepdims, where=where)
-        return ufunc.reduce(self, axis, dtype, out, keepdims=keepdims, where=where)  # type: ignore[call-overload]
+        return ufunc.reduce(self, axis, dtype, out, keepdims=keepdims, where=where)
 
     method.__name__, method.__doc__ = name, f"See :func:`numpy.{name}`."
     return method

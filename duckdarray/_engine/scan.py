@@ -25,6 +25,8 @@ _LANES_TO_FREE_GIL = 501
 _LONG_LANE = 4096
 #: A slice across this many lanes is worth a call of its own.
 _WIDE_SLICE = 256
+#: A slice is read at the memory's speed if this many of its elements lie together.
+_LONG_RUN = 32
 _INT32 = np.dtype(np.int32)
 
 
@@ -37,6 +39,9 @@ def scan(ufunc: np.ufunc, view: View, axis: int, dtype: DType) -> View:
     result = output.empty(view.shape, dtype, grain)
     if view.size:
         blocks = (grain.blocks if result.is_dense else grain.tiles)(view.shape, dtype)
+        if view.is_dense and result.is_dense and math.prod(view.shape[axis + 1 :]) < _LONG_RUN:
+            # With nothing to decode or encode, a chain would leave the other threads idle.
+            blocks = grain.blocks(view.shape, dtype, None, tuple(range(axis, view.ndim)))
         source = prepared(view, blocks)
         (_apart if blocks.counts[axis] == 1 else _chained)(ufunc, source, axis, result, blocks)
     return result.transpose(inverse(order))
@@ -46,7 +51,7 @@ def _by_slices(ufunc: np.ufunc, block: Array, axis: int) -> bool:
     """Tell whether stepping all lanes at once is quicker, and rounds as one at a time does."""
     kind, length = block.dtype.kind, block.shape[axis]
     exact = kind in "biu" or (kind == "f" and ufunc in (np.add, np.multiply))
-    contiguous = math.prod(block.shape[axis + 1 :]) >= 32
+    contiguous = math.prod(block.shape[axis + 1 :]) >= _LONG_RUN
     return exact and block.size >= _WIDE_SLICE * length and (contiguous or length <= 4)
 
 

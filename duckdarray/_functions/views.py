@@ -38,7 +38,8 @@ def _register_view(function: Callable[..., Any], parameter: str) -> None:
     implements(function, kind="view")(view)
 
 
-for _function, _parameter in {
+#: Each function, with the name of its first parameter.
+_VIEWS: dict[Callable[..., Any], str] = {
     np.array_split: "ary",
     np.broadcast_to: "array",
     np.diagonal: "a",
@@ -60,15 +61,16 @@ for _function, _parameter in {
     np.swapaxes: "a",
     np.transpose: "a",
     np.vsplit: "ary",
-}.items():
+}
+for _function, _parameter in _VIEWS.items():
     _register_view(_function, _parameter)
 
 
 @implements(np.unstack, kind="view")
-def unstack(x: DuckArray, /, *, axis: int = 0) -> tuple[Any, ...]:
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Any, ...]:
     if x.ndim == 0:
         raise ValueError("Input array must be at least 1-d.")
-    return tuple(np.moveaxis(x, axis, 0))  # type: ignore[call-overload]
+    return tuple(np.moveaxis(x, axis, 0))
 
 
 def _register_at_least(function: Callable[..., Any]) -> None:

@@ -45,8 +45,8 @@ def _in_batches(ufunc: np.ufunc, view: View, starts: Array, axis: int, dtype: DT
         low, high = int(starts[first:last].min()), int(stops[first:last].max())
         part = cut(view, axis, low, high)
         if long[first]:
-            total = output.empty(replaced(part.shape, axis, 1), dtype, Grain.of(view))
-            return as_view(ufunc.reduce(wrap(part), axis, out=wrap(total), keepdims=True))
+            total: Any = wrap(output.empty(replaced(part.shape, axis, 1), dtype, Grain.of(view)))
+            return as_view(ufunc.reduce(wrap(part), axis, out=total, keepdims=True))
         own = starts[first:last] - low
         if stops[last - 1] < high:  # one more start ends the last segment
             own = np.append(own, stops[last - 1] - low)

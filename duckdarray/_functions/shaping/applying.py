@@ -71,7 +71,7 @@ def apply_along_axis(
 ) -> Any:
     view = as_view(arr)
     axis = normalize_axis_index(axis, view.ndim)
-    rows: Any = np.moveaxis(as_duck(arr), axis, -1)
+    rows = as_duck(arr).transpose([*range(axis), *range(axis + 1, view.ndim), axis])
     outer = rows.shape[:-1]
     if 0 in outer:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")

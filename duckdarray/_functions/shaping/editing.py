@@ -122,7 +122,7 @@ def _assignable(values: View, shape: Shape) -> View:
 
 def _interleaved(view: View, values: View, places: Array, axis: int, grain: Grain) -> View:
     """Return `values` at the ascending `places` of the result, and `view` everywhere else."""
-    view, values, before = readable(view), readable(values), (slice(None),) * axis
+    view, values = readable(view), readable(values)
 
     def compute(box: Box) -> Array:
         low, high = box[axis].start, box[axis].stop
@@ -133,8 +133,9 @@ def _interleaved(view: View, values: View, places: Array, axis: int, grain: Grai
         is_new = np.zeros(high - low, bool)
         is_new[places[first:last] - low] = True
         block = scratch.empty(box_shape(box), view.dtype)
-        block[(*before, is_new)] = values.read(with_range(box, axis, first, last))
-        block[(*before, ~is_new)] = old
+        new = values.read(with_range(box, axis, first, last))
+        block.swapaxes(0, axis)[is_new] = new.swapaxes(0, axis)
+        block.swapaxes(0, axis)[~is_new] = old.swapaxes(0, axis)
         return block
 
     shape = replaced(view.shape, axis, view.shape[axis] + places.size)

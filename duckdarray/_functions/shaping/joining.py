@@ -87,8 +87,8 @@ def _concatenate(
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    if not hasattr(arrays, "__getitem__") or len(arrays) == 0:
-        return np.concatenate(() if hasattr(arrays, "__getitem__") else iter(()))
+    if len(arrays) == 0:
+        raise ValueError("need at least one array to concatenate")
     if axis is None:
         flat = [x if type(x) in (int, float, complex) else raveled(as_view(x)) for x in arrays]
         return _concatenate(flat, 0, out, dtype, casting)
@@ -163,6 +163,8 @@ def block(arrays: Any) -> DuckArray:
         with allocator.intermediate():
             parts = [assemble(item, level + 1) for item in items]
         axis = _checked_axis(parts, level - depth)
+        if level and len(parts) == 1:
+            return parts[0]
         return join(parts, axis, dtype, grain, order, lazy=level > 0)
 
     return wrap(assemble(nested, 0))
@@ -184,13 +186,13 @@ def _rolled(view: View, shift: Any, axis: Any) -> View:
     for step, along in pairs:
         shifts[along] = (shifts[along] + int(step)) % (view.shape[along] or 1)
     grain, order = Grain.of(view), copy_order(view.layout)
-    moved = [along for along in order if shifts[along]]
+    moved = [along for along in order if shifts[along]] or order[:1]
     for along in moved:
         length = view.shape[along]
         split = length - shifts[along]
         halves = [cut(view, along, split, length), cut(view, along, 0, split)]
         view = join(halves, along, view.dtype, grain, order, lazy=along != moved[-1])
-    return view if moved else convert.copy(view, order)
+    return view if moved else convert.copy(view)
 
 
 @implements(np.roll)

@@ -146,8 +146,11 @@ def _built(pieces: Sequence[View], axis: int, dtype: DType, grain: Grain) -> Vie
 
 def _is_shareable(piece: View) -> bool:
     buffer = piece.buffer
-    whole_tiles = type(buffer) is CompressedBuffer and 2 * piece.nbytes > buffer.tile_bytes
-    return whole_tiles and piece.layout.is_packed()
+    if type(buffer) is not CompressedBuffer or 2 * piece.nbytes <= buffer.tile_bytes:
+        return False
+    # A result must not keep temporary tiles, which use up the work budget or lie on disk.
+    lasting = buffer.home is not allocator.INTERMEDIATES or buffer.home is allocator.current.get()
+    return lasting and piece.layout.is_packed()
 
 
 def _end_to_end(pieces: list[View], axis: int, dtype: DType, grain: Grain) -> View:

@@ -40,7 +40,7 @@ def _pairs(value: Any, ndim: int) -> list[Pair]:
 
 def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
     if isinstance(pad_width, dict):
-        np.pad(np.empty((0,) * ndim), dict.fromkeys(pad_width, 0))  # type: ignore[call-overload]
+        np.pad(np.empty((0,) * ndim), dict.fromkeys(pad_width, 0))
         given = {axis % ndim: width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(given.get(axis, 0), 2) for axis in range(ndim)]
     widths = np.asarray(plain(pad_width))
@@ -95,7 +95,7 @@ def _ramp(edge: View, axis: int, width: int, end: Any, grain: Grain) -> View:
     return output.computed(replaced(edge.shape, axis, width), edge.dtype, grain, compute)
 
 
-def _odd(edge: Array, values: Array) -> Array:
+def _odd(edge: Array, values: Array) -> Any:
     return 2 * edge - values
 
 

@@ -134,7 +134,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DuckArray:
         count = int(read_all(counts).item())
         shape = np.empty(replaced(view.shape, axis, view.shape[axis] * count), "V0").shape
         if count == 1:
-            return wrap(convert.copy(view))
+            return wrap(join([view], 0, view.dtype, grain, tuple(range(view.ndim))))
         return wrap(_spread(with_axis(view, axis + 1, max(0, count)), shape, grain))
     if counts.size != view.shape[axis]:
         raise ValueError(
