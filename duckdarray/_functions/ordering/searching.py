@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, deliver, dummy, implements, read_all, wrap
+from duckdarray._array import as_view, deliver, dummy, implements, wrap
 from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
@@ -130,7 +130,7 @@ def isin(
         table = as_view(unique(_comparable(wrap(wanted), view.dtype)))
     boolean = np.dtype(bool)
     if 16 * table.size <= max(Grain.of(view).elements, 256):
-        few = read_all(table).copy()
+        few = convert.decode(table)
         result = elementwise(
             lambda block: np.isin(block, few, invert=invert), [view], boolean, order="C"
         )

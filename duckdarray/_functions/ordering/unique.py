@@ -29,7 +29,7 @@ from duckdarray._functions.ordering.merge import (
 from duckdarray._layout import Layout, box_shape
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._typing import Array
+from duckdarray._typing import Array, DType
 
 
 class _Wanted(NamedTuple):
@@ -228,16 +228,20 @@ def unique(
     if view.size == 0 or view.ndim == 0:
         return call_numpy(np.unique, "unique", (ar, *wanted[:3], axis), {"equal_nan": equal_nan})
     axis = None if axis is None else normalize_axis_index(axis, view.ndim)
-    if axis is None or (view.ndim == 1 and not (wanted.equal_nan and _nans_differ_on_an_axis())):
+    if axis is None or view.ndim == 1:
+        if view.dtype.kind in "fcmM":
+            wanted = wanted._replace(equal_nan=_merges_nans(view.dtype, axis, wanted))
         parts = _unique(view, wanted)
     else:
         parts = _unique_slices(view, axis, wanted)
     return tuple(map(wrap, parts)) if len(parts) > 1 else wrap(parts[0])
 
 
-def _nans_differ_on_an_axis() -> bool:
-    """Older releases of NumPy treat a vector with ``axis=0`` as records, whose NaNs all differ."""
-    return np.unique([np.nan, np.nan], axis=0).size == 2
+def _merges_nans(dtype: DType, axis: int | None, wanted: _Wanted) -> bool:
+    """Ask NumPy, since in some releases the dtype and the other keywords override `equal_nan`."""
+    nans = np.full(2, "NaT" if dtype.kind in "mM" else np.nan, dtype)
+    result: Any = np.unique(nans, *wanted[:3], axis, equal_nan=wanted.equal_nan)
+    return len(result[0] if any(wanted[:3]) else result) == 1
 
 
 def _register_variant(function: Callable[..., Any], *flags: bool) -> None:

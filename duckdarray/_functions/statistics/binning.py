@@ -23,6 +23,8 @@ from duckdarray._typing import Array, DType
 
 #: Counts for each bin (under None), and for each bit pattern of the short integer dtypes.
 _Counts = dict[DType | None, Array]
+#: Counts, and the values in doubt, which wait until they are worth a call to NumPy.
+_State = tuple[_Counts, Array]
 
 #: A smaller block is not worth the calls.
 _SMALLEST = 1 << 10
@@ -77,9 +79,13 @@ class _EvenBins:
         return count_codes(low, self._bins + 2)[1:-1], doubtful
 
 
+def _probes(flat: Array) -> Array:
+    return flat[:: flat.size // _PROBES | 1]
+
+
 def _as_short_integers(flat: Array) -> Array:
     """Return a block in a countable dtype if that holds its values, and else as it is."""
-    few = flat[:: flat.size // _PROBES | 1]
+    few = _probes(flat)
     with np.errstate(all="ignore"):
         for dtype in np.dtype(np.uint8), np.dtype(np.int16):
             if (few.astype(dtype) == few).all():
@@ -102,41 +108,43 @@ class Histogram:
         result: Array = self._numpy(values.astype(self._dtype), weights=counts)[0]
         return result
 
-    def _of_block(self, block: Array) -> _Counts:
-        if not any(block.strides):
-            return {None: self._of_tally(block.flat[:1], np.array([block.size]))}
-        block = block.ravel("K")
-        if block.size >= _SMALLEST and block.dtype.kind in "iuf" and not is_countable(block):
-            block = _as_short_integers(block)
-        if is_countable(block):
-            return {block.dtype: count_codes(block)}
-        if self._even is None or block.size < _SMALLEST:
-            return {None: self._numpy(block.astype(self._dtype, copy=False))[0]}
-        counts, doubtful = self._even.count(block)
-        return {None: counts if doubtful is None else counts + self._of_few(block, doubtful)}
+    def _settled(self, values: Array) -> Array:
+        """Count values that lie on or beside edges, and so are mostly the same few."""
+        return self._of_tally(*np.unique(values, return_counts=True))
 
-    def _of_few(self, flat: Array, chosen: Array) -> Array:
-        """Count the chosen values, which lie on or beside edges and so are mostly the same few."""
-        step = flat.size // _PROBES | 1
-        probes, counts = np.sort(flat[::step][chosen[::step]]), 0
+    def _of_block(self, block: Array) -> _State:
+        nothing = np.empty(0, self._dtype)
+        if not any(block.strides):
+            return {None: self._of_tally(block.flat[:1], np.array([block.size]))}, nothing
+        flat = block.ravel("K")
+        if flat.size >= _SMALLEST and flat.dtype.kind in "iuf" and not is_countable(flat):
+            flat = _as_short_integers(flat)
+        if is_countable(flat):
+            return {flat.dtype: count_codes(flat)}, nothing
+        if self._even is None or flat.size < _SMALLEST:
+            return {None: self._numpy(flat.astype(self._dtype, copy=False))[0]}, nothing
+        counts, doubtful = self._even.count(flat)
+        if doubtful is None:
+            return {None: counts}, nothing
+        probes = np.sort(_probes(flat)[_probes(doubtful)])
         if 8 * probes.size > _PROBES:  # a background is quicker to count than to extract
             background = probes[probes.size // 2, None]
             same = flat == background
-            counts, chosen = (
-                self._of_tally(background, np.array([np.count_nonzero(same)])),
-                chosen > same,
-            )
-        values = flat.compress(chosen)
-        if values.size > _SMALLEST:
-            return counts + self._of_tally(*np.unique(values, return_counts=True))
-        return counts + self._numpy(values.astype(self._dtype))[0]
+            counts += self._of_tally(background, np.array([np.count_nonzero(same)]))
+            doubtful &= ~same
+        return {None: counts}, flat[doubtful].astype(self._dtype)
+
+    def _merged(self, first: _State, second: _State) -> _State:
+        counts, doubtful = _added(first[0], second[0]), np.concatenate([first[1], second[1]])
+        if doubtful.size > 8 * _SMALLEST:
+            return _added(counts, {None: self._settled(doubtful)}), doubtful[:0].copy()
+        return counts, doubtful
 
     def count(self, view: View) -> Array:
-        total = np.zeros(self._bins, np.intp)
-        for dtype, counts in fold([flattened(view)], self._of_block, _added, narrow=True).items():
-            total += (
-                counts if dtype is None else self._of_tally(*counted_values(counts, dtype.kind))
-            )
+        tables, doubtful = fold([flattened(view)], self._of_block, self._merged, narrow=True)
+        total = self._settled(doubtful)
+        for dtype, table in tables.items():
+            total += table if dtype is None else self._of_tally(*counted_values(table, dtype.kind))
         return total
 
 

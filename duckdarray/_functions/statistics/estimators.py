@@ -117,6 +117,6 @@ class Quantiles(Estimator):
 
         def rows(ranks: Array) -> Array:
             found = np.where((ranks.reshape(-1) == lower)[:, None], values[0], values[1])
-            return found.reshape(*ranks.shape, lanes)
+            return np.reshape(found, (*ranks.shape, lanes))
 
         return np.asarray(self._call(count, lanes, rows)).reshape(self.size, lanes)

@@ -16,10 +16,10 @@ from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import fold, stream
 from duckdarray._functions.ordering.counting import add_counts, count_codes, is_countable
-from duckdarray._functions.sums import widened
 from duckdarray._functions.reductions import warn
 from duckdarray._functions.statistics.bin_edges import bins_of, extremes, plain
 from duckdarray._functions.statistics.binning import Histogram
+from duckdarray._functions.sums import widened
 from duckdarray._memory import allocator
 from duckdarray._typing import Array, Box
 

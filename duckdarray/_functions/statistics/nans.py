@@ -11,14 +11,26 @@ from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reducers import ArgReducer, MeanReducer, Moments, VarianceReducer
 from duckdarray._functions.reductions import given, model, reduced_axes, run_reduction, warn
+from duckdarray._functions.sums import count_true, float_sum, squared_norm, sum_of_squares
 from duckdarray._functions.ufuncs import as_mask
-from duckdarray._memory import allocator
+from duckdarray._memory import allocator, scratch
 from duckdarray._typing import Array, Axes, Box, DType
+
+
+def _zeroed(block: Array) -> Array:
+    """Return a copy with zeros for NaNs. Unlike ``np.where``, this has no branch to mispredict."""
+    if block.dtype.kind == "c":
+        return np.where(np.isnan(block), 0, block)
+    result: Array = np.fmax(block, 0, out=scratch.empty_like(block, block.dtype))
+    result += np.fmin(block, 0, out=scratch.empty_like(block, block.dtype))
+    return result
 
 
 def _replaced(block: Array, value: float) -> Array:
     missing = np.isnan(block)
-    return np.where(missing, block.dtype.type(value), block) if missing.any() else block
+    if not missing.any():
+        return block
+    return _zeroed(block) if value == 0 else np.where(missing, block.dtype.type(value), block)
 
 
 def _present(blocks: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -27,12 +39,15 @@ def _present(blocks: tuple[Array, ...]) -> tuple[Array, ...]:
     missing = np.isnan(block)
     if not missing.any():
         return blocks
-    return np.where(missing, 0, block), ~missing & mask[0] if mask else ~missing
+    return _zeroed(block), ~missing & mask[0] if mask else ~missing
 
 
 class _NanMean(MeanReducer):
     def partial(self, box: Box, *blocks: Array) -> tuple[Array, Any]:
-        return super().partial(box, *_present(blocks))
+        block, *mask = _present(blocks)
+        if len(mask) < len(blocks):  # the caller's mask, or none at all
+            return super().partial(box, block, *mask)
+        return self.sum.partial(box, block), count_true(mask[0], self.axes)
 
     def finish(self, state: tuple[Array, Any]) -> Any:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -46,11 +61,24 @@ def _per_freedom(squares: Array, freedom: Any, root: bool) -> Any:
 
 class _NanVariance(VarianceReducer):
     def partial(self, box: Box, *blocks: Array) -> Moments:
-        return super().partial(box, *_present(blocks))
+        block, *mask = _present(blocks)
+        if len(mask) < len(blocks):
+            return super().partial(box, block, *mask)
+        # The NaNs are zeros now, which spares the slow masked loops.
+        axes, working = self.axes, self._working
+        count = count_true(mask[0], axes)
+        divisor = np.maximum(count, 1)
+        shift = (float_sum(block, axes, working) / divisor).astype(working)
+        distances = np.subtract(block, shift, out=scratch.empty_like(block, working))
+        distances *= mask[0]
+        offset = float_sum(distances, axes, working) / divisor
+        squares = sum_of_squares(distances, axes) - count * squared_norm(offset)
+        return Moments(count, shift.astype(offset.dtype), offset, squares)
 
     def finish(self, state: Moments) -> Any:
         freedom = state.count - self._ddof
-        self.found_empty |= bool(np.any(freedom <= 0))
+        if np.any(freedom <= 0):
+            self.found_empty = True
         return _per_freedom(np.maximum(state.squares, 0), freedom, self._root)
 
 
@@ -68,7 +96,8 @@ class _NanAboutMean(MeanReducer):
 
     def finish(self, state: tuple[Array, Any]) -> Any:
         freedom = state[1] - self._ddof
-        self.found_empty |= bool(np.any(freedom <= 0))
+        if np.any(freedom <= 0):
+            self.found_empty = True
         return _per_freedom(state[0].real, freedom, self._root)
 
 
@@ -144,7 +173,7 @@ def _model_out(view: View, out: Any) -> Any:
 
 def _accumulator(view: View, dtype: Any, out: Any) -> DType:
     if dtype is not None:
-        return np.dtype(dtype)
+        return np.result_type(dtype)
     return np.result_type(view.dtype, view.dtype if out is None else out.dtype)
 
 
@@ -165,6 +194,7 @@ def nanmean(
         return call_numpy(np.nanmean, "nanmean", (a, axis, dtype, out, keepdims), {"where": where})
     result = np.nanmean(model(view), axis, dtype, _model_out(view, out), keepdims=True).dtype
     reducer = _NanMean(reduced_axes(axis, view.ndim), _accumulator(view, dtype, out))
+    reducer.reading(view.dtype)
     answer = run_reduction([view, as_mask(where)], reducer, result, keepdims, out)
     if reducer.found_empty:
         warn("Mean of empty slice")

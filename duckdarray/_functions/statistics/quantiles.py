@@ -36,6 +36,8 @@ from duckdarray._typing import Array, Axes, DType
 _LONG_LANE = 4096
 _FEW_IN_MEMORY = 4
 _FEW = 16
+#: How many values of a block are looked at for ties.
+_PROBES = 64
 #: What NumPy holds for each weighted element: its place, its weight and their running sums.
 _WEIGHTED_BYTES = 40
 
@@ -65,10 +67,23 @@ def _by_lanes(
     return lanes(on_rows, views, axes, dtype, lengths, order=axes + kept)
 
 
+def _partitions_well(rows: Array) -> bool:
+    """NumPy's partition beats its sort on long rows of wide numbers, but is far slower on ties."""
+    if rows.dtype.kind not in "iuf" or rows.itemsize < 4 or rows.shape[1] < _PROBES:
+        return False
+    probes = np.sort(rows.reshape(-1)[:: rows.size // _PROBES | 1])
+    ties = int(np.count_nonzero(probes[1:] == probes[:-1]))
+    return 16 * ties < _PROBES and not np.isnan(rows.min())
+
+
 def _of_rows(estimator: Estimator, dtype: DType, rows: Array) -> Array:
-    # Partitioning is no quicker than sorting where values tie, and often much slower.
-    rows = sort_in_place(own(rows))
-    counts = np.full(len(rows), estimator.length)
+    rows, counts = own(rows), np.full(len(rows), estimator.length)
+    if estimator.size == 1 and _partitions_well(rows):
+        lower, upper = estimator.ranks(counts[:1]).ravel()
+        rows.partition(upper)
+        pair = [rows[:, :upper].max(1) if lower < upper else rows[:, upper], rows[:, upper]]
+        return estimator.answers(counts, np.stack(pair)[:, None], dtype)
+    sort_in_place(rows)
     if _has_nan(rows.dtype) and np.isnan(rows[:, -1]).any():
         counts -= np.isnan(rows).sum(1)
     return estimator.answers(counts, rows[np.arange(len(rows)), estimator.ranks(counts)], dtype)
@@ -94,7 +109,9 @@ def _estimate(view: View, axes: Axes, estimator: Estimator, dtype: DType) -> Vie
     """Return the answers, in the C order of the quantiles and then of the lanes."""
     fits, size = lane_fits(view, axes), estimator.size
     selected = None
-    if size <= _FEW and (not fits or (size <= _FEW_IN_MEMORY and estimator.length >= _LONG_LANE)):
+    if 0 < size <= _FEW and (
+        not fits or (size <= _FEW_IN_MEMORY and estimator.length >= _LONG_LANE)
+    ):
         selected = select(view, axes, size, estimator.ranks, estimator.skip_nan)
     if selected is not None:
         answers = estimator.answers(*selected, dtype)
@@ -197,7 +214,8 @@ class _Weighted:
             shares = (running / total).astype(levels.dtype if levels.dtype.kind == "f" else float)
             return np.where(shares == 0, -1, shares).searchsorted(levels)
 
-        ranks = np.minimum(fold([sums.finish()], count_below, np.add), ordered.size - 1)
+        ranks = fold([sums.finish()], count_below, lambda one, other: one + other)
+        ranks = np.minimum(ranks, ordered.size - 1)
         return np.array([ordered[rank].read() for rank in ranks], lane.dtype)
 
 

@@ -32,6 +32,7 @@ _FEWEST = 256
 #: With fewer lanes than this side by side, NumPy's inner loops are too short to be quick.
 _NARROW = 48
 _BYTE_MAX = 255
+_BOOL = np.dtype(bool)
 
 
 class _Missed(Exception):
@@ -39,7 +40,7 @@ class _Missed(Exception):
 
 
 class _Lanes:
-    """An array as a matrix with a row for each lane, visited in the blocks in which it is stored."""
+    """An array as a matrix with a row for each lane, visited in its stored blocks."""
 
     def __init__(self, view: View, axes: Axes) -> None:
         order = view.layout.order()
@@ -85,6 +86,12 @@ class _Lanes:
             return task(rows, columns, block)
 
         run(one, len(self._blocks), consume, weight=self._blocks.elements * self.dtype.itemsize)
+
+
+def _mask_for(block: Array) -> Array:
+    if block.flags.c_contiguous:
+        return scratch.empty(block.shape, _BOOL)
+    return scratch.empty(block.shape[::-1], _BOOL).T
 
 
 def _count(mask: Array) -> Array:
@@ -163,7 +170,7 @@ def _survey(lanes: _Lanes, size: int, skip_nan: bool) -> tuple[Array, Array]:
 class _Part(NamedTuple):
     """What one block holds of one bracket."""
 
-    #: For each lane, how many lie below, up to the low end, strictly inside, and up to the high end.
+    #: For each lane, the counts below, up to the low end, strictly inside and up to the high end.
     counts: list[Array]
     inside: Array | None
 
@@ -180,7 +187,7 @@ class _Bracket:
         self._most = np.inf
 
     def narrow(self, sample: Array, sampled: Array, before: Array | int, total: Array) -> None:
-        """Move the ends inwards, given a sorted sample of the `total` values that follow `before`."""
+        """Move the ends inwards, given a sorted sample of the `total` values past `before`."""
         share = np.clip((self._ranks - before) / np.maximum(total, 1), 0, 1)
         margin = _DEVIATIONS * (np.sqrt(sampled * share * (1 - share)) + 2)
         places = np.rint(share * sampled + margin * [[-1], [1]]).astype(np.intp)
@@ -216,11 +223,12 @@ class _Bracket:
 
     def look(self, rows: slice, columns: slice, block: Array) -> _Part:
         low, high = self._ends_for(block.dtype)[:, rows, None]
-        mask, other = (scratch.empty_like(block, np.dtype(bool)) for _ in range(2))
+        mask = _mask_for(block)
         below = _count(np.less(block, low, out=mask))
         to_low = _count(np.less_equal(block, low, out=mask))
         counts, values = [below, to_low, np.zeros_like(below), to_low], None
         if not self._shut:
+            other = _mask_for(block)
             counts[3] = _count(np.less_equal(block, high, out=other))
             np.greater(np.less(block, high, out=other), mask, out=mask)
             if mask.any():
@@ -288,9 +296,9 @@ def select(
 ) -> tuple[Array, Array] | None:
     """Return each lane's count of numbers and its values at some ranks, or None to sort instead.
 
-    ``ranks_for(counts)`` gives the ranks, in the shape (2, `pairs`, lanes): lower ones, and equal or
-    next ones. Unless `skip_nan`, a lane with a NaN has NaN for values, and a count that is merely
-    less than its length.
+    ``ranks_for(counts)`` gives the ranks, in the shape (2, `pairs`, lanes): lower ones, then the
+    same or the next. Unless `skip_nan`, a lane with a NaN has NaN for values, and a count that is
+    merely less than its length.
     """
     length = math.prod(view.shape[axis] for axis in axes)
     room = get_options().work_bytes // 4 // (view.size // length * view.dtype.itemsize)
