@@ -11,7 +11,6 @@ from duckdarray._array.core import Core
 from duckdarray._array.pickling import PACKERS
 from duckdarray._buffers import CompressedBuffer, View
 from duckdarray._buffers.tiled import TiledBuffer
-from duckdarray._sizes import format_size
 from duckdarray._typing import Array
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -113,5 +112,5 @@ class Interop(Core):
 
     def _repr_inline_(self, max_width: int) -> str:
         """One line for xarray's summary of a Dataset. It reads no element."""
-        text = f"DuckArray({self.storage}, {format_size(self.nbytes)})"
-        return text if len(text) <= max_width else "DuckArray"[:max_width]
+        texts = f"DuckArray({self.storage})", self.storage
+        return next((text for text in texts if len(text) <= max_width), "...")
