@@ -30,6 +30,8 @@ class Buffer(ABC):
     random_access = False
     #: Whether arrays over this buffer may be written.
     writeable = True
+    #: Whether only the thread that made this buffer may read it. It is only copied from, at once.
+    one_thread = False
 
     @property
     @abstractmethod

@@ -1,6 +1,7 @@
 """Making a DuckArray of data that exists."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from duckdarray._engine.map import cast
 from duckdarray._functions.elementwise import cast_dtype
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._options import get_options, options
 from duckdarray._typing import Array, DType
 
 #: Each gives a View that reads another library's array piecemeal, or None if it is not theirs.
@@ -118,7 +119,8 @@ def store(
     if source is None:
         return _from_values(obj, request, stays_dense)
     own = "sparse" if source.buffer.storage == "sparse" else None
-    return _converted(source, default_storage(request.storage or own, source.dtype), request)
+    with options(threads=1) if source.buffer.one_thread else nullcontext():
+        return _converted(source, default_storage(request.storage or own, source.dtype), request)
 
 
 def store_own(values: Array, storage: str | None) -> DuckArray:
