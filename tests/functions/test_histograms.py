@@ -197,6 +197,7 @@ def test_covariance_keywords_and_bad_input(call):
 )
 def test_memory_is_bounded(call):
     values = np.random.default_rng(0).random((3000, 250))
+    call(values[:2])  # NumPy imports modules on first use, which would count
     with tiny(1 << 16, work_bytes=1 << 20, threads=2):
         a = dk.compressed(values)
         assert peak_bytes(lambda: call(a)) < values.nbytes / 2

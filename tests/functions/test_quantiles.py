@@ -189,7 +189,29 @@ def test_a_bracket_that_misses_costs_only_time(selected, monkeypatch):
 )
 def test_memory_is_bounded(call):
     values, results = np.random.default_rng(0).random((8000, 125)), []
-    with tiny(1 << 15, work_bytes=1 << 21, threads=2):
+    want = call(values)  # NumPy imports modules on first use, which would count
+    with tiny(1 << 16, work_bytes=1 << 21, threads=2):
         a = dk.compressed(values)
         assert peak_bytes(lambda: results.append(call(a))) < values.nbytes / 2
-    assert_eq(results[0], call(values))
+    assert_eq(results[0], want)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: np.median(a, 0),
+        lambda a: np.nanpercentile(a, [5, 50]),
+        lambda a: np.sort(a, None),
+        lambda a: np.unique(a, True, True, True),
+        lambda a: np.histogram(a, "auto"),
+        lambda a: np.searchsorted(np.sort(a[:, 0]), a),
+        lambda a: np.setxor1d(a[:50], a[20:]),
+    ],
+)
+def test_dense_operands_in_a_workspace_and_files(call, tmp_path):
+    values = np.random.default_rng(0).integers(500, size=(150, 7)) * 0.5
+    with tiny(256, work_bytes=1 << 13):
+        with dk.workspace("order statistics"):
+            check(call, (dk.asarray(values), values))
+        dk.save(tmp_path / "a.b2nd", dk.compressed(values))
+        check(call, (dk.open(tmp_path / "a.b2nd"), values))

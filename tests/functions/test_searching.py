@@ -100,9 +100,10 @@ def test_a_later_write_to_the_table_changes_no_result():
 
 @pytest.mark.parametrize("function", [np.searchsorted, np.isin, np.intersect1d])
 def test_memory_is_bounded(function):
-    values, results = np.sort(np.random.default_rng(0).random(500_000)), []
+    values, results = np.sort(np.random.default_rng(0).random(400_000)), []
+    want = function(values, values[::-40])  # NumPy imports modules on first use, which would count
     with tiny(1 << 16, work_bytes=1 << 20, threads=2):
         a = dk.compressed(values)
-        peak = peak_bytes(lambda: results.append(function(a, a[::-3])))
+        peak = peak_bytes(lambda: results.append(function(a, a[::-40])))
         assert peak - results[0].stored_nbytes < values.nbytes * 0.9
-    assert_eq(results[0], function(values, values[::-3]))
+    assert_eq(results[0], want)

@@ -90,8 +90,9 @@ def test_narrowed_and_constant_tiles():
 @pytest.mark.parametrize("distinct", [100, 10**9])
 def test_memory_is_bounded(distinct):
     values, results = np.random.default_rng(0).integers(distinct, size=(4000, 200)) * np.pi, []
-    with tiny(1 << 15, work_bytes=1 << 21, threads=2):
+    want = np.unique(values)  # NumPy imports modules on first use, which would count
+    with tiny(1 << 16, work_bytes=1 << 21, threads=2):
         a = dk.compressed(values)
         peak = peak_bytes(lambda: results.append(np.unique(a)))
         assert peak - results[0].stored_nbytes < values.nbytes * 0.6
-    assert_eq(results[0], np.unique(values))
+    assert_eq(results[0], want)

@@ -171,7 +171,8 @@ class _Weighted:
     def __call__(self, view: View, weights: View, axes: Axes, dtype: DType) -> View:
         views = [view, weights.broadcast_to(view.shape)]
         length = math.prod(view.shape[axis] for axis in axes)
-        if length * (view.dtype.itemsize + _WEIGHTED_BYTES) <= lane_limit():
+        fits = length * (view.dtype.itemsize + _WEIGHTED_BYTES) <= lane_limit()
+        if fits or (view.is_dense and weights.is_dense):
             return _by_lanes(self._of_rows, views, axes, self._levels.size, dtype)
         if np.any(wrap(weights) < 0):
             raise ValueError("Weights must be non-negative.")
