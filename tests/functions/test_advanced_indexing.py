@@ -277,3 +277,14 @@ def test_a_file_and_a_workspace(tmp_path):
                 check(lambda a: (a[order], a[:, [4, 1]], a[a > 1], a[order, order % 9]), pair)
                 check(lambda a: operator.setitem(a, order, a), pair)
                 check(lambda a: operator.setitem(a, a > 1, -a[a > 1]), pair)
+
+
+@given(st.data())
+def test_open_meshes(data):
+    with tiny(data.draw(tile_sizes), **data.draw(budgets)):
+        pair = data.draw(pairs(shapes(2, 3, min_side=2)))
+        lengths = pair[1].shape[: data.draw(st.integers(2, 3))]
+        lines = [
+            data.draw(st.lists(st.integers(-n, n - 1), min_size=2, max_size=9)) for n in lengths
+        ]
+        check(lambda a: (a[np.ix_(*lines)], a.copy()[np.ix_(*lines)]), pair)

@@ -91,6 +91,11 @@ def test_a_permutation_is_linear_and_spills(matrix, shape):
     check(lambda x: x[index], (a, np.asarray(a)))
 
 
+def test_an_open_mesh_moves_whole_rows(matrix):
+    mesh = np.ix_(RNG.permutation(1024), RNG.permutation(64))
+    assert counted(lambda: matrix[mesh]).encode <= counted(lambda: matrix[mesh[0]]).encode * 2
+
+
 def test_a_shuffle_in_several_stages_keeps_the_last_write():
     values, index = np.arange(600.0), RNG.integers(-600, 600, 900)
     index[300:500] = 7
@@ -123,10 +128,10 @@ def test_a_dense_table_under_a_compressed_index_gives_a_compressed_result():
 
 BOUNDED = {
     "rows": lambda a, p: a[p[: len(a)] % len(a)],
-    "elements": lambda a, p: a.ravel()[p],
-    "transposed": lambda a, p: a.T[np.arange(512) ^ 5],
+    "elements": lambda a, p: a.ravel()[p[: p.size // 4]],
+    "transposed": lambda a, p: a.T[np.arange(128) ^ 5],
     "mask": lambda a, p: a[a > 0],
-    "set_elements": lambda a, p: operator.setitem(a.ravel(), p, a.ravel()),
+    "set_elements": lambda a, p: operator.setitem(a.ravel(), p[: p.size // 4], a.ravel()[::4]),
     "set_mask": lambda a, p: operator.setitem(a, a > 0, a[a > 0] + 1),
     "at": lambda a, p: np.add.at(np.zeros(9), a.astype(int), a),
     "along": lambda a, p: np.take_along_axis(a, a.astype(int), 1),

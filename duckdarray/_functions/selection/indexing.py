@@ -1,5 +1,6 @@
 """``a[index]`` and ``a[index] = value`` for masks and integer arrays."""
 
+import math
 import operator
 from typing import Any
 
@@ -12,6 +13,7 @@ from duckdarray._engine.gather import GATHERERS, gather
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.map import assign, cast, views_in
 from duckdarray._engine.scatter import scatter
+from duckdarray._engine.selection import INTP
 from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve, tight
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator
@@ -49,6 +51,30 @@ def _few(view: View, index: Any) -> list[Layout] | None:
     return [Layout(start, *part[1:]) for start in offsets]
 
 
+def _mesh(view: View, items: list[Any]) -> View | None:
+    """Gather a large ``np.ix_`` index one axis at a time, which moves rows and not elements."""
+    count = len(items)
+    for axis, item in enumerate(items):
+        if type(item) is not View or item.dtype.kind == "b" or item.ndim != count:
+            return None
+        if not item.size == item.shape[axis] > 0:
+            return None
+    lengths = [item.size for item in items]
+    if count < 2 or view.buffer.random_access or not view.layout.is_packed():
+        return None
+    # No temporary may be much larger than the result.
+    if math.prod(map(max, lengths[1:], view.shape[1:count])) > 8 * math.prod(lengths[1:]):
+        return None
+    if math.prod(lengths) * INTP.itemsize <= get_options().band_bytes:
+        return None
+    grain, home = Grain.of(view), allocator.current.get()
+    for axis, item in enumerate(items):
+        selection = resolve(view, [*[slice(None)] * axis, item.transpose([axis])]).selection
+        with allocator.using(home if axis == count - 1 else allocator.INTERMEDIATES):
+            view = gather(selection, grain)
+    return view
+
+
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
@@ -68,6 +94,8 @@ def getitem(a: DuckArray, index: Any) -> Any:
         if fits_tile(view):
             return wrap_values(view.read()[mask.read()])
         return wrap(masks.select(view, mask))
+    if (meshed := _mesh(view, items)) is not None:
+        return wrap(meshed)
     selection, order = resolve(view, items)
     return wrap(gather(selection, Grain.of(view, *views_in(items)), order))
 
