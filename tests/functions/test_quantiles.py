@@ -163,6 +163,15 @@ def test_rows_that_are_partitioned_or_sorted(kind, length):
             check(lambda x, q=q: unsigned_zeros(np.nanquantile(x, q, 1, method="hazen")), a)
 
 
+@given(data=st.data())
+def test_selection_through_views(data):
+    with tiny(data.draw(st.sampled_from([1 << 13, 1 << 15]))):
+        a = data.draw(pairs((65, 2, 64, 2), ("i1", "i8", "f4"), special=True))
+        axis = data.draw(st.sampled_from([None, (0, 2), (2, 1, 0), (0, 2, 3)]))
+        function = data.draw(st.sampled_from([np.median, np.nanmedian]))
+        check(lambda x: unsigned_zeros(function(x, axis)), a)
+
+
 def test_selection_on_dense_storage(selected):
     values = long_lanes("noise", (5000, 60))
     with tiny(1 << 14):

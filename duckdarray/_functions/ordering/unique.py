@@ -240,8 +240,9 @@ def unique(
 def _merges_nans(dtype: DType, axis: int | None, wanted: _Wanted) -> bool:
     """Ask NumPy, since in some releases the dtype and the other keywords override `equal_nan`."""
     nans = np.full(2, "NaT" if dtype.kind in "mM" else np.nan, dtype)
-    result: Any = np.unique(nans, *wanted[:3], axis, equal_nan=wanted.equal_nan)
-    return len(result[0] if any(wanted[:3]) else result) == 1
+    flags: Any = wanted[:3]
+    result = np.unique(nans, flags[0], flags[1], flags[2], axis, equal_nan=wanted.equal_nan)
+    return len(result[0] if any(flags) else result) == 1
 
 
 def _register_variant(function: Callable[..., Any], *flags: bool) -> None:
