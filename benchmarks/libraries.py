@@ -94,7 +94,7 @@ def temperatures(nbytes: int, **codec: Any) -> dk.DuckArray:
 
 
 def groupby(nbytes: int, folder: Path) -> tuple[dk.DuckArray, Cost]:
-    return monthly_means(temperatures(nbytes, codec="small", abs_error=0.05))
+    return monthly_means(temperatures(nbytes, abs_error=0.1))
 
 
 def write_temperatures(nbytes: int, folder: Path) -> None:
@@ -108,7 +108,7 @@ def groupby_file(nbytes: int, folder: Path) -> tuple[dk.DuckArray, Cost]:
 JOBS: dict[str, tuple[Callable[[int, Path], tuple[dk.DuckArray, Cost]], str]] = {
     "pca": (pca, "MNIST, in memory"),
     "ridge": (ridge, "MNIST, in memory"),
-    "groupby": (groupby, "climate to 0.05 K, in memory"),
+    "groupby": (groupby, "climate to 0.1 K, in memory"),
     "groupby-file": (groupby_file, "climate, lossless, in a file"),
 }
 

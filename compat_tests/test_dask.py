@@ -72,7 +72,7 @@ def test_tokens_decode_nothing(tmp_path):
         with dk.profile() as profile:
             tokenize(a, a[3:].T)
             before = tokenize(opened)
-        assert profile.decoded_bytes == 0
+        assert profile.to_dict()["decode"]["count"] == 0
         assert tokenize(opened) == before
         opened[0, 0] = 99
         assert tokenize(opened) != before

@@ -7,7 +7,8 @@ import numpy as np
 from duckdarray._api.entry import ArrayLike, DTypeLike, as_array, run
 from duckdarray._array import DuckArray
 from duckdarray._array.core import from_ndarray
-from duckdarray._functions.conversion import _refuse_masked, check_device, store
+from duckdarray._array.masked import refuse_masked
+from duckdarray._functions.conversion import check_device, store
 from duckdarray._typing import DType
 
 _STANDARD = (
@@ -32,7 +33,7 @@ def from_dlpack(
     """Return an array over the memory of another library's array, or a copy in `storage`."""
     check_device(device)
     if not isinstance(x, DuckArray):
-        _refuse_masked(x)
+        refuse_masked([x])
         x = from_ndarray(np.from_dlpack(x, device=device, copy=copy))
         copy = None if copy else copy
     if copy is False and storage not in (None, x.storage):

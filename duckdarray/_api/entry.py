@@ -8,6 +8,7 @@ import numpy as np
 from duckdarray._array import DuckArray, call, call_numpy, wrap_values
 from duckdarray._array.core import from_ndarray
 from duckdarray._array.direct import find, substitute
+from duckdarray._array.masked import check_masks, refuse_masked
 from duckdarray._functions.conversion import store
 
 #: Anything that NumPy takes as an array. DuckArrays, ndarrays, sequences and scalars all are.
@@ -55,6 +56,7 @@ def _adopted(value: Any) -> Any:
 def as_array(value: Any) -> Any:
     """Return a sequence, a scalar or an ndarray as a DuckArray. Other arrays stay as they are."""
     if isinstance(value, (list, tuple)):
+        refuse_masked(value)
         if any(map(_is_foreign, value)) or not find(value, []):
             return wrap_values(np.array(value))
         return store(value, None)
@@ -84,6 +86,7 @@ def _run_foreign(function: Callable[..., Any], args: tuple[Any, ...], kwargs: An
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a NumPy function on anything that it takes, and return DuckArrays."""
+    check_masks(function, args, kwargs)
     listed = bool(args) and isinstance(args[0], (list, tuple))
     joined = args[0] if listed and function in _JOINERS else ()
     if any(map(_is_foreign, (*args, *kwargs.values(), *joined))):
@@ -99,6 +102,8 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def run_ufunc(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Like `run`, for a ufunc or one of its methods."""
+    elementwise = isinstance(method, np.ufunc) and method.signature is None
+    check_masks(np.ufunc.__call__ if elementwise else method, args, kwargs)
     if any(map(_is_foreign, args)):
         return _run_foreign(method, args, kwargs)
     given = tuple(map(_adopted, args))

@@ -177,7 +177,7 @@ class _FullGrid:
     def __getitem__(self, key: Any) -> Any:
         lines = np.ogrid[key]
         if isinstance(lines, np.ndarray):
-            return store(lines, None)
+            return _stored(wrap_values(lines), None)
         return _grid(tuple(lines), lines[0].dtype, None)
 
 

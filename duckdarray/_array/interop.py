@@ -103,12 +103,11 @@ class Interop(Core):
     def __dask_tokenize__(self) -> Any:
         from dask.base import normalize_token
 
-        facts = "duckdarray", self.storage, self.shape, self.dtype
+        facts = "duckdarray", self.storage, self.shape, self.strides, self.dtype
         if self.storage == "dense" or not self.size:
             return normalize_token((*facts, self._ndarray()))
         self._cell.settled()
-        view = self._view()
-        return normalize_token((*facts, view.layout.strides, _contents(view)))
+        return normalize_token((*facts, _contents(self._view())))
 
     def _repr_inline_(self, max_width: int) -> str:
         """One line for xarray's summary of a Dataset. It reads no element."""

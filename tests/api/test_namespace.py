@@ -129,9 +129,37 @@ def test_masks_are_kept_or_refused():
         dk.clip(masked, 0, 1),
     ):
         assert result.mask.tolist() == [False, False, True]
-    for convert in dk.asarray, dk.from_dlpack, dk.ascontiguousarray:
+    for lossy in (
+        dk.asarray,
+        dk.from_dlpack,
+        dk.median,
+        lambda m: dk.concat([dk.ones(3), m]),
+        lambda m: dk.where(dk.ones(3), m, 0),
+        lambda m: dk.broadcast_to(m, (2, 3)),
+        lambda m: dk.sum([m, m]),
+        lambda m: dk.matmul(dk.ones(3), m),
+        lambda m: dk.add(m, 1, out=dk.ones(3)),
+    ):
         with pytest.raises(TypeError, match="mask"):
-            convert(masked)
+            lossy(masked)
+        lossy(np.ma.array(masked.data))  # with nothing masked, nothing is lost
+
+
+def test_results_belong_to_the_workspace():
+    with dk.workspace(strict=True):
+        results = [
+            dk.sqrt([1.0, 4.0]),
+            dk.sum(np.ones((2, 2))),
+            dk.cumsum(np.ones(4)),
+            dk.hanning(5),
+            dk.ogrid[0:3],
+            dk.mgrid[0:3],
+            dk.random.default_rng(0).random(5),
+            dk.random.permutation(5),
+        ]
+    for result in results:
+        with pytest.raises(dk.ScopeError):
+            np.asarray(result)
 
 
 def test_every_name_of_numpy_is_there():
