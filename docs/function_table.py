@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.testing.overrides import get_overridable_numpy_array_functions
 
-from duckdarray._array.table import CREATORS, TABLE
+from duckdarray._array.table import CREATORS, complete_table
 
+TABLE = complete_table()
 PAGE = Path(__file__).with_name("functions.md")
 #: The first three are the ones counted.
 MODULES = (

@@ -5,7 +5,7 @@ The package is also a namespace of the Array API standard, and has NumPy's other
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from duckdarray import _api, gradients, nd4j
+from duckdarray import _api
 from duckdarray import _interop as _interop
 from duckdarray._api import *  # noqa: F403
 from duckdarray._api import __array_namespace_info__ as __array_namespace_info__
@@ -51,6 +51,7 @@ from duckdarray.errors import (
 
 if _TYPE_CHECKING:
     from duckdarray import fft as fft
+    from duckdarray import gradients, nd4j
     from duckdarray import lib as lib
     from duckdarray import linalg as linalg
     from duckdarray import random as random
@@ -76,8 +77,8 @@ __all__ = [
     "arange",
     "array",
     "asarray",
-    "compare_codecs",
     "col2im",
+    "compare_codecs",
     "compressed",
     "current_workspace",
     "dense",

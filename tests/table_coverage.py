@@ -6,8 +6,9 @@ import functools
 import pytest
 
 import duckdarray as dk
-from duckdarray._array.table import TABLE
+from duckdarray._array.table import complete_table
 
+TABLE = complete_table()
 reached = set()
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from duckdarray._array.core import Core
 from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, substitute
-from duckdarray._array.table import CREATORS, SPECIAL, TABLE, Entry
+from duckdarray._array.masked import check_masks
+from duckdarray._array.table import CREATORS, SPECIAL, Entry, entry_for
 from duckdarray._buffers import Unstreamable
 from duckdarray._engine.grain import DENSE_TILES, fits_tile
 from duckdarray._memory import allocator, events
@@ -64,7 +65,7 @@ def dispatch(
     key: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Run the table's entry for `key`. `function` is NumPy's own form of it."""
-    entry = TABLE.get(key)
+    entry = entry_for(key)
     if args and isinstance(first := args[0], Core) and first._cell.root is not None:
         if entry is None or not _takes_dense(entry, [first]):
             if allocator.variable.get() is allocator.HEAP:
@@ -73,11 +74,14 @@ def dispatch(
                     return result
     everything = (*args, *kwargs.values())
     arrays = find(everything, [])
+    special_operand = any(map(_is_special, everything))
+    if special_operand:
+        check_masks(key, args, kwargs)
     storages = {array.storage for array in arrays} - {"dense"}
     name = _name(key or function, args)
     if not storages and (entry is None or not _takes_dense(entry, arrays)):
         return call_numpy(function, name, args, kwargs)
-    if not any(map(_is_special, everything)):
+    if not special_operand:
         token = events.running.set(events.running.get() or name)
         try:
             for storage in storages & SPECIAL.keys():
@@ -137,7 +141,6 @@ def array_function(
             if getattr(kind, "__array_function__", None) is not _NDARRAY_FUNCTION:
                 return NotImplemented
     if (creator := CREATORS.get(function)) is not None:  # reached through like=
-        storage = "compressed" if array.storage == "file" else array.storage
-        return creator(*args, **kwargs, storage=storage)
+        return creator(*args, **kwargs, like=array)
     # Going past NumPy's dispatch keeps an array that `find` cannot see from coming back here.
     return dispatch(function, getattr(function, "_implementation", function), args, kwargs)

@@ -5,9 +5,12 @@ a generalized ufunc such as ``np.matmul`` is its own key; indexing is ``operator
 ``operator.setitem``.
 """
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
+
+from duckdarray._memory.locks import new_lock
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -24,8 +27,23 @@ class Entry:
 TABLE: dict[Any, Entry] = {}
 #: For each storage, forms that are tried first when an operand has that storage.
 SPECIAL: dict[str, dict[Any, Function]] = {}
-#: Creation functions, which ``like=`` reaches. Each takes ``storage=``.
+#: Creation functions, which ``like=`` reaches. Each takes that keyword.
 CREATORS: dict[Any, Function] = {}
+#: Modules that register more functions. They load at the first miss, to keep the import quick.
+LATER: list[str] = []
+_loading = new_lock()
+
+
+def complete_table() -> dict[Any, Entry]:
+    with _loading:
+        while LATER:
+            importlib.import_module(LATER[-1])
+            LATER.pop()
+    return TABLE
+
+
+def entry_for(key: Any) -> Entry | None:
+    return TABLE.get(key) or (complete_table() if LATER else TABLE).get(key)
 
 
 def implements(

@@ -257,7 +257,7 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
     if where is not None:
         where = where.broadcast_to(target.shape)
     if target.size == 0 or _same_elements(spread, target):
-        return None
+        return
     if source.dtype != target.dtype:
         np.empty(0, target.dtype)[...] = np.empty(0, source.dtype)  # NumPy's errors and warnings
         kernel, can_fail = (

@@ -1,19 +1,15 @@
 """NumPy's functions, a file for each topic. Importing one registers it with the dispatch table."""
 
+from duckdarray._array.table import LATER
 from duckdarray._functions import (  # noqa: F401
-    algebra,
     conversion,
     creation,
     elementwise,
-    fourier,
-    ordering,
     ranges,
     reductions,
-    scans,
-    shaping,
-    selection,
-    statistics,
-    text,
     ufuncs,
     views,
 )
+
+_TOPICS = "algebra", "fourier", "ordering", "scans", "selection", "shaping", "statistics", "text"
+LATER += [f"{__name__}.{topic}" for topic in _TOPICS]

@@ -9,6 +9,7 @@ import numpy as np
 from duckdarray._array import DuckArray, wrap
 from duckdarray._array.core import from_ndarray, wrap_values
 from duckdarray._array.direct import find
+from duckdarray._array.masked import refuse_masked
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
 from duckdarray._buffers import CompressedBuffer, View, is_streamable
@@ -40,12 +41,14 @@ def default_storage(storage: str | None, dtype: DType) -> str:
     return get_options().storage if is_streamable(dtype) else "dense"
 
 
-def _refuse_masked(obj: Any) -> None:
-    if hasattr(obj, "_mask") and isinstance(obj, np.ma.MaskedArray) and np.ma.is_masked(obj):
-        raise TypeError(
-            "a DuckArray has no mask, so this masked array would lose its own; "
-            "pass x.filled(value), or x.data to ignore the mask"
-        )
+def storage_like(like: Any, storage: str | None = None) -> str | None:
+    """Return `storage`, or else the storage for a new array that is to be like `like`."""
+    if storage is not None or like is None:
+        return storage
+    if not isinstance(like, (DuckArray, np.ndarray)):
+        raise TypeError(f"like must be a DuckArray or an ndarray, not {type(like).__name__}")
+    own = getattr(like, "storage", "dense")
+    return "compressed" if own == "file" else own
 
 
 def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
@@ -105,7 +108,7 @@ def store(
     **parameters: Any,
 ) -> DuckArray:
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
-    _refuse_masked(obj)
+    refuse_masked((obj,))
     if _holds_stored(obj):
         _must_copy(copy)
         obj, copy = _stacked(obj), None
@@ -170,9 +173,7 @@ def _from_duckarray(array: DuckArray, request: _Request) -> DuckArray:
     plain = request.codec is None and not request.parameters
     if storage in (None, array.storage) and plain and _is_as_asked(view, request):
         return array
-    if storage is None:
-        storage = "compressed" if array.storage == "file" else array.storage
-    return _converted(view, storage, request)
+    return _converted(view, default_storage(storage_like(array, storage), view.dtype), request)
 
 
 def _converted(view: View, storage: str, request: _Request) -> DuckArray:
@@ -198,6 +199,7 @@ def asarray(
     *,
     device: Any = None,
     copy: bool | None = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return `obj` as a DuckArray, with no copy where none is needed.
@@ -206,11 +208,12 @@ def asarray(
     ----------
     obj : array_like
         A DuckArray, an ndarray, another library's array, a buffer, a sequence or a scalar.
-    dtype, order, device, copy
+    dtype, order, device, copy, like
         As for :func:`numpy.asarray`.
     storage : {"dense", "compressed", "sparse"}, optional
         By default a DuckArray keeps its storage, and anything else gets the ``storage`` option.
     """
+    storage = storage_like(like, storage)
     check_device(device)
     return store(obj, storage, dtype, copy, order)
 
@@ -223,9 +226,11 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
+    storage = storage_like(like, storage)
     result = store(object, storage, dtype, copy, order)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
@@ -252,9 +257,16 @@ def dense(x: Any, /) -> DuckArray:
 
 
 def frombuffer(
-    buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0, *, storage: str | None = None
+    buffer: Any,
+    dtype: Any = float,
+    count: int = -1,
+    offset: int = 0,
+    *,
+    like: Any = None,
+    storage: str | None = None,
 ) -> DuckArray:
     """Return a 1-D array over a buffer's memory, or a copy of it in another `storage`."""
+    storage = storage_like(like, storage)
     return store(np.frombuffer(buffer, dtype, count, offset), storage or "dense")
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values
 from duckdarray._array.core import Core
 from duckdarray._array.direct import substitute
+from duckdarray._array.masked import refuse_masked
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
 from duckdarray._buffers import View, is_streamable
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import assign
-from duckdarray._functions.conversion import check_device, default_storage
+from duckdarray._functions.conversion import check_device, default_storage, storage_like
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
 from duckdarray._typing import Array, Axes, Box, DType, Shape
@@ -77,6 +78,7 @@ def _filled(
 def _full(
     fill_value: Any, shape: Shape, dtype: DType, order: Axes, storage: str | None
 ) -> DuckArray:
+    refuse_masked((fill_value,))
     if np.ndim(fill_value) == 0:
         value = _numbers(fill_value)
         return _filled(
@@ -93,9 +95,11 @@ def empty(
     order: Any = "C",
     *,
     device: Any = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return an array with unspecified contents. See :func:`numpy.empty`."""
+    storage = storage_like(like, storage)
     check_device(device)
     shape, dtype = _checked(shape, dtype)
     return _filled(np.empty, shape, dtype, _axes(shape, order), storage)
@@ -107,9 +111,11 @@ def zeros(
     order: Any = "C",
     *,
     device: Any = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return an array of zeros. See :func:`numpy.zeros`."""
+    storage = storage_like(like, storage)
     check_device(device)
     shape, dtype = _checked(shape, dtype)
     return _filled(np.zeros, shape, dtype, _axes(shape, order), storage)
@@ -121,9 +127,11 @@ def ones(
     order: Any = "C",
     *,
     device: Any = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return an array of ones. See :func:`numpy.ones`."""
+    storage = storage_like(like, storage)
     check_device(device)
     shape, dtype = _checked(shape, dtype)
     return _filled(np.ones, shape, dtype, _axes(shape, order), storage)
@@ -136,9 +144,11 @@ def full(
     order: Any = "C",
     *,
     device: Any = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return an array filled with `fill_value`. See :func:`numpy.full`."""
+    storage = storage_like(like, storage)
     check_device(device)
     if dtype is None:
         dtype = fill_value.dtype if hasattr(fill_value, "dtype") else np.asarray(fill_value).dtype
@@ -155,8 +165,8 @@ def _like(
     shape, dtype = _checked(
         x.shape if shape is None else shape, x.dtype if dtype is None else dtype
     )
-    if storage is None and isinstance(x, DuckArray) and is_streamable(dtype):
-        storage = "compressed" if x.storage == "file" else x.storage
+    if isinstance(x, DuckArray) and is_streamable(dtype):
+        storage = storage_like(x, storage)
     order = named_order(order)
     if len(shape) != x.ndim or not is_streamable(x.dtype):
         return shape, dtype, _axes(shape, "F" if order == "F" else "C"), storage

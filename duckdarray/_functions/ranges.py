@@ -8,7 +8,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, call, implements
 from duckdarray._array.table import CREATORS
-from duckdarray._functions.conversion import check_device, store_own
+from duckdarray._functions.conversion import check_device, storage_like, store_own
 from duckdarray._functions.creation import generate, zeros
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
@@ -37,9 +37,11 @@ def arange(
     dtype: Any = None,
     *,
     device: Any = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return evenly spaced values within an interval. See :func:`numpy.arange`."""
+    storage = storage_like(like, storage)
     check_device(device)
     start, stop, step = map(_plain, (start, stop, step))
     if stop is None:
@@ -120,9 +122,11 @@ def eye(
     order: Any = "C",
     *,
     device: Any = None,
+    like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Return a matrix with ones on a diagonal. See :func:`numpy.eye`."""
+    storage = storage_like(like, storage)
     result = zeros((N, N if M is None else M), dtype, order, device=device, storage=storage)
     k = operator.index(k)
     corner = result[:, k:] if k >= 0 else result[-k:]
@@ -133,15 +137,25 @@ def eye(
     return result
 
 
-def identity(n: int, dtype: Any = None, *, storage: str | None = None) -> DuckArray:
+def identity(
+    n: int, dtype: Any = None, *, like: Any = None, storage: str | None = None
+) -> DuckArray:
     """Return the identity matrix. See :func:`numpy.identity`."""
+    storage = storage_like(like, storage)
     return eye(n, dtype=dtype, storage=storage)
 
 
 def tri(
-    N: int, M: int | None = None, k: int = 0, dtype: Any = float, *, storage: str | None = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = float,
+    *,
+    like: Any = None,
+    storage: str | None = None,
 ) -> DuckArray:
     """Return a matrix with ones at and below a diagonal. See :func:`numpy.tri`."""
+    storage = storage_like(like, storage)
     shape = max(0, operator.index(N)), max(0, operator.index(N if M is None else M))
 
     def compute(box: Box) -> Array:

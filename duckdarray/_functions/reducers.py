@@ -138,7 +138,8 @@ class MeanReducer(Reducer[tuple[Array, Any]]):
         return first[0] + second[0], first[1] + second[1]
 
     def finish(self, state: tuple[Array, Any]) -> Any:
-        self.found_empty |= not np.all(state[1])
+        if not np.all(state[1]):
+            self.found_empty = True
         return state[0] / state[1]
 
 
@@ -223,7 +224,8 @@ class VarianceReducer(Reducer[Moments]):
 
     def finish(self, state: Moments) -> Any:
         freedom = np.maximum(state.count - self._ddof, 0)
-        self.found_empty |= not np.all(freedom)
+        if not np.all(freedom):
+            self.found_empty = True
         variance = np.maximum(state.squares, 0) / freedom
         return np.sqrt(variance) if self._root else variance
 

@@ -16,7 +16,7 @@ def unlisted(monkeypatch):
 
     def remove(*functions):
         for function in functions:
-            monkeypatch.delitem(table.TABLE, function)
+            monkeypatch.delitem(table.complete_table(), function)
 
     with tiny(64, fallback="allow"):
         yield remove
@@ -116,6 +116,15 @@ def test_a_masked_operand_keeps_its_mask():
     for a in dk.compressed(VALUES), dk.asarray(VALUES):
         for result in a + masked, masked + a, np.add(a, masked):
             assert (result.mask == masked.mask).all()
+        for statement in (
+            "a[...] = m",
+            "a += m",
+            "a @ m",
+            "np.concatenate([a, m])",
+            "dk.array([m, m])",
+        ):
+            with pytest.raises(TypeError, match="mask"):
+                exec(statement, {"a": a, "m": masked, "np": np, "dk": dk})
 
 
 def test_python_scalars():

@@ -49,7 +49,8 @@ class Estimator(ABC):
         """Return the answers, given the values at `ranks`."""
         result = np.empty((self.size, counts.size), dtype)
         for count, lanes in self._groups(counts):
-            self.found_empty |= self.skip_nan and not count
+            if self.skip_nan and not count:
+                self.found_empty = True
             own = values[..., lanes]
             result[:, lanes] = self._blend(count, own) if count else own[0]
         return result
