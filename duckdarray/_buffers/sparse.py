@@ -43,6 +43,17 @@ _MAX_RECENT = 1 << 16
 _GROWTH = 4
 
 
+def check_visit(layout: Layout) -> None:
+    """Refuse to visit every element of a sparse array that has very many."""
+    if layout.size > MAX_VISITED and layout.nbytes > get_options().max_dense_bytes:
+        raise DensifyError(
+            f"{events.running.get() or 'this operation'} would have to visit all "
+            f"{layout.size:,} elements ({format_size(layout.nbytes)}) of a sparse array of "
+            f"shape {layout.shape}, not only those that are stored; work on slices or on "
+            "to_coo(), or raise max_dense_bytes past that size to let it run"
+        )
+
+
 class Contents:
     """Runs of raw words, oldest first, and the fill. Nothing here changes but the cache."""
 
@@ -131,13 +142,7 @@ class SparseBuffer(Buffer):
         return twin
 
     def admit(self, layout: Layout) -> None:
-        if layout.size > MAX_VISITED and layout.nbytes > get_options().max_dense_bytes:
-            raise DensifyError(
-                f"{events.running.get() or 'this operation'} would have to visit all "
-                f"{layout.size:,} elements ({format_size(layout.nbytes)}) of a sparse array of "
-                f"shape {layout.shape}, not only those that are stored; work on slices or on "
-                "to_coo(), or raise max_dense_bytes past that size to let it run"
-            )
+        check_visit(layout)
 
     def is_aligned(self, layout: Layout) -> bool:
         """Tell whether each element is one of this buffer's, or the same part of one."""
@@ -234,7 +239,7 @@ class SparseBuffer(Buffer):
         if stop - start <= 8 * layout.nbytes:
             span = self._whole_span(start, stop)
             values = layout.over(self.read(span), span.offset)
-            values.setflags(False)  # elements may overlap, so nobody can own them
+            values.setflags(write=False)  # elements may overlap, so nobody can own them
             return values
         _, _, windows, chosen = self._cover(layout.transpose(order))
         shape = layout.transpose(order).shape

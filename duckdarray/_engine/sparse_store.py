@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import View
+from duckdarray._buffers import ComputedBuffer, View
+from duckdarray._buffers.sparse import check_visit
 from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
 from duckdarray._buffers.sparse_grid import steps
 from duckdarray._buffers.sparse_runs import INDEX, Run, affordable, differs, joined, raw
@@ -90,6 +91,8 @@ def gather_entries(view: View, fill: Array | None = None) -> Entries:
         return Entries.none(view.shape, fill)
     if own is not None and not differs(own, fill) and (listed := entries(view)) is not None:
         return listed
+    if type(view.buffer) is ComputedBuffer:  # a creation function's, which nobody has had to store
+        check_visit(view.layout)
     if (value := view.constant()) is not None:
         if not differs(value, fill):
             return Entries.none(view.shape, fill)

@@ -61,8 +61,8 @@ def _from_coo(coords: Any, values: Any, shape: Any, fill_value: Any) -> View:
     shape = checked_shape(shape, values.dtype)
     if not isinstance(coords, (list, tuple)):
         coords = np.asarray(coords)
-    if not np.iterable(coords):
-        raise ValueError(f"coords must have a row for each axis, not be {coords!r}")
+        if coords.ndim == 0:
+            raise ValueError(f"coords must have a row for each axis, not be {coords}")
     if len(shape) == 1 and (len(coords) == 0 or np.ndim(coords[0]) == 0):
         coords = [coords]
     if len(coords) != len(shape):
@@ -148,7 +148,7 @@ def foreign_view(x: Any) -> View | None:
     if (scipy := sys.modules.get("scipy.sparse")) is not None and scipy.issparse(x):
         coo = x.tocoo(copy=False)
         return _from_coo(coo.coords, coo.data, coo.shape, 0)
-    if isinstance(x, getattr(sys.modules.get("sparse"), "SparseArray", ())):
+    if issubclass(type(x), getattr(sys.modules.get("sparse"), "SparseArray", ())):
         coo = x.asformat("coo")
         return _from_coo(coo.coords, coo.data, coo.shape, coo.fill_value)
     return None

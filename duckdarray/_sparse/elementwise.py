@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._array import DuckArray, specialises, wrap
 from duckdarray._buffers import View
 from duckdarray._buffers.sparse import SparseBuffer
 from duckdarray._buffers.sparse_entries import Entries, entries
@@ -274,6 +275,14 @@ def _update(
     if mapped is None:
         return False
     return buffer.replace(target.layout.transpose(order), mapped[0].run, mapped[0].fill)
+
+
+@specialises("sparse", np.imag)
+def imag(val: DuckArray) -> Any:
+    if val.dtype.kind == "c":
+        return NotImplemented
+    zeros = wrap(Entries.none(val.shape, np.zeros((), val.dtype)).view())
+    return zeros._derive(zeros._view().layout, writeable=False)
 
 
 MAPPERS["sparse"] = _map

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from duckdarray._buffers import View
 from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
 from duckdarray._buffers.sparse_grid import restride, steps
-from duckdarray._buffers.sparse_runs import Run, joined, raw, sorting, stands_for
+from duckdarray._buffers.sparse_runs import Run, differs, joined, raw, sorting, stands_for
 from duckdarray._engine.map import cast
 from duckdarray._engine.sparse_store import gather_entries
 from duckdarray._functions.shaping.mosaic import JOINERS
@@ -41,12 +41,16 @@ def _join(pieces: Sequence[View], axis: int, dtype: DType) -> View | None:
     runs, start = [], 0
     for piece, listed in zip(pieces, known, strict=True):
         listed = listed or gather_entries(piece, fill)
-        indices = restride(listed.indices, piece.shape, weights) + start * weights[axis]
-        runs.append(Run(indices, raw(listed.values)))
+        if differs(listed.fill, fill):  # by the sign of a zero
+            listed = listed._replace(fill=fill).pruned()
+        indices = restride(listed.indices, piece.shape, weights)
+        runs.append(Run(indices + start * weights[axis] if start else indices, raw(listed.values)))
         start += piece.shape[axis]
     indices, words = joined(runs)
-    indices, order = sorting(indices, size)
-    return stored(Entries(shape, indices, words[order].view(dtype), fill).pruned(), given)
+    if math.prod(shape[:axis]) > 1:
+        indices, order = sorting(indices, size)
+        words = words[order]
+    return stored(Entries(shape, indices, words.view(dtype), fill), given)
 
 
 def _cast(piece: View, dtype: DType) -> View:

@@ -1,6 +1,7 @@
 """A sparse array's entries, grouped by the element of a reduction that they go into."""
 
 import math
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -8,46 +9,83 @@ import numpy as np
 from duckdarray._array import deliver
 from duckdarray._buffers import View
 from duckdarray._buffers.sparse_entries import Entries, entries
+from duckdarray._buffers.sparse_grid import source_keys
 from duckdarray._buffers.sparse_runs import firsts
 from duckdarray._layout import inverse
 from duckdarray._sparse.results import summary
 from duckdarray._typing import Array, Axes, DType
 
+#: Lanes with this many entries, on average, are found more quickly by searching for their ends.
+_LONG = 16
 
-class Lanes:
+
+class Lanes(ABC):
+    """Each lane has some of `values`, and the fill value `missing` times."""
+
+    values: Array
+    missing: Array
+
+    def __init__(self, listed: Entries, order: Axes, axes: Axes) -> None:
+        """`listed` has the array's axes in `order`."""
+        self._order, self._axes, self.fill = order, axes, listed.fill
+        pairs = zip(order, listed.shape, strict=True)
+        self._shape = tuple([1 if axis in axes else length for axis, length in pairs])
+        #: The elements in each lane.
+        self.length = listed.size // math.prod(self._shape)
+
+    @abstractmethod
+    def sums(self, values: Array) -> Array:
+        """Add up one value for each entry to one for each lane, in their own dtype."""
+
+    @abstractmethod
+    def spread(self, values: Array) -> Array:
+        """Repeat one value for each lane to one for each entry."""
+
+    @abstractmethod
+    def _result(self, answers: Array) -> Entries: ...
+
+    def delivered(self, answers: Array, dtype: DType, keepdims: bool, out: Any) -> Any:
+        """Return the result that has one answer for each lane, as NumPy would."""
+        result = summary(self._result(answers.astype(dtype, copy=False)).pruned())
+        back = enumerate(inverse(self._order))
+        kept = [place for axis, place in back if keepdims or axis not in self._axes]
+        return deliver(result.transpose(kept), out)
+
+
+class SortedLanes(Lanes):
     """The lanes that have entries and, if some have none, one more that stands for all of those.
 
     That last lane is given one entry, which holds the fill value, so that no lane is empty.
     """
 
-    def __init__(self, listed: Entries, order: Axes, kept: int) -> None:
-        self._order, self._kept, self._shape = order, kept, listed.shape[:kept]
-        #: The elements in each lane.
-        self.length = math.prod(listed.shape[kept:])
-        self.fill, self.values, self._indices = listed.fill, listed.values, listed.indices
-        if self.length == listed.size:
-            self._keys = starts = np.zeros(min(1, listed.nnz), np.intp)
+    def __init__(self, listed: Entries, order: Axes, axes: Axes) -> None:
+        super().__init__(listed, order, axes)
+        self.values, self._indices = listed.values, listed.indices
+        count = math.prod(self._shape)
+        if count * _LONG <= listed.nnz:
+            bounds = listed.indices.searchsorted(np.arange(count + 1) * self.length)
+            self._keys = np.flatnonzero(np.diff(bounds))
+            starts = bounds[self._keys]
         else:
             owners = listed.indices // self.length
             starts = firsts(owners)
             self._keys = owners[starts]
-        if starts.size < math.prod(self._shape):
+        if starts.size < count:
             starts = np.append(starts, listed.nnz)
             self.values = np.append(self.values, self.fill)
         #: Where each lane's entries begin in `values`.
         self.starts = starts
-        self.counts = np.diff(starts, append=self.values.size)
-        #: How many more times each lane has the fill value.
-        self.missing = self.length - self.counts
+        self._counts = np.diff(starts, append=self.values.size)
+        self.missing = self.length - self._counts
 
     @staticmethod
-    def of(view: View, axes: Axes, *, in_order: bool = False) -> "Lanes | None":
+    def of(view: View, axes: Axes, *, in_order: bool = False) -> "SortedLanes | None":
         """With `in_order`, each lane's entries come in C order, and not in that of memory."""
         natural = view.layout.order()
-        kept = [axis for axis in natural if axis not in axes]
-        order = (*kept, *[axis for axis in (sorted(axes) if in_order else natural) if axis in axes])
+        reduced = sorted(axes) if in_order else [axis for axis in natural if axis in axes]
+        order = (*[axis for axis in natural if axis not in axes], *reduced)
         listed = entries(view.transpose(order))
-        return None if listed is None else Lanes(listed, order, len(kept))
+        return None if listed is None else SortedLanes(listed, order, axes)
 
     def places(self) -> Array:
         """Return where each entry is in its lane."""
@@ -56,18 +94,51 @@ class Lanes:
         return places
 
     def reduce(self, ufunc: np.ufunc, values: Array) -> Array:
-        """Reduce one value for each entry to one for each lane, in their own dtype."""
+        """Like `sums`, for any ufunc."""
         return ufunc.reduceat(values, self.starts, dtype=type(values.dtype))
 
-    def spread(self, values: Array) -> Array:
-        """Repeat one value for each lane to one for each entry."""
-        return np.repeat(values, self.counts)
+    def sums(self, values: Array) -> Array:
+        return self.reduce(np.add, values)
 
-    def delivered(self, answers: Array, dtype: DType, keepdims: Any, out: Any) -> Any:
-        """Return the result that has one answer for each lane, as NumPy would."""
-        answers, count = answers.astype(dtype, copy=False), self._keys.size
-        fill = answers[count, ...].copy() if answers.size > count else np.zeros((), dtype)
-        shape = self._shape + (1,) * (len(self._order) - self._kept)
-        result = summary(Entries(shape, self._keys, answers[:count], fill).pruned())
-        back = inverse(self._order)
-        return deliver(result.transpose([i for i in back if keepdims or i < self._kept]), out)
+    def spread(self, values: Array) -> Array:
+        return np.repeat(values, self._counts)
+
+    def _result(self, answers: Array) -> Entries:
+        count = self._keys.size
+        fill = answers[count, ...].copy() if answers.size > count else np.zeros((), answers.dtype)
+        return Entries(self._shape, self._keys, answers[:count], fill)
+
+
+class _MixedLanes(Lanes):
+    """Every lane, with the entries left in the order of memory. That saves a sort."""
+
+    def __init__(self, listed: Entries, order: Axes, axes: Axes) -> None:
+        super().__init__(listed, order, axes)
+        self.values = listed.values
+        self._owners = source_keys(listed.indices, listed.shape, self._shape)
+        self.missing = self.length - np.bincount(self._owners, minlength=math.prod(self._shape))
+
+    def sums(self, values: Array) -> Array:
+        totals = np.zeros(self.missing.size, values.dtype)
+        np.add.at(totals, self._owners, values)
+        return totals
+
+    def spread(self, values: Array) -> Array:
+        spread: Array = values[self._owners]
+        return spread
+
+    def _result(self, answers: Array) -> Entries:
+        emptiest = self.missing.argmax()
+        blank = self.missing[emptiest] == self.length
+        fill = answers[emptiest, ...].copy() if blank else np.zeros((), answers.dtype)
+        return Entries(self._shape, np.arange(answers.size), answers, fill)
+
+
+def lanes_to_sum(view: View, axes: Axes) -> Lanes | None:
+    """Return the lanes in whichever form is the quicker to add up."""
+    order = view.layout.order()
+    reduced = [axis in axes for axis in order if view.shape[axis] > 1]
+    if reduced != sorted(reduced) and (listed := entries(view.transpose(order))) is not None:
+        if view.size // math.prod(view.shape[axis] for axis in axes) <= 2 * listed.nnz:
+            return _MixedLanes(listed, order, axes)
+    return SortedLanes.of(view, axes)

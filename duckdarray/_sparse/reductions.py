@@ -11,11 +11,13 @@ from duckdarray._buffers.sparse_runs import differs
 from duckdarray._engine.grain import fits_tile
 from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
-from duckdarray._functions.reducers import widened, working
+from duckdarray._functions.reducers import working
 from duckdarray._functions.reductions import given, model, reduced_axes, warn
+from duckdarray._functions.shaping.parts import plain
+from duckdarray._functions.sums import widened
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._memory import allocator
-from duckdarray._sparse.lanes import Lanes
+from duckdarray._sparse.lanes import Lanes, SortedLanes, lanes_to_sum
 from duckdarray._typing import Array, DType
 
 #: The ufuncs whose operands may be taken in any order.
@@ -63,19 +65,39 @@ def _repeated(ufunc: np.ufunc, value: Array, counts: Array) -> Array:
     return picked
 
 
-def _totals(lanes: Lanes, ufunc: np.ufunc, values: Array, fill: Array, missing: Array) -> Array:
-    """Reduce each lane's `values`, which are the caller's own, and `missing` times `fill`."""
-    lacking: Any = slice(None) if missing.all() else np.flatnonzero(missing)
-    if (first := lanes.starts[lacking]).size:
-        # The fill comes first, so that a product with a zero in it cannot overflow.
-        values[first] = ufunc(_repeated(ufunc, fill, missing[lacking]), values[first])
-    return lanes.reduce(ufunc, values)
+def _lacking(missing: Array) -> Array | slice:
+    return slice(None) if missing.all() else np.flatnonzero(missing)
+
+
+def _sums(lanes: Lanes, values: Array, fill: Array, missing: Array) -> Array:
+    """Add up each lane's `values`, and `missing` times `fill`."""
+    totals = lanes.sums(values)
+    if np.count_nonzero(fill) and missing.any():
+        lacking = _lacking(missing)
+        totals[lacking] += _repeated(np.add, fill, missing[lacking])
+    return totals
+
+
+def _totals(lanes: SortedLanes, ufunc: np.ufunc, values: Array, fill: Array) -> Array:
+    """Reduce each lane's `values` and its repeats of `fill`."""
+    if not lanes.missing.any():
+        return lanes.reduce(ufunc, values)
+    lacking = _lacking(lanes.missing)
+    repeats = _repeated(ufunc, fill, lanes.missing[lacking])
+    if ufunc is np.multiply:  # the fill comes first, so that a product with a zero cannot overflow
+        values = values.copy()
+        values[lanes.starts[lacking]] *= repeats
+        return lanes.reduce(ufunc, values)
+    totals = lanes.reduce(ufunc, values)
+    totals[lacking] = ufunc(repeats, totals[lacking])
+    return totals
 
 
 def _converted(lanes: Lanes, dtype: DType, wide: DType) -> tuple[Array, Array]:
-    """Return a copy of the values, and the fill, rounded to `dtype` and then held in `wide`."""
+    """Return the values and the fill, rounded to `dtype` and then held in `wide`."""
     fill = lanes.fill if lanes.missing.any() else np.zeros_like(lanes.fill)
-    return lanes.values.astype(dtype, copy=False).astype(wide), fill.astype(dtype).astype(wide)
+    values = lanes.values.astype(dtype, copy=False).astype(wide, copy=False)
+    return values, fill.astype(dtype).astype(wide)
 
 
 @specialises("sparse", np.ufunc.reduce)
@@ -92,10 +114,12 @@ def ufunc_reduce(
     view, mask = _operand(array, "biufcmM"), as_mask(where)
     if view is None or ufunc not in _REORDERABLE:
         return NotImplemented
-    keywords = given(initial=initial if initial is NO_VALUE or initial is None else _plain(initial))
+    keywords = given(initial=plain(initial))
     with np.errstate(all="ignore"):
-        selected = mask is None or [False]
-        kind = ufunc.reduce(model(view), axis, dtype, None, True, where=selected, **keywords).dtype
+        selected: Any = mask is None or [False]
+        kind = ufunc.reduce(
+            model(view), axis, dtype, keepdims=True, where=selected, **keywords
+        ).dtype
     if not _takes(out, kind) or (view.dtype.kind == "c" and kind.kind in "iuf"):
         return NotImplemented
     start = None
@@ -105,18 +129,19 @@ def ufunc_reduce(
         assert start is not None  # NumPy has insisted on one
         neutral = start if ufunc.identity is None else ufunc.reduce(start[:0], 0, type(kind))
         view = _masked(view, mask.broadcast_to(view.shape), neutral, kind)
-    lanes = Lanes.of(view, reduced_axes(axis, view.ndim))
+    axes = reduced_axes(axis, view.ndim)
+    lanes = lanes_to_sum(view, axes) if ufunc is np.add else SortedLanes.of(view, axes)
     if lanes is None:
         return NotImplemented
-    wide = widened(kind) if ufunc is np.add else working(kind) if ufunc is np.multiply else kind
-    answers = _totals(lanes, ufunc, *_converted(lanes, kind, wide), lanes.missing)
+    if ufunc is np.add:
+        answers = _sums(lanes, *_converted(lanes, kind, widened(kind)), lanes.missing)
+    else:
+        assert isinstance(lanes, SortedLanes)
+        wide = working(kind) if ufunc is np.multiply else kind
+        answers = _totals(lanes, ufunc, *_converted(lanes, kind, wide))
     if start is not None:
         ufunc(start, answers, out=answers)
     return lanes.delivered(answers, kind, _keeps(keepdims), out)
-
-
-def _plain(value: Any) -> Any:
-    return np.asarray(value)[()] if hasattr(value, "__array_function__") else value
 
 
 def _masked(view: View, mask: View, neutral: Any, dtype: DType) -> View:
@@ -129,20 +154,29 @@ def _masked(view: View, mask: View, neutral: Any, dtype: DType) -> View:
         return elementwise(kernel, [view, mask], dtype)
 
 
+@specialises("sparse", np.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NO_VALUE) -> Any:
+    if _operand(a, "biufcmM") is None:
+        return NotImplemented
+    with allocator.intermediate():
+        high, low = (f.reduce(a, axis, keepdims=_keeps(keepdims)) for f in (np.maximum, np.minimum))
+    return np.subtract(high, low, out=out)
+
+
 class _Moments:
     """Each lane's count and mean, with or without its NaNs."""
 
     def __init__(self, lanes: Lanes, dtype: DType, skip_nan: bool) -> None:
         self._lanes = lanes
         self._values, self._fill = _converted(lanes, dtype, widened(dtype))
-        self._missing, self.counts = lanes.missing, np.full(lanes.starts.size, lanes.length)
+        self._missing, self.counts = lanes.missing, np.full(lanes.missing.size, lanes.length)
         self._absent = np.isnan(self._values) if skip_nan else None
         if self._absent is not None:
-            self._values[self._absent] = 0
+            self._values = np.where(self._absent, 0, self._values)
             if np.isnan(self._fill):
                 self._missing = np.zeros_like(lanes.missing)
-            self.counts = self._missing + lanes.reduce(np.add, (~self._absent).astype(np.intp))
-        totals = _totals(lanes, np.add, self._values.copy(), self._fill, self._missing)
+            self.counts = self._missing + lanes.sums((~self._absent).astype(np.intp))
+        totals = _sums(lanes, self._values, self._fill, self._missing)
         with np.errstate(invalid="ignore"):
             self.means: Array = totals / self.counts
 
@@ -151,8 +185,8 @@ class _Moments:
         distances = self._values - self._lanes.spread(self.means)
         if self._absent is not None:
             distances[self._absent] = 0
-        squares = self._lanes.reduce(np.add, _norm(distances))
-        lacking = np.flatnonzero(self._missing)
+        squares = self._lanes.sums(_norm(distances))
+        lacking = _lacking(self._missing)
         squares[lacking] += self._missing[lacking] * _norm(self._fill - self.means[lacking])
         return squares
 
@@ -172,7 +206,7 @@ def _moments(
     summed = np.result_type(view.dtype, 1.0) if dtype is None else np.dtype(dtype)
     if summed.kind not in "fc" or (view.dtype.kind == "c" and summed.kind != "c"):
         return None
-    lanes = Lanes.of(view, reduced_axes(axis, view.ndim)) if _takes(out, kind) else None
+    lanes = lanes_to_sum(view, reduced_axes(axis, view.ndim)) if _takes(out, kind) else None
     return None if lanes is None else (lanes, _Moments(lanes, summed, skip_nan), kind)
 
 
@@ -217,7 +251,7 @@ def _register_spread(function: Callable[..., Any], skip_nan: bool, root: bool) -
             return NotImplemented
         lanes, moments, kind = found
         freedom = np.maximum(
-            moments.counts - _plain(ddof if correction is NO_VALUE else correction), 0
+            moments.counts - plain(ddof if correction is NO_VALUE else correction), 0
         )
         if not freedom.all():
             warn("Degrees of freedom <= 0 for slice" + "." * skip_nan)
@@ -235,7 +269,7 @@ def _register_arg(function: Callable[..., Any], ufunc: np.ufunc) -> None:
         if view is None or not _takes(out, kind):
             return NotImplemented
         function(model(view), axis)
-        lanes = Lanes.of(view, reduced_axes(axis, view.ndim), in_order=True)
+        lanes = SortedLanes.of(view, reduced_axes(axis, view.ndim), in_order=True)
         if lanes is None:
             return NotImplemented
         values, places, last = lanes.values, lanes.places(), lanes.length
@@ -246,7 +280,7 @@ def _register_arg(function: Callable[..., Any], ufunc: np.ufunc) -> None:
         answers = lanes.reduce(np.minimum, np.where(winners, places, last))
         # A lane's first gap comes after the entries whose place is their rank.
         ranks = np.arange(values.size) - lanes.spread(lanes.starts)
-        gaps = lanes.reduce(np.add, (places == ranks).astype(np.intp))
+        gaps = lanes.sums((places == ranks).astype(np.intp))
         fill_wins = ((best == lanes.fill) | (lanes.fill != lanes.fill)) & (lanes.missing > 0)
         np.minimum(answers, gaps, out=answers, where=fill_wins)
         return lanes.delivered(answers, kind, _keeps(keepdims), out)

@@ -33,6 +33,7 @@ MATRICES = {
     "scale rows": (lambda a: dk.compressed(V)[:, None] * a, lambda a: a * V[:, None]),
     "scale by a sparse row": (lambda a: a * a[0], lambda a: a * a[[0]].toarray()),
     "where": (lambda a: np.where(a > 0, a, 0), lambda a: a.maximum(0)),
+    "imag": (lambda a: a.imag,),
     "astype": (lambda a: a.astype("i1"),),
     "slice": (lambda a: a[N - 1 : 5 : -3, ::2].copy(),),
     "reshape": (lambda a: a.T.reshape(N // 4, N * 4),),
@@ -65,6 +66,7 @@ VALUES = {
     "var": (lambda a: a.var(0), lambda a: (a * a).mean(0) - a.mean(0) ** 2),
     "nanmean": (lambda a: np.nanmean(np.where(a == 0, np.nan, a)), lambda a: a.data.mean()),
     "max": (lambda a: a.max(1), lambda a: a.max(1).toarray()),
+    "ptp": (lambda a: np.ptp(a, 0), lambda a: (a.max(0) - a.min(0)).toarray()),
     "argmin": (lambda a: a.argmin(1),),
     "count": (lambda a: np.count_nonzero(a, 0), lambda a: (a != 0).sum(0)),
     "nonzero": (lambda a: np.stack(a.nonzero()),),
@@ -137,6 +139,7 @@ REFUSED = {
     "mask": lambda a: a[a == 0],
     "set half": set_half,
     "compress": dk.compressed,
+    "create": lambda a: dk.tri(N, storage="sparse"),
     "subtract.reduce": np.subtract.reduce,
     "join other fills": lambda a: np.concatenate([a, a + 1]),
 }

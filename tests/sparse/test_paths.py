@@ -81,11 +81,18 @@ def unsigned_zero(function):
     return lambda *args, **keywords: function(*args, **keywords) + False
 
 
+def summed_into(a, **keywords):
+    total = np.sum(a, **keywords)
+    out = np.zeros_like(a, total.dtype, shape=total.shape)
+    assert np.sum(a, out=out, **keywords) is out
+    return out
+
+
 REDUCTIONS = {
     **{f.__name__: f for f in (np.sum, np.prod, np.any, np.all, np.count_nonzero)},
     **{f.__name__: f for f in (np.mean, np.var, np.std, np.argmax, np.argmin)},
     **{f.__name__: f for f in (np.nansum, np.nanmean, np.nanvar, np.nanstd)},
-    **{f.__name__: unsigned_zero(f) for f in (np.max, np.min, np.nanmax)},
+    **{f.__name__: unsigned_zero(f) for f in (np.max, np.min, np.nanmax, np.ptp)},
     **{f.__name__: f.reduce for f in (np.logical_xor, np.bitwise_and, np.bitwise_xor, np.gcd)},
     **{f.__name__: f.reduce for f in (np.hypot, np.logaddexp)},
     "initial": lambda a, **k: np.sum(a, initial=5, **k),
@@ -93,7 +100,7 @@ REDUCTIONS = {
     "where": lambda a, **k: np.sum(a, where=a != 2, **k),
     "extreme where": lambda a, **k: np.min(a, where=a > 0, initial=1, **k),
     "ddof": lambda a, **k: (np.var(a, ddof=1, **k), np.nanstd(a, correction=2, **k)),
-    "out": lambda a, **k: np.sum(a, out=np.zeros_like(np.sum(a, **k), shape=None)[...], **k).shape,
+    "out": summed_into,
 }
 
 
@@ -151,9 +158,7 @@ def test_advanced_indexing(seed):
     rng = np.random.default_rng(seed)
     shape, dtype = random_shape(rng, 1, 4), chosen(rng, EVERY_KIND)
     index = random_index(rng, shape)
-    got = compare(lambda a: a[index], lambda rng: [pair(rng, shape, dtype)], seed)
-    want = np.empty(shape, bool)[index]
-    assert got.size == want.size
+    compare(lambda a: a[index], lambda rng: [pair(rng, shape, dtype)], seed)
 
 
 @settings(max_examples=2 * settings().max_examples)
@@ -197,6 +202,7 @@ def along_axis(a):
 ONE_OPERAND = {
     "nonzero": lambda a: (np.nonzero(a), np.argwhere(a), np.flatnonzero(a)),
     "mask": lambda a: a[a > 1],
+    "imag": lambda a: (a.imag, a.imag.flags.writeable),
     "set mask": set_masked,
     "take": lambda a: (a.take([0, -1, 0], -1), a.take([[7, -9]], mode="wrap")),
     "along axis": along_axis,
