@@ -14,7 +14,7 @@ from sklearn.utils import estimator_checks
 
 import duckdarray as dk
 from compat_tests.helpers import assert_close, compare, undecoded
-from tests.helpers import stored
+from tests.helpers import peak_bytes, stored
 
 TILE_BYTES = 1024
 DIGITS, LABELS = datasets.load_digits(return_X_y=True)
@@ -45,6 +45,14 @@ def test_ridge(weighted, storage):
         return model.coef_, model.intercept_, model.predict(X)
 
     compare(fit, storage, PATIENTS, PROGRESS)
+
+
+@pytest.mark.parametrize("model", [PCA(3), Ridge(solver="svd")], ids=["PCA", "Ridge"])
+def test_a_fit_holds_a_fraction_of_the_matrix(model):
+    with dk.options(tile_bytes="32KiB", work_bytes="2MiB", threads=2, fallback="raise"):
+        X = dk.random.default_rng(0).poisson(0.05, (65536, 48), storage="compressed") / 2
+        y = X.evaluate().sum(axis=1).evaluate()
+        assert peak_bytes(lambda: model.fit(X, y)) < X.nbytes / 4
 
 
 def test_linear_discriminant_analysis(storage):

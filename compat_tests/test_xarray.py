@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import xarray as xr
 
+import duckdarray as dk
 from compat_tests.helpers import assert_close, undecoded
-from tests.helpers import run_python, stored
+from tests.helpers import peak_bytes, run_python, stored
 
 TILE_BYTES = 512
 
@@ -123,6 +124,16 @@ def test_reprs_decode_nothing_whole(storage):
         assert f"storage='{storage}'" in repr(duck)
         assert storage in repr(duck.to_dataset(name="t"))
         assert storage in duck._repr_html_()
+
+
+def test_groupby_holds_no_group_whole():
+    with dk.options(tile_bytes="32KiB", work_bytes="2MiB", fallback="raise"):
+        values = dk.random.default_rng(0).poisson(0.01, (730, 8192), storage="compressed") / 2
+        rain = xr.DataArray(
+            values.evaluate(), {"time": xr.date_range("2020", periods=730)}, ("time", "x")
+        )
+        rain[:, :2].groupby("time.month").mean()
+        assert peak_bytes(rain.groupby("time.month").mean) < values.nbytes / 12
 
 
 def test_leaving_for_numpy_and_files(storage, tmp_path):

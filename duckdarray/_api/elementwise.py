@@ -1,5 +1,6 @@
 """The standard's elementwise functions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,32 @@ from duckdarray._api.ufuncs import Binary, Unary
 from duckdarray._array import DuckArray
 
 
-class _Tanh(Unary):
-    """At an infinite real part, C gives the zero of the result the sign of ``sin(2 * x.imag)``.
+class _SignedZeros(Unary):
+    """A function in which NumPy and the standard give some complex zeros different signs.
 
-    The standard gives it the sign of ``x.imag``. The two results compare equal.
+    The two results compare equal. With ``out=`` or another of NumPy's keywords, it gives NumPy's.
     """
+
+    def __init__(self, ufunc: np.ufunc, resign: Callable[[DuckArray, DuckArray], DuckArray]):
+        super().__init__(ufunc)
+        self._resign = resign
 
     def __call__(self, x: ArrayLike, /, *out: Any, **keywords: Any) -> DuckArray:
         result = super().__call__(x, *out, **keywords)
         if out or keywords or not isinstance(x, DuckArray) or x.dtype.kind != "c":
             return result
-        flipped = isinf(x.real) & (signbit(result.imag) != signbit(x.imag))
-        return array_from(np.where, flipped, conj(result), result)
+        return self._resign(x, result)
+
+
+def _tanh_zeros(x: DuckArray, result: DuckArray) -> DuckArray:
+    """At an infinite real part, the imaginary zero has the sign of ``x.imag``."""
+    flipped = isinf(x.real) & (signbit(result.imag) != signbit(x.imag))
+    return array_from(np.where, flipped, conj(result), result)
+
+
+def _expm1_zeros(x: DuckArray, result: DuckArray) -> DuckArray:
+    """At zero, the real part is positive."""
+    return array_from(np.where, (x == 0) & signbit(result.real), -conj(result), result)
 
 
 abs = Unary(np.abs)
@@ -46,7 +61,7 @@ cosh = Unary(np.cosh)
 divide = Binary(np.divide)
 equal = Binary(np.equal)
 exp = Unary(np.exp)
-expm1 = Unary(np.expm1)
+expm1: Unary = _SignedZeros(np.expm1, _expm1_zeros)
 floor = Unary(np.floor)
 floor_divide = Binary(np.floor_divide)
 greater = Binary(np.greater)
@@ -85,7 +100,7 @@ sqrt = Unary(np.sqrt)
 square = Unary(np.square)
 subtract = Binary(np.subtract)
 tan = Unary(np.tan)
-tanh: Unary = _Tanh(np.tanh)
+tanh: Unary = _SignedZeros(np.tanh, _tanh_zeros)
 trunc = Unary(np.trunc)
 
 

@@ -106,7 +106,7 @@ class Interop(Core):
         facts = "duckdarray", self.storage, self.shape, self.strides, self.dtype
         if self.storage == "dense" or not self.size:
             return normalize_token((*facts, self._ndarray()))
-        self._cell.settled()
+        self._cell.settled().flush()
         return normalize_token((*facts, _contents(self._view())))
 
     def _repr_inline_(self, max_width: int) -> str:

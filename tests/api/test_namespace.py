@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
+from duckdarray._array.masked import _MASK_AWARE
 from tests.helpers import STORAGES, assert_eq, peak_bytes, run_python, sample, stored, tiny
 
 VALUES = sample((6, 5), "f8", 1) + np.arange(5)
@@ -199,11 +200,16 @@ def test_sorts_are_stable_both_ways(storage):
             assert_eq(dk.sort(x, descending=descending), values[order])
 
 
-def test_tanh_at_infinity_has_the_standards_zero():
+def test_complex_zeros_have_the_standards_signs():
     values = np.array([complex(np.inf, 2), complex(-np.inf, -2), 1 + 2j])
     result = dk.tanh(dk.asarray(values))
     assert_eq(result, np.tanh(values))
     assert_eq(np.signbit(result.imag), np.array([False, True, True]))
+    values = np.array([complex(-0.0, 0.0), complex(-0.0, -0.0), -1 + 0j])
+    result = dk.expm1(dk.asarray(values))
+    assert_eq(result, np.expm1(values))
+    assert_eq(np.signbit(result.real), np.array([False, False, True]))
+    assert_eq(np.signbit(result.imag), np.signbit(values.imag))
 
 
 @pytest.mark.parametrize(
@@ -225,3 +231,21 @@ def test_importing_brings_no_other_library():
     loaded = run_python("import sys, duckdarray; print(*sys.modules)").split()
     heavy = {"dask", "xarray", "scipy", "pandas", "blosc2", "numpy.random", "numpy.ma"}
     assert not heavy & set(loaded)
+
+
+MORE_ARGUMENTS = {
+    np.allclose: (2,), np.array_split: (2,), np.astype: ("f4",), np.can_cast: ("f4",),
+    np.clip: (0, 50), np.expand_dims: (0,), np.isclose: (2,), np.may_share_memory: (1,),
+    np.moveaxis: (0, 1), np.repeat: (2,), np.reshape: (-1,), np.roll: (1,),
+    np.shares_memory: (1,), np.split: (2,), np.swapaxes: (0, 1), np.take: ([0, 3],), np.tile: (2,),
+}  # fmt: skip
+
+
+def test_no_function_that_takes_masks_reads_under_them():
+    for function in _MASK_AWARE - {np.ufunc.__call__}:
+        results = {
+            repr(getattr(dk, function.__name__)(masked, *MORE_ARGUMENTS.get(function, ())))
+            for hidden in (-9.0, 0.0, 2.0, 9.0)
+            for masked in [np.ma.array([[hidden, 2.0], [2.0, 2.0]], mask=[[1, 0], [0, 0]])]
+        }
+        assert len(results) == 1, function
