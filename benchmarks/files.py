@@ -116,6 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.files", description=__doc__)
     add_selection(parser, "--datasets", datasets.DATASETS)
     add_selection(parser, "--codecs", PEERS)
+    parser.set_defaults(codecs=["fast", "lz4"])  # zstd takes longer than all the rest
     parser.add_argument("--mib", type=positive, default=128, help="size to save and load (128)")
     parser.add_argument("--repeats", type=positive, default=3, help="the quickest counts (3)")
     parser.add_argument("--gib", type=positive, default=2, help="size of the large file (2)")
