@@ -88,9 +88,12 @@ class Attributes(Core):
         return values.view()
 
     @property
-    def data(self) -> memoryview:
-        """The memory of a dense array."""
-        return self._memory("data").data
+    def data(self) -> Array:
+        """The memory of a dense array, as an ndarray, which serves wherever a buffer is wanted.
+
+        It is no memoryview, since netCDF4 takes anything that has one for an ndarray.
+        """
+        return self._memory("data")
 
     @property
     def ctypes(self) -> Any:

@@ -46,9 +46,9 @@ def array2string(array: Core, **settings: Any) -> str:
     return np.array2string(part, **settings)
 
 
-def _threshold(settings: dict[str, Any]) -> int:
+def _threshold(settings: dict[str, Any]) -> float:
     given = settings.get("threshold")
-    return int(np.get_printoptions()["threshold"] if given is None else given)
+    return float(np.get_printoptions()["threshold"] if given is None else given)
 
 
 def array_repr(array: Core, max_line_width: int | None = None, **settings: Any) -> str:

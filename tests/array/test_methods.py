@@ -266,7 +266,7 @@ def test_object_arrays():
 def test_only_dense_arrays_expose_memory():
     values = np.arange(4, dtype="u1")
     a = dk.asarray(values, storage="dense")
-    assert (bytes(a[1:].data), a.ctypes.data) == (b"\1\2\3", values.ctypes.data)
+    assert (bytes(memoryview(a[1:].data)), a.ctypes.data) == (b"\1\2\3", values.ctypes.data)
     a.store_as("compressed")
     for name in "data", "ctypes":
         with pytest.raises(AttributeError, match="store_as"):

@@ -29,6 +29,13 @@ def test_text_is_numpys(data):
             assert np.array_repr(duck) == repr(duck)
 
 
+def test_an_infinite_threshold_prints_everything():
+    values = np.arange(1200)
+    check(lambda a: np.array2string(a, threshold=np.inf), (dk.compressed(values), values))
+    with np.printoptions(threshold=np.inf):
+        assert "..." not in repr(dk.compressed(values))
+
+
 def test_repr():
     assert (
         repr(dk.compressed([1.5, 2]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -22,6 +22,8 @@ from tests.helpers import (
 )
 
 some_axes = shapes(min_dims=1)
+#: For tests that run once for each of many functions.
+fewer = settings(max_examples=settings().max_examples // 3)
 
 
 def operand(data, shape=None, dtype=NUMBERS, **keywords):
@@ -33,6 +35,7 @@ def one_axis(data, pair):
 
 
 @pytest.mark.parametrize("function", [np.cumsum, np.cumprod, np.nancumsum, np.nancumprod])
+@fewer
 @given(data=st.data())
 def test_running_totals(function, data):
     with tiny(data.draw(tile_sizes)):
@@ -43,6 +46,7 @@ def test_running_totals(function, data):
 
 
 @pytest.mark.parametrize("function", [np.cumulative_sum, np.cumulative_prod])
+@fewer
 @given(data=st.data())
 def test_cumulative(function, data):
     with tiny(data.draw(tile_sizes)):
@@ -176,6 +180,7 @@ def test_unwrap(data):
 
 
 @pytest.mark.parametrize("function", [np.convolve, np.correlate])
+@fewer
 @given(data=st.data())
 def test_sliding_products(function, data):
     with tiny(data.draw(tile_sizes)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -21,6 +21,8 @@ from tests.helpers import (
 )
 
 some_axes = shapes(min_dims=1)
+#: For tests that run once for each of many functions.
+fewer = settings(max_examples=settings().max_examples // 3)
 
 
 def operand(data, shape=None, dtype=NUMBERS, **keywords):
@@ -88,6 +90,7 @@ def test_concatenate_keywords(data):
 
 
 @pytest.mark.parametrize("function", [np.vstack, np.hstack, np.dstack, np.column_stack])
+@fewer
 @given(data=st.data())
 def test_stack_family(function, data):
     with tiny(data.draw(tile_sizes)):
@@ -312,6 +315,7 @@ PAD_SETTINGS = {
 
 
 @pytest.mark.parametrize("mode", PAD_SETTINGS)
+@fewer
 @given(data=st.data())
 def test_pad(mode, data):
     with tiny(data.draw(st.sampled_from([64, 200]))):
@@ -379,6 +383,7 @@ def test_meshgrid_and_kron(data):
         lambda x: {"n": len(x)},
     ],
 )
+@fewer
 @given(data=st.data())
 def test_apply_along_axis(function, data):
     with tiny(data.draw(st.sampled_from([24, 200]))):

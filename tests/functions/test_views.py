@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -57,6 +57,7 @@ def listed(result):
 
 
 @pytest.mark.parametrize("name", VIEWS)
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_views_are_numpys(name, data):
     with tiny(data.draw(tile_sizes)):
