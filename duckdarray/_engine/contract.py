@@ -111,7 +111,7 @@ def _source(view: View, blocks: Blocks, repeats: int, dtype: DType, work: DType)
         view, is_ready = held, True
     if is_ready:
         memory = view.memory()
-        return lambda box: memory[(*box, ...)]
+        return lambda box: memory[box or ...]
     if is_costly(view, blocks):
         read = reader(view, blocks, once=repeats == 1)
         return lambda box: as_dtype(read(box), work)
@@ -160,7 +160,11 @@ class _Product:
         dtype = self._target.dtype
         # NumPy too adds half-precision products in single precision.
         work = np.dtype(np.float32) if dtype == np.float16 else dtype.newbyteorder("=")
-        chunk = choose_chunk(lengths, groups, ranked[0].labels, grain, work)
+        parts = groups.first, groups.second, groups.result
+        chunk = choose_chunk(lengths, groups, ranked[0].labels, grain, work, False)
+        grids = [grid(lengths, chunk, part) for part in parts]
+        if any(map(is_costly, (first, second, self._target), grids)):
+            chunk = choose_chunk(lengths, groups, ranked[0].labels, grain, work, True)
         self._shared = len(groups.left) == len(groups.right) and _same_values(first, second)
         if self._shared:
             for left, right in zip(groups.left, groups.right, strict=True):
@@ -169,7 +173,6 @@ class _Product:
         self._ends = len(groups.batch), len(groups.batch) + len(groups.left)
         self._cells = grid(lengths, chunk, groups.result)
         self._terms = grid(lengths, chunk, groups.summed)
-        parts = groups.first, groups.second, groups.result
         self._weight = max(volume(chunk, part) for part in parts) * work.itemsize
         self._tile_bytes = grain.length(work) * work.itemsize
         steps = len(self._cells) * len(self._terms)

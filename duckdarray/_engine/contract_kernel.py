@@ -41,6 +41,8 @@ def multiply(x: Array, y: Array) -> Array:
         # Unlike matmul, dot lets go of the GIL when its result is small. It finds syrk as well.
         # With one term it would scale instead, and take zero times NaN for zero.
         np.dot(x[0], y[0].T, out[0])
+    elif terms == 1:
+        np.einsum("ij,il->ijl", x[..., 0], y[..., 0], out=out)
     elif x.dtype.kind in "biu" and (terms >= _SHORT_SUM or count == 1):
         _multiply_integers(x, y, out)
     elif rows == columns == 1 and (terms < _SHORT_SUM or abs(x.strides[2]) > x.itemsize):

@@ -46,13 +46,14 @@ def grid(lengths: Lengths, chunk: Lengths, labels: Labels) -> Blocks:
 
 
 def choose_chunk(
-    lengths: Lengths, groups: Groups, lead: Labels, grain: Grain, dtype: DType
+    lengths: Lengths, groups: Groups, lead: Labels, grain: Grain, dtype: DType, coarse: bool
 ) -> Lengths:
     """Return a block's length along each label.
 
     `lead` is the largest of the operands and the result, in memory order. Its tiles are the best
     blocks, as each is decoded once and used while it is in the processor's cache. They are joined
     only until the other two arrays' blocks, which BLAS also passes over, stop dominating.
+    `coarse` asks for the largest blocks, which suit an array that lies across the lead.
     """
     shape = tuple([lengths[label] for label in lead])
     blocks = grain.blocks(shape, dtype)
@@ -61,12 +62,16 @@ def choose_chunk(
     most = math.prod(shape) // 4
     itemsize = dtype.itemsize if dtype.kind in "fc" else 8  # integers may be multiplied as floats
     most = max(tile, min(most, get_options().band_bytes // itemsize))
+    if coarse:
+        blocks = Blocks.flat(shape, most)
     elements = blocks.elements
     while True:
         chunk = lengths | dict(zip(lead, blocks.chunk, strict=True))
         traffic = sum(volume(chunk, x) for x in (groups.first, groups.second, groups.result))
-        is_batch_only = not (groups.left or groups.right)
-        if is_batch_only or 2 * traffic <= 5 * blocks.elements:
+        # Larger blocks gain nothing for inner products, or where only the batch is cut.
+        matrices = groups.left + groups.right + groups.summed
+        is_plain = matrices == groups.summed or all(chunk[x] == lengths[x] for x in matrices)
+        if is_plain or 2 * traffic <= 5 * blocks.elements:
             return chunk
         elements *= 2
         if elements > most or len(blocks) == 1:

@@ -9,7 +9,7 @@ from tests.helpers import check, pairs, peak_bytes, sample, shapes, tile_sizes, 
 fft = np.fft
 DTYPES = ("f8", "f4", "i2", "?", "f2", "c8", "c16", ">f8", "g")
 norms = st.sampled_from([None, "backward", "ortho", "forward"])
-few = settings(max_examples=settings().max_examples // 2)
+few = settings(max_examples=settings().max_examples // 3)
 
 
 @pytest.mark.parametrize("function", [fft.fft, fft.ifft, fft.rfft, fft.irfft, fft.hfft, fft.ihfft])

@@ -60,12 +60,16 @@ def _aligned(views: Sequence[View], cores: Sequence[int]) -> tuple[Shape, list[V
 
 
 def by_batch(
-    kernel: Callable[..., Sequence[Array]], views: Sequence[View], cores: Sequence[int]
+    kernel: Callable[..., Sequence[Array]],
+    views: Sequence[View],
+    cores: Sequence[int],
+    result_size: int = 1,
 ) -> list[View]:
     """Return the results of ``kernel(*blocks)``, which are stacked as its operands are.
 
     The last `cores` axes of each operand are never cut, and the others broadcast. The results'
     dtypes must not depend on the values. A matrix past ``lane_limit`` raises Unstreamable.
+    Give `result_size`, the elements that one matrix yields, if it can dwarf the matrix.
     """
     stack, views = _aligned(views, cores)
     depth, grain = len(stack), Grain.of(*views)
@@ -76,7 +80,7 @@ def by_batch(
         raise Unstreamable
     if math.prod(stack) <= 1:
         return [output.from_values(np.asarray(x), grain) for x in kernel(*map(whole, views))]
-    largest, work = max(1, *sizes), working_dtype(*views)
+    largest, work = max(1, result_size, *sizes), working_dtype(*views)
     blocks = Blocks.flat(stack, max(1, grain.length(work) // largest))
     if any(view.size and is_costly(view, _with_core(blocks, view.shape)) for view in views):
         blocks = Blocks.flat(stack, max(1, get_options().band_bytes // work.itemsize // largest))
@@ -121,7 +125,8 @@ def one_by_one(
     if not stack:
         return function(*views)
     views = [view.broadcast_to(stack + view.shape[len(stack) :]) for view in views]
-    grain, results = Grain.of(*views), []
+    grain = Grain.of(*views)
+    results: list[View] = []
     for index in np.ndindex(stack):
         with allocator.intermediate():
             parts = function(*[view[index] for view in views])

@@ -63,27 +63,25 @@ def _decompose(
     limit: Any = None,
     *,
     square: bool = False,
+    full: bool = False,
 ) -> Any:
     """Apply NumPy's `function` by batch if the matrices fit, and else `streamed` to each.
 
     Both take the matrix and any `limit`, which broadcasts against the stack. `streamed` also takes
-    the dtypes of the results, first.
+    the dtypes of the results, first. With `square` the matrices must be so. With `full` there is
+    a square factor as large as the longer side, which has no streamed form.
     """
     views = [view] if limit is None else [view, as_view(limit)]
     probe = function(*map(ones, views))
     if square:
         check_square(view)
-    cores = [2, 0][: len(views)]
+    cores, size = [2, 0][: len(views)], max(view.shape[-2:]) ** 2 if full else 1
+    if not (view.is_dense or fits(view, size)):
+        raise Unstreamable
     if view.is_dense or view.size == 0 or fits(view):
-        return like_result(probe, by_batch(lambda *x: parts_of(function(*x)), views, cores))
+        return like_result(probe, by_batch(lambda *x: parts_of(function(*x)), views, cores, size))
     dtypes = [part.dtype for part in parts_of(probe)]
     return like_result(probe, one_by_one(lambda *x: streamed(dtypes, *x), views, cores))
-
-
-def _check_square_factor(view: View) -> None:
-    """Refuse a square factor as large as the longer side. It has no bounded form."""
-    if view.ndim >= 2 and not view.is_dense and not fits(view, max(view.shape[-2:]) ** 2):
-        raise Unstreamable
 
 
 def _lifted(shrunk: Shrunk, values: Array, dtype: DType, like: View, **keywords: bool) -> View:
@@ -107,14 +105,12 @@ def _thin_svd(dtypes: list[DType], view: View) -> Sequence[View]:
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    view = as_view(a)
-    if full_matrices and compute_uv and not hermitian:
-        _check_square_factor(view)
-
     def function(x: Array) -> Any:
         return np.linalg.svd(x, full_matrices, compute_uv, hermitian)  # type: ignore[call-overload]
 
-    return _decompose(function, _thin_svd, view, square=hermitian)
+    return _decompose(
+        function, _thin_svd, as_view(a), square=hermitian, full=full_matrices and compute_uv
+    )
 
 
 @implements(np.linalg.svdvals)
@@ -156,8 +152,6 @@ def _wide_qr(mode: str, dtype: DType, view: View) -> Sequence[View]:
 @implements(np.linalg.qr)
 def qr(a: Any, mode: Any = "reduced") -> Any:
     view = as_view(a)
-    if mode == "complete" and view.shape[-2:-1] > view.shape[-1:]:
-        _check_square_factor(view)
     if mode not in ("reduced", "complete", "r", "raw"):
         if mode not in ("f", "full", "e", "economic"):
             np.linalg.qr(ones(view), mode)  # NumPy's error
@@ -166,7 +160,8 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
     def streamed(dtypes: list[DType], matrix: View) -> Sequence[View]:
         return (_wide_qr if _is_wide(matrix) else _tall_qr)(mode, dtypes[0], matrix)
 
-    return _decompose(lambda x: np.linalg.qr(x, mode), streamed, view)
+    full = mode == "complete" and view.shape[-2:-1] > view.shape[-1:]
+    return _decompose(lambda x: np.linalg.qr(x, mode), streamed, view, full=full)
 
 
 def _streamed_pinv(dtypes: list[DType], view: View, rcond: View) -> Sequence[View]:

@@ -245,5 +245,5 @@ def _memory_order(terms: list[_Term], views: list[View], labels: Labels, order: 
 @implements(np.einsum_path, kind="view")
 def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: bool = False) -> Any:
     shapes = substitute(operands, Core._stand_in, Core)
-    path: Any = np.einsum_path(*shapes, optimize=optimize, einsum_call=einsum_call)  # type: ignore[call-overload]
+    path: Any = np.einsum_path(*shapes, optimize=optimize, einsum_call=einsum_call)  # type: ignore[arg-type]
     return ([operands[place] for place in _places(operands)], path[1]) if einsum_call else path

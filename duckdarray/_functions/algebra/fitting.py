@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, implements, wrap_values
-from duckdarray._buffers import View
+from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.contract import contract
 from duckdarray._engine.grain import Grain
@@ -72,8 +72,10 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     if matrix.shape[0] != sides.shape[0]:
         raise np.linalg.LinAlgError("Incompatible dimensions")
     columns = sides[:, None] if sides.ndim == 1 else sides
-    if matrix.size == 0 or (matrix.is_dense and sides.is_dense):
+    if matrix.size == 0 and fits(columns):
         return directly(np.linalg.lstsq, a, b, rcond)
+    if matrix.size == 0 or (matrix.is_dense and sides.is_dense):
+        raise Unstreamable
     if rcond is None:
         rcond = np.finfo(float).eps * max(matrix.shape)
     (rows, width), count = matrix.shape, columns.shape[1]
@@ -107,7 +109,7 @@ def _powers(x: View, weights: View | None, count: int, grain: Grain) -> View:
 
 
 def _check_polyfit(x: View, y: View, deg: Any, w: View | None) -> None:
-    np.polyfit(ones(x), ones(y), min(deg, 0), full=True, w=w and ones(w))
+    np.polyfit(ones(x), ones(y), min(deg, 0), full=True, w=None if w is None else ones(w))
     if x.size == 0:
         raise TypeError("expected non-empty vector for x")
     if x.shape[0] != y.shape[0]:

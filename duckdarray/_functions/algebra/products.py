@@ -255,7 +255,7 @@ def matrix_power(a: Any, n: int) -> Any:
         return a if n == 1 else np.linalg.inv(a)
     with allocator.intermediate():
         square, n = np.linalg.inv(a) if n < 0 else a, abs(n)
-        factors = []  # the last product is the result, so it is made outside this block
+        factors: list[Any] = []  # the last product is the result, so it is made outside this block
         while n > 2 or (n == 2 and factors):
             if n % 2:
                 factors = [factors[0] @ square if factors else square]

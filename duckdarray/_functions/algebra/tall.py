@@ -22,7 +22,7 @@ from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.relayout import Pieces, Read, reader
 from duckdarray._functions.algebra.batches import fits, whole, working_dtype
-from duckdarray._layout import Blocks
+from duckdarray._layout import Blocks, box_shape
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Box, DType
@@ -30,33 +30,44 @@ from duckdarray._typing import Array, Box, DType
 #: Changes each block of rows in place before it is used.
 Prepare = Callable[[Array], object]
 
+#: NumPy's QR lets go of the GIL only if its stack has more columns than this in all.
+_GIL_ELEMENTS = 500
 
-def _row_blocks(rows: int, columns: int, dtype: DType) -> Blocks:
-    """Return blocks that are many times taller than wide if memory allows, and at least twice."""
-    row_bytes = columns * dtype.itemsize
-    wanted = max(get_options().tile_bytes // row_bytes, 16 * columns)
-    height = max(2 * columns, min(wanted, lane_limit() // 2 // row_bytes))
-    return Blocks((rows, columns), (height, columns))
+
+def _row_blocks(rows: int, columns: int, dtype: DType) -> tuple[Blocks, int]:
+    """Return blocks of rows, and how many parts of a full one are factored as a stack.
+
+    A part is many times taller than wide if memory allows, and at least twice. NumPy's QR holds
+    about five copies of a block, which is why one stays well under ``lane_limit``.
+    """
+    row_bytes, parts = columns * dtype.itemsize, _GIL_ELEMENTS // columns + 1
+    wanted = max(get_options().tile_bytes // row_bytes, 16 * columns * parts)
+    height = max(2 * columns, min(wanted, lane_limit() * 3 // 8 // row_bytes, rows))
+    parts = max(1, min(parts, height // (4 * columns))) if height < rows else 1
+    return Blocks((rows, columns), (height - height % parts, columns)), parts
 
 
 class _Level:
-    """The QR of each block of rows. The triangles are stacked, and make the next level."""
+    """The QR of each part of each block of rows. The stacked triangles make the next level."""
 
-    def __init__(self, read: Read, blocks: Blocks, dtype: DType, *, keep: bool) -> None:
-        self._blocks, self._dtype, self._width = blocks, dtype, blocks.shape[1]
+    def __init__(self, read: Read, blocks: Blocks, parts: int, dtype: DType, keep: bool) -> None:
+        self._blocks, self._parts, self._dtype = blocks, parts, dtype
         self._bases = Pieces(blocks, dtype, (0, 1))
         self._weight = blocks.elements * dtype.itemsize
         self._grain = Grain.fresh(dtype, get_codec("fast"))
-        self.triangles = self._temporary(self._stacked(len(blocks) - 1).stop, self._width)
+        self._width = width = blocks.shape[1]
+        self.triangles = self._temporary(self._stacked(len(blocks) - 1).stop, width)
 
         def task(index: int) -> None:
             box = blocks[index]
+            stack = read(box).reshape(self._count(index), -1, width)
             if keep:
-                basis, triangle = np.linalg.qr(read(box))
-                self._bases.put((box[0], slice(0, basis.shape[1])), basis)
+                basis, triangles = np.linalg.qr(stack)
+                side = basis.shape[2]
+                self._bases.put((box[0], slice(0, side)), basis.reshape(-1, side))
             else:
-                triangle = np.linalg.qr(read(box), "r")
-            self.triangles.write((self._stacked(index), box[1]), triangle)
+                triangles = np.asarray(np.linalg.qr(stack, "r"))
+            self.triangles.write((self._stacked(index), box[1]), triangles.reshape(-1, width))
 
         run_blas(task, len(blocks), weight=self._weight)
 
@@ -64,10 +75,14 @@ class _Level:
         with allocator.intermediate():
             return output.empty((rows, columns), self._dtype, self._grain)
 
+    def _count(self, index: int) -> int:
+        """Return a block's number of parts. A short last block is not divided."""
+        return self._parts if box_shape(self._blocks[index]) == self._blocks.chunk else 1
+
     def _stacked(self, index: int) -> slice:
-        """Return the rows of a block's triangle. Only the last block can be short of rows."""
-        rows, start = self._blocks[index][0], index * self._width
-        return slice(start, start + min(self._width, rows.stop - rows.start))
+        """Return where the triangles of a block go."""
+        rows, start = box_shape(self._blocks[index])[0], index * self._parts * self._width
+        return slice(start, start + min(self._count(index) * self._width, rows))
 
     def lift(self, source: View, target: View | None, conjugate: bool = False) -> View:
         """Multiply `source`, which has the rows of the triangles, by the blocks' Q factors."""
@@ -76,8 +91,10 @@ class _Level:
         blocks = Blocks(target.shape, (self._blocks.chunk[0], columns.stop))
 
         def task(index: int) -> None:
-            box, factor = self._blocks[index], source.read((self._stacked(index), columns))
-            values = np.dot(self._bases.get(box, last=True)[:, : len(factor)], factor)
+            box, count = self._blocks[index], self._count(index)
+            factors = source.read((self._stacked(index), columns)).reshape(count, -1, columns.stop)
+            bases = self._bases.get(box, last=True).reshape(count, -1, self._width)
+            values = (bases[..., : factors.shape[1]] @ factors).reshape(-1, columns.stop)
             put((box[0], columns), np.conjugate(values, out=values) if conjugate else values)
 
         with block_writer(target, blocks) as put:
@@ -115,8 +132,8 @@ class Shrunk:
         self._levels: list[_Level] = []
         rest = [view[width:] for view in views]
         while rest[0].size:
-            blocks = _row_blocks(rest[0].shape[0], width, dtype)
-            level = _Level(_side_by_side(rest, blocks, dtype, prepare), blocks, dtype, keep=keep)
+            blocks, parts = _row_blocks(rest[0].shape[0], width, dtype)
+            level = _Level(_side_by_side(rest, blocks, dtype, prepare), blocks, parts, dtype, keep)
             rest, prepare = [level.triangles], None
             self._levels += [level] * keep
             if len(blocks) == 1:

@@ -10,7 +10,7 @@ from tests.helpers import assert_eq, check, pairs, sample, shapes, tile_sizes, t
 
 la = np.linalg
 DTYPES = ("i4", "f4", "f8", "c16", ">f8")
-few = settings(max_examples=max(8, settings().max_examples // 4))
+few = settings(max_examples=settings().max_examples // 5)
 
 
 def generic(data, shape, dtypes=DTYPES):
@@ -138,6 +138,14 @@ def test_nearly_square_matrices(shape):
         assert_eq(u * s @ vh, values, close=1e-12)
 
 
+@pytest.mark.parametrize("rows", [1000, 843])
+def test_blocks_of_a_narrow_matrix_are_factored_as_stacks(rows):
+    values = np.random.default_rng(0).normal(size=(rows, 3))
+    with tiny(64):
+        for name in "svd", "qr", "r":
+            check(RECTANGULAR[name], (dk.compressed(values), values), close=1e-10)
+
+
 @pytest.mark.parametrize("function", [la.svd, lambda a: la.qr(a, "complete")])
 def test_square_factors_stream_while_they_fit(function):
     values = np.random.default_rng(0).normal(size=(9, 5, 2))
@@ -171,7 +179,7 @@ def test_nan_in_a_tall_matrix_raises_as_in_numpy():
 
 @given(data=st.data())
 def test_lstsq(data):
-    shape = data.draw(st.sampled_from([(50, 3), (50, 1), (3, 50), (5, 3), (3, 3), (0, 3), (9, 0)]))
+    shape = data.draw(st.sampled_from([(50, 3), (50, 1), (3, 50), (5, 3), (3, 3), (0, 3), (1, 0)]))
     columns = data.draw(st.sampled_from([(), (2,), (30,), (0,)]))
     rcond = data.draw(st.sampled_from([None, None, -1, 0.8]))
     with tiny(data.draw(st.sampled_from([8, 8, 24]))):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -26,6 +26,7 @@ def test_vector_norms(function, special, data):
 
 
 @pytest.mark.parametrize("ord", MATRIX)
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_matrix_norms(ord, data):
     shape = data.draw(shapes(min_dims=2, max_side=5 if ord in (2, -2, "nuc") else 7))

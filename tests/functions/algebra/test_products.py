@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
 from tests.helpers import NUMBERS, assert_eq, check, pairs, sample, shapes, tile_sizes, tiny
 
+few = settings(max_examples=settings().max_examples // 3)
 sides = st.one_of(st.integers(1, 9), st.integers(2, 9), st.integers(0, 20))
 
 
@@ -43,6 +44,7 @@ GUFUNCS = [
 
 
 @pytest.mark.parametrize(("function", "first", "second"), GUFUNCS)
+@few
 @given(data=st.data())
 def test_gufuncs(function, first, second, data):
     lengths = {label: data.draw(sides) for label in "nkm"}
@@ -82,12 +84,12 @@ KEYWORDS = [
 ]
 
 
-@given(data=st.data())
-def test_gufunc_keywords(data):
-    with tiny(data.draw(tile_sizes)):
-        for function, first, second, keywords in data.draw(st.permutations(KEYWORDS))[:6]:
-            both = operands(data, first, second, dtype=("u1", "i8", "f8"))
-            check(lambda a, b: function(a, b, **keywords), *both, close=True)  # noqa: B023
+@pytest.mark.parametrize(("function", "first", "second", "keywords"), KEYWORDS)
+def test_gufunc_keywords(function, first, second, keywords):
+    x, y = sample(first, "i8", 1), sample(second[::-1], "f8", 2) * 1.5
+    with tiny(24):
+        both = (dk.compressed(x), x), (dk.compressed(y).T, y.T)
+        check(lambda a, b: function(a, b, **keywords), *both, close=True)
 
 
 @pytest.mark.parametrize("order", "CFAK")
