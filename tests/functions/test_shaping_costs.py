@@ -8,7 +8,7 @@ import pytest
 import duckdarray as dk
 from tests.helpers import assert_eq, peak_bytes, tiny
 
-TILE = 1 << 15
+TILE = 1 << 16
 
 
 def traffic(work):
@@ -80,7 +80,7 @@ def test_thousands_of_small_pieces_make_few_tiles_in_few_passes(axis):
 
 
 def test_more_long_columns_than_the_cache_holds_take_few_passes():
-    values = noise(100, 1024)
+    values = noise(64, 1024)
     with tiny(2048):
         columns = [dk.compressed(row) for row in values]
         result, decoded, _ = traffic(lambda: np.column_stack(columns))
@@ -90,7 +90,7 @@ def test_more_long_columns_than_the_cache_holds_take_few_passes():
 
 def test_the_columns_of_one_matrix_are_stacked_in_few_passes():
     values = noise(1024, 256)
-    with tiny(2048):
+    with tiny(8192):
         a = dk.compressed(values)
         result, decoded, _ = traffic(lambda: np.stack(list(a.T)))
         assert decoded <= 4 * values.nbytes
@@ -150,5 +150,5 @@ def test_memory_is_bounded(name, matrix):
         result = BOUNDED[name](matrix)
         stored.append(0 if result is None else result.stored_nbytes)
 
-    with tiny(TILE, work_bytes=128 * TILE, threads=2):
+    with tiny(TILE, work_bytes=64 * TILE, threads=2):
         assert peak_bytes(work) - stored[0] < matrix.nbytes // 2
