@@ -26,6 +26,7 @@ x.cumsum(0), x.astype("f4"), da.where(x > 1, x, 0), da.clip(x, 0, 2)
 da.concatenate([x, x]), da.stack([x, x])
 x.T @ x, da.tensordot(x, x, (0, 0)), da.einsum("ij,ij->j", x, x)
 x.map_overlap(lambda b: b + np.roll(b, 1, 0), depth=1, boundary="periodic")
+da.percentile(x[:, 0], [10, 50]), da.median(x, 0), x[x > 1], x.vindex[[1, 30], [0, 7]]
 x + a, a - x, np.maximum(a, x), np.concatenate([a, x])
 """.strip().splitlines()
 

@@ -4,7 +4,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ def mirrored(value: Any, module: str, name: str) -> Any:
     """Return NumPy's `value` as `module` shows it. Classes, constants and settings are as is."""
     if isinstance(value, np.ufunc):
         return Ufunc(value)
-    if type(value) is not _DISPATCHER:
+    # Before NumPy 2.3, its string functions do not dispatch.
+    textual = type(value) is FunctionType and module.endswith((".char", ".strings"))
+    if type(value) is not _DISPATCHER and not textual:
         return value
 
     @functools.wraps(value, updated=())

@@ -1,7 +1,9 @@
-"""What dask and xarray have to be told about DuckArray, since no protocol says it."""
+"""What dask, xarray and einops have to be told about DuckArray, since no protocol says it."""
 
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from duckdarray._array import DuckArray
 from duckdarray._interop.hooks import when_imported
@@ -9,6 +11,26 @@ from duckdarray._interop.hooks import when_imported
 
 def _register_chunk_type(chunk_types: ModuleType) -> None:
     chunk_types.register_chunk_type(DuckArray)
+
+
+def _register_percentile(backends: ModuleType) -> None:
+    """dask's other lookups go to NumPy's functions by default."""
+    lookup = backends.percentile_lookup
+    lookup.register(DuckArray, lookup.dispatch(np.ndarray))
+
+
+#: einops finds its backends among the live subclasses of its base class.
+_einops_backends: list[type] = []
+
+
+def _add_einops_backend(backends: ModuleType) -> None:
+    class DuckBackend(backends.NumpyBackend):  # type: ignore[misc,name-defined]
+        framework_name = "duckdarray"
+
+        def is_appropriate_type(self, tensor: Any) -> bool:
+            return isinstance(tensor, DuckArray)
+
+    _einops_backends.append(DuckBackend)
 
 
 def _allow_pointwise_indexing(indexing: ModuleType) -> None:
@@ -36,4 +58,6 @@ def _allow_pointwise_indexing(indexing: ModuleType) -> None:
 
 
 when_imported("dask.array.chunk_types", _register_chunk_type)
+when_imported("dask.array.backends", _register_percentile)
+when_imported("einops._backends", _add_einops_backend)
 when_imported("xarray.core.indexing", _allow_pointwise_indexing)
