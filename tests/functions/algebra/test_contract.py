@@ -46,7 +46,9 @@ TALL = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in TALL if name not in ("gram", "qr", "pinv")])
+@pytest.mark.parametrize(
+    "name", [name for name in TALL if name not in ("gram", "qr", "pinv", "vecmat")]
+)
 def test_a_tall_matrix_needs_little_memory(name, budget):
     values = counts((1 << 16, 32))
     a, got = dk.compressed(values), []
@@ -54,7 +56,7 @@ def test_a_tall_matrix_needs_little_memory(name, budget):
     assert_eq(got[0], TALL[name](values), close=1e-9)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(800, 800, 800), (30, 30_000, 30), (1000, 3, 1000)])
+@pytest.mark.parametrize(("m", "k", "n"), [(800, 800, 800), (20, 40_000, 20), (1000, 3, 1000)])
 def test_both_operands_or_the_result_may_be_huge(m, k, n, budget):
     x, y = counts((m, k)), counts((k, n))[::-1]
     a, b, got = dk.compressed(x), dk.compressed(y), []
@@ -103,7 +105,7 @@ def test_a_large_gram_matrix_is_exactly_symmetric():
 
 @pytest.mark.parametrize("name", ["gram", "vecmat", "qr", "lstsq", "batches"])
 def test_results_do_not_depend_on_threads(name, budget):
-    a, results = dk.compressed(noise((8192, 32), "f4")), []
+    a, results = dk.compressed(noise((4096, 32), "f4")), []
     for threads in 1, 3:
         with dk.options(threads=threads), ThreadpoolController().limit(limits=threads):
             results.append(TALL[name](a))

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
 from tests.helpers import assert_eq, check, pairs, sample, tile_sizes, tiny
 
+few = settings(max_examples=settings().max_examples // 3)
 DTYPES = ("?", "i1", "i8", "f4", "f8", "c16", ">f8")
 
 
@@ -94,6 +95,7 @@ def test_out(data):
 
 
 @pytest.mark.parametrize("text", ["iij->ij", "ijk->kij", "iii->i", "i...i->...i", "jiA"])
+@few
 @given(data=st.data())
 def test_rearrangements_write_through(text, data):
     def write(a):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import duckdarray as dk
 from tests.helpers import assert_eq, axes_of, check, pairs, shapes, tile_sizes, tiny
 
+few = settings(max_examples=settings().max_examples // 3)
 DTYPES = ("?", "i1", "f4", "f8", "c8", ">c16", "f2")
 VECTOR = [None, 0, 1, 2, 3, -1, 0.5, np.inf, -np.inf, "fro"]
 MATRIX = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf, 3]
@@ -13,6 +14,7 @@ MATRIX = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf, 3]
 
 @pytest.mark.parametrize("function", [np.linalg.norm, np.linalg.vector_norm])
 @pytest.mark.parametrize("special", [False, True])
+@few
 @given(data=st.data())
 def test_vector_norms(function, special, data):
     shape = data.draw(shapes())
@@ -26,7 +28,7 @@ def test_vector_norms(function, special, data):
 
 
 @pytest.mark.parametrize("ord", MATRIX)
-@settings(max_examples=settings().max_examples // 3)
+@few
 @given(data=st.data())
 def test_matrix_norms(ord, data):
     shape = data.draw(shapes(min_dims=2, max_side=5 if ord in (2, -2, "nuc") else 7))

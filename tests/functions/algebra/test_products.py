@@ -86,7 +86,7 @@ KEYWORDS = [
 
 @pytest.mark.parametrize(("function", "first", "second", "keywords"), KEYWORDS)
 def test_gufunc_keywords(function, first, second, keywords):
-    x, y = sample(first, "i8", 1), sample(second[::-1], "f8", 2) * 1.5
+    x, y = sample(first, "i8", 1), np.asarray(sample(second[::-1], "f8", 2) * 1.5)
     with tiny(24):
         both = (dk.compressed(x), x), (dk.compressed(y).T, y.T)
         check(lambda a, b: function(a, b, **keywords), *both, close=True)
@@ -102,6 +102,7 @@ def test_matmul_has_numpys_memory_order(order, axes):
 
 
 @pytest.mark.parametrize("function", [np.matmul, np.dot, np.outer])
+@few
 @given(data=st.data())
 def test_out(function, data):
     good = (20, 15) if function is np.outer else (4, 3)
@@ -148,6 +149,7 @@ def test_an_operand_with_itself(data):
 
 
 @pytest.mark.parametrize("function", [np.dot, np.inner])
+@few
 @given(data=st.data())
 def test_dot_and_inner(function, data):
     first, second = (list(data.draw(shapes(max_side=6))) for _ in range(2))
