@@ -75,7 +75,9 @@ class Core:
         """Return `values` as a view of this dense array's storage, if it lies there."""
         root = self._cell.root
         if not is_streamable(values.dtype) or (root is not None and not is_streamable(root.dtype)):
-            return None
+            view = from_ndarray(values)  # always dense, so it needs no shared cell
+            view._base = self._owner()
+            return view
         buffer = self._cell.buffer
         if type(buffer) is not DenseBuffer:
             return None

@@ -113,11 +113,12 @@ class _Job(Generic[T]):
             # A helper that has not woken yet still holds this job, but must not hold its arrays.
             del self._task, self._consume
             self._results.clear()
-        if self._error is not None:
+            error, self._error = self._error, None  # its traceback refers to this job
+        if error is not None:
             try:
-                raise self._error
+                raise error
             finally:
-                self._error = None
+                del error
 
     def _join(self) -> None:
         with self._lock:

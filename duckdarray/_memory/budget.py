@@ -1,5 +1,6 @@
 """A workspace's allocator: an arena for dense arrays, a count of tiles, and what lies past both."""
 
+import gc
 import math
 import mmap
 import os
@@ -83,6 +84,11 @@ class Budget(Allocator):
     def stamp(self) -> Scope:
         return self._stamp()
 
+    def _make_room(self, nbytes: int) -> None:
+        """Before refusing, free the arrays that only garbage holds, such as an old traceback."""
+        if self.used + nbytes > self._limit:
+            gc.collect()
+
     def _refusal(self, nbytes: int) -> WorkspaceMemoryError:
         return WorkspaceMemoryError(self._name, nbytes, self.used, int(self._limit))
 
@@ -107,6 +113,10 @@ class Budget(Allocator):
     def allocate(self, nbytes: int, *, dense_only: bool = False) -> Array | None:
         if nbytes == 0:
             return np.empty(0, np.uint8)
+        mode = self._settings.spill
+        strict = mode == "fail" or (mode == "compress" and dense_only)
+        if strict:
+            self._make_room(nbytes)
         with self.lock:
             if self.used + nbytes <= self._dense_limit(nbytes, dense_only):
                 block, reused = self.arena.allocate(nbytes)
@@ -117,8 +127,7 @@ class Budget(Allocator):
                 if reused:
                     events.count("reuse", nbytes)
                 return block
-        mode = self._settings.spill
-        if mode == "fail" or (mode == "compress" and dense_only):
+        if strict:
             raise self._refusal(nbytes)
         self._spilled(nbytes)
         if mode == "heap":
@@ -128,6 +137,8 @@ class Budget(Allocator):
     def keep(self, payload: bytes, *, overdraw: bool = False) -> Payload:
         mode = self._settings.spill
         strict = mode in ("fail", "compress")
+        if strict and not overdraw:
+            self._make_room(len(payload))
         with self.lock:
             room = math.inf if overdraw and strict else self._limit - self.arena.used
             if self._tiles.charge(len(payload), room):
@@ -140,8 +151,10 @@ class Budget(Allocator):
         return kept
 
     def admit(self, nbytes: int) -> None:
-        if self._settings.spill in ("fail", "compress") and self.used > self._limit:
-            raise self._refusal(nbytes)
+        if self._settings.spill in ("fail", "compress"):
+            self._make_room(0)
+            if self.used > self._limit:
+                raise self._refusal(nbytes)
 
     def end_cycle(self, number: int) -> None:
         """Size the arena for the next cycle."""

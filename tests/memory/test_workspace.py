@@ -1,6 +1,5 @@
 import asyncio
 import errno
-import gc
 import os
 import pickle
 import threading
@@ -125,8 +124,9 @@ def test_spill_fail_names_the_bytes_and_recovers():
         with pytest.raises(dk.WorkspaceMemoryError):
             dk.compressed(noise())
         assert a.sum() == N
-        del a, error, caught
-        gc.collect()
+        garbage = [a]
+        garbage.append(garbage)
+        del a, error, caught, garbage
         assert dk.ones(N).workspace is w
 
 
