@@ -167,7 +167,7 @@ def _gather(selection: Selection, order: Axes | None) -> View | None:
         _, parts, slots = _elements(buffer, plan)
         values = raw(parts)[slots].view(base.dtype).reshape(base.shape).transpose(order)
         every = Entries(values.shape, np.arange(values.size), values.reshape(-1), fill)
-        return summary(every.pruned()).transpose(inverse(order))
+        return summary(every).transpose(inverse(order))
     listed = None if plan.sheared else entries(plan.source)
     view = None if listed is None else plan.taken(listed)
     if listed is None or view is None:

@@ -46,7 +46,7 @@ class Lanes(ABC):
 
     def delivered(self, answers: Array, dtype: DType, keepdims: bool, out: Any) -> Any:
         """Return the result that has one answer for each lane, as NumPy would."""
-        result = summary(self._result(answers.astype(dtype, copy=False)).pruned())
+        result = summary(self._result(answers.astype(dtype, copy=False)))
         back = enumerate(inverse(self._order))
         kept = [place for axis, place in back if keepdims or axis not in self._axes]
         return deliver(result.transpose(kept), out)

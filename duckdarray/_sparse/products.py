@@ -146,7 +146,7 @@ def _with_dense(left: _Factor, right: _Factor, dtype: DType) -> View | None:
         if pays(count, math.prod(shape), dtype) and affordable(count):
             indices = (csr.rows[:, None] * right.own + np.arange(right.own)).reshape(-1)
             product = _times(csr, dense).astype(dtype, copy=False).reshape(-1)
-            return summary(Entries(shape, indices, product, np.zeros((), dtype)).pruned())
+            return summary(Entries(shape, indices, product, np.zeros((), dtype)))
     if math.prod(shape) * dtype.itemsize <= max(grain.tile_bytes, csr.nbytes + dense.nbytes):
         product = _rows(csr, slice(0, shape[0]), dense, rest).astype(dtype, copy=False)
         return output.from_values(product, grain._replace(compressed=False))
@@ -228,8 +228,8 @@ def _with_sparse(left: _Factor, right: _Factor, moved: View, dtype: DType) -> Vi
     indices = np.repeat(rows[firsts(rows)] * right.own, np.diff(product.indptr))
     indices += product.indices if names is None else names[product.indices]
     shape, values = (left.batches * left.own, right.own), product.data.astype(dtype, copy=False)
-    result = Entries(shape, indices, values, np.zeros((), dtype)).pruned()
-    return summary(result) if 1 in shape else stored(result)
+    result = Entries(shape, indices, values, np.zeros((), dtype))
+    return summary(result) if 1 in shape else stored(result.pruned())
 
 
 class _Side(NamedTuple):

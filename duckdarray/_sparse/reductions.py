@@ -159,7 +159,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NO_VALUE) -> 
     if _operand(a, "biufcmM") is None:
         return NotImplemented
     with allocator.intermediate():
-        high, low = (f.reduce(a, axis, keepdims=_keeps(keepdims)) for f in (np.maximum, np.minimum))
+        high, low = np.max(a, axis, keepdims=keepdims), np.min(a, axis, keepdims=keepdims)
     return np.subtract(high, low, out=out)
 
 

@@ -1,9 +1,12 @@
 """How a result that was computed as entries is stored."""
 
+import numpy as np
+
 from duckdarray._buffers import View
 from duckdarray._buffers.sparse_entries import Entries
-from duckdarray._buffers.sparse_runs import INDEX, affordable
-from duckdarray._engine import convert
+from duckdarray._buffers.sparse_runs import INDEX, affordable, raw
+from duckdarray._engine import convert, output
+from duckdarray._engine.grain import Grain
 from duckdarray._options import get_options
 from duckdarray._typing import DType
 
@@ -35,7 +38,11 @@ def stored(result: Entries, given: int = 0) -> View:
 
 
 def summary(result: Entries) -> View:
-    """Like `stored`, for a result such as a sum, which is dense if it fits in a tile."""
-    if result.size <= 1 or fits(result.size, result.fill.dtype):
-        return convert.convert(result.view(), "dense")
-    return stored(result)
+    """Like `stored`, for a result such as a sum: dense if it fits in a tile. It prunes itself."""
+    dtype = result.fill.dtype
+    if result.size > 1 and not fits(result.size, dtype):
+        return stored(result.pruned())
+    words = np.full(result.size, raw(result.fill))
+    words[result.indices] = raw(result.values)
+    values = words.view(dtype).reshape(result.shape)
+    return output.from_values(values, Grain.fresh(dtype, compressed=False))

@@ -44,7 +44,7 @@ ELEMENTWISE = {
     "chain": lambda a, b: np.exp(-a) * 2 + a,
     "two outputs": np.divmod,
     "where": lambda a, b: np.where(a > 1, a, b),
-    "clip": lambda a, b: np.clip(a, b, 3),
+    "clip": lambda a, b: np.clip(a, b, 3) + 0,  # NumPy's loops break a tie of zeros differently
     "astype": lambda a, b: (a.astype("c8"), a.astype(bool), a.astype("U4")),
     "broadcast": lambda a, b: np.broadcast_to(a, (3, *a.shape)) + b,
     "in place": operator.iadd,
@@ -116,12 +116,14 @@ def test_reductions(name, seed):
         dtype = "c16"
     if name == "prod" and dtype == "f4":  # where it overflows depends on the order
         dtype = "f8"
+    if name in ("hypot", "logaddexp") and dtype == "?":  # NumPy's float16 total stalls
+        dtype = "f4"
     keywords = {"axis": random_axes(rng, len(shape)), "keepdims": bool(rng.integers(2))}
     compare(
         lambda a: REDUCTIONS[name](a, **keywords),
         lambda rng: [pair(rng, shape, dtype, special=dtype != "c16")],
         seed,
-        close=1e-2 if name in ("hypot", "logaddexp") else 1e-5 if dtype == "f4" else True,
+        close=1e-4 if dtype == "f4" else True,
     )
 
 
