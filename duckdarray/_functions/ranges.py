@@ -56,8 +56,9 @@ def arange(
         kind = np.dtype(dtype)
     count = (numbers[1] - numbers[0]) / numbers[2] if real and numbers[2] else 0
     if _made_whole(count, storage) or kind.kind not in "iuf" or not count < 2**62:
-        bounds: Any = (stop,) if start is None else (start, stop)
-        return store_own(np.arange(*bounds, step=step, dtype=dtype), storage)
+        whole: Any = np.arange
+        bounds = [stop] if start is None else [start, stop]
+        return store_own(whole(*bounds, step=step, dtype=dtype), storage)
     # NumPy stores two values, and steps on by their difference, in the result's dtype.
     first = np.empty(2, kind)
     first[0], first[1] = numbers[0], numbers[0] + numbers[2]
