@@ -3,6 +3,7 @@
 import threading
 from typing import Any
 
+from duckdarray._array.table import LATER, complete_table
 from duckdarray._buffers import Buffer, CompressedBuffer, DeferredBuffer, DenseBuffer, View
 from duckdarray._engine.convert import convert_buffer
 from duckdarray._engine.evaluate import evaluate
@@ -53,6 +54,8 @@ class Cell:
     def place(self, buffer: Buffer, scope: Scope | None) -> None:
         """Switch to `buffer`, which has the same bytes at the same offsets."""
         layout = self.layout
+        if LATER and buffer.storage == "sparse":
+            complete_table()  # its own paths hook into the engine, where no lookup would miss
         self.buffer, self.scope = buffer, scope
         fast = type(buffer) is DenseBuffer and scope is None
         self.root = View(buffer, layout).memory() if fast else None

@@ -33,6 +33,8 @@ class Conversion(Core):
                     with allocator.intermediate():
                         view = cast(view, np.dtype(dtype))
             values = decode(view, copy_order(view.layout), "numpy.asarray")
+            if view.nbytes > view.buffer.tile_bytes:  # asked for, so no warning, but worth a record
+                events.fell_back("numpy.asarray", view.nbytes)
         values = np.asarray(values, dtype)
         if not copy:
             values.setflags(write=False)  # a write could not reach this array, so let it fail

@@ -10,6 +10,7 @@ import numpy as np
 from duckdarray._array.cell import Cell
 from duckdarray._buffers import DenseBuffer, Unstreamable, View, is_streamable
 from duckdarray._engine import output
+from duckdarray._engine.convert import convert
 from duckdarray._engine.grain import Grain
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
@@ -167,11 +168,18 @@ def wrap(view: View) -> "DuckArray":
 
 def wrap_values(values: Array, grain: Grain | None = None) -> "DuckArray":
     """Return NumPy's new result as an array, stored as `grain` and the workspace ask."""
-    plain = allocator.current.get() is allocator.HEAP and not (grain and grain.compressed)
-    if grain and grain.compressed and values.nbytes <= grain.tile_bytes:
-        plain = allocator.current.get() is allocator.HEAP
-    if plain or not is_streamable(values.dtype):
+    home = allocator.current.get()
+    if not is_streamable(values.dtype):
         return from_ndarray(values)
+    if grain is None or not grain.compressed or values.nbytes <= grain.tile_bytes:
+        if home is allocator.HEAP:
+            return from_ndarray(values)
+        if values.flags.c_contiguous and values.size > 1:
+            if (memory := home.allocate(values.nbytes)) is not None:
+                layout = Layout.packed(values.shape, values.dtype)
+                layout.over(memory)[...] = values
+                return wrap(View(DenseBuffer(memory), layout))
+            return wrap(convert(View.of(values), "compressed"))
     grain = grain or Grain.fresh(values.dtype, compressed=False)
     return wrap(output.from_values(values, grain))
 

@@ -58,8 +58,7 @@ def report_fallback(name: str, nbytes: int) -> None:
     if mode == "raise":
         raise DensifyError(f"{message}, which fallback='raise' forbids")
     check_dense_size(nbytes, name)
-    for listener in events.listeners:
-        listener.fell_back(name, nbytes)
+    events.fell_back(name, nbytes)
     if mode == "warn" and nbytes > WARN_BYTES:
         warnings.warn(message, DensifyWarning, stacklevel=events.calling_frame()[1])
 

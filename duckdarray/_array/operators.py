@@ -129,7 +129,7 @@ def _matmul_in_place(array: Core, other: Any, out: Any) -> Any:
 def _small_memory(value: Any) -> Any:
     """Return what NumPy can take as it is for a small dense operand or a number, or else None."""
     if isinstance(value, Core):
-        value = value._cell.root if value._layout is None else value._ndarray()
+        value = value._ndarray()
     if type(value) is _ndarray:
         return value if value.size < _SMALL else None
     return value if type(value) in _NUMBERS else None
@@ -137,7 +137,7 @@ def _small_memory(value: Any) -> Any:
 
 class Operators(Core):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and ufunc.nout == 1 and _allocator() is _heap and not _listeners:
+        if method == "__call__" and ufunc.nout == 1:
             operands = []
             for value in inputs:
                 if (value := _small_memory(value)) is None:
@@ -145,8 +145,12 @@ class Operators(Core):
                 operands.append(value)
             else:
                 if not kwargs:
-                    result = ufunc(*operands)
-                    return from_ndarray(result) if type(result) is _ndarray else result
+                    if _allocator() is _heap:
+                        result = ufunc(*operands)
+                        return from_ndarray(result) if type(result) is _ndarray else result
+                    if np.broadcast(*operands, 0).size < _SMALL:  # a copy costs less than a plan
+                        result = ufunc(*operands)
+                        return wrap_values(result) if type(result) is _ndarray else result
                 if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
                     ufunc(*operands, operands[0])
                     return inputs[0]

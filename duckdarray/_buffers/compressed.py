@@ -12,12 +12,11 @@ import numpy as np
 
 from duckdarray._buffers.base import Buffer
 from duckdarray._buffers.tile import Tile, new_key
-from duckdarray._buffers.tiled import TiledBuffer, decoded
+from duckdarray._buffers.tiled import Parts, TiledBuffer, decoded, each_tile
 from duckdarray._buffers.view import has_gaps
 from duckdarray._codecs import CONSTANT, Codec
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import split
 from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._memory.locks import new_lock
@@ -166,8 +165,11 @@ class CompressedBuffer(TiledBuffer):
         if ascending.is_packed():
             self._write_run(ascending, reorder(values))
         else:
-            for tile, part, source in split(layout, values, bounds):
-                self._change(tile, partial(_assign, part, source, bounds[tile]))
+            each_tile(self._scatter, layout, values, bounds)
+
+    def _scatter(self, tile: int, parts: Parts, many: bool) -> None:
+        for part, source in parts:
+            self._change(tile, partial(_assign, part, source, self._bounds[tile]))
 
     def item(self, layout: Layout) -> Any:
         offset, _, _, dtype = layout

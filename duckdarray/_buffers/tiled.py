@@ -2,7 +2,9 @@
 
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -10,13 +12,48 @@ from duckdarray._buffers.base import Buffer
 from duckdarray._buffers.view import has_gaps
 from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import split
+from duckdarray._layout.split import footprint, split
 from duckdarray._memory import scratch
 from duckdarray._memory.cache import Cache
+from duckdarray._options import get_options
 from duckdarray._typing import Array, DType
 
 #: Decoded tiles that were read in part, since the rest is likely to be wanted next.
 decoded: Cache[Array] = Cache(share=8)
+Parts = list[tuple[Layout, Array]]
+_BATCH = 256
+
+
+def _in_turn(task: Callable[[int], object], count: int) -> None:
+    for index in range(count):
+        task(index)
+
+
+#: ``runner.run(task, count)`` calls each task. The scheduler, a layer above, installs its pool.
+runner = SimpleNamespace(run=_in_turn)
+
+
+def each_tile(
+    visit: Callable[[int, Parts, bool], None], layout: Layout, values: Array, bounds: list[int]
+) -> None:
+    """Call ``visit(tile, parts, many)`` with the parts of a layout, such as a column, in each tile.
+
+    `many` tells whether the layout touches more tiles than the cache holds.
+    """
+    tile_bytes = bounds[1]
+    touched = min(footprint(layout, tile_bytes), bounds[-1])
+    many = touched > get_options().work_bytes // 8
+    pieces = split(layout, values, bounds)
+    while batch := list(islice(pieces, _BATCH)):
+        groups: dict[int, Parts] = {}
+        for tile, part, piece in batch:
+            groups.setdefault(tile, []).append((part, piece))
+        items = list(groups.items())
+        if many and len(items) > 4:
+            runner.run(lambda index, items=items: visit(*items[index], True), len(items))
+        else:
+            for tile, parts in items:
+                visit(tile, parts, False)
 
 
 class TiledBuffer(Buffer):
@@ -57,9 +94,17 @@ class TiledBuffer(Buffer):
             return self._over_span(layout, start, stop)
         order = layout.order()
         out = scratch.empty(layout.transpose(order).shape, layout.dtype).transpose(inverse(order))
-        for tile, part, target in split(layout, out, bounds):
-            target[...] = self._part(tile, part)
+        each_tile(self._gather, layout, out, bounds)
         return out
+
+    def _gather(self, tile: int, parts: Parts, many: bool) -> None:
+        if many:  # they would only push each other out of the cache
+            memory = self._whole(tile, None)
+            for part, target in parts:
+                target[...] = part.over(memory, self.bounds[tile])
+        else:
+            for part, target in parts:
+                target[...] = self._part(tile, part)
 
     def _over_span(self, layout: Layout, start: int, stop: int) -> Array:
         """Read every byte between the first element and the last."""

@@ -141,9 +141,5 @@ def from_values(values: Array, grain: Grain) -> View:
         if not grain.compressed or values.nbytes <= grain.tile_bytes:
             return source
     order = source.layout.order()
-    if not grain.compressed and values.nbytes <= grain.tile_bytes:
-        if (dense := _dense(values.shape, values.dtype, order, dense_only=False)) is not None:
-            dense.memory()[...] = values
-            return dense
     ordered = source.transpose(order)
     return build(ordered.shape, values.dtype, grain, ordered.read).transpose(inverse(order))

@@ -10,6 +10,7 @@ from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from duckdarray._buffers.tiled import runner
 from duckdarray._engine.progress import Bar
 from duckdarray._memory.allocator import handed_over
 from duckdarray._memory.locks import after_fork
@@ -189,6 +190,9 @@ def run(
     finally:
         if bar is not None:
             bar.close(finished)
+
+
+runner.run = run
 
 
 def check_cancelled() -> None:

@@ -1,6 +1,7 @@
 """Making a DuckArray of data that exists."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -235,7 +236,9 @@ def array(
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
-def compressed(x: Any, /, codec: str | None = None, **parameters: Any) -> DuckArray:
+def compressed(
+    x: Any, /, codec: str | None = None, *, dtype: Any = None, **parameters: Any
+) -> DuckArray:
     """Return a compressed copy of `x`, made tile by tile.
 
     Parameters
@@ -245,10 +248,17 @@ def compressed(x: Any, /, codec: str | None = None, **parameters: Any) -> DuckAr
     codec : str, optional
         By default a compressed `x` keeps its codec and shares its tiles with the copy, and
         anything else gets the ``codec`` option.
+    dtype : dtype, optional
+        The elements are cast to it on the way.
     **parameters
         The codec's parameters.
     """
-    return store(x, "compressed", None, True, None, codec, **parameters)
+    if type(x) is str or isinstance(x, (os.PathLike, Mapping, Iterator)):
+        raise TypeError(
+            f"compressed takes an array, not a {type(x).__name__}; read a file with load, pick a "
+            "dataset from a group, or assign frames into empty(shape, storage='compressed')"
+        )
+    return store(x, "compressed", dtype, True, None, codec, **parameters)
 
 
 def dense(x: Any, /) -> DuckArray:

@@ -61,7 +61,7 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     Parameters
     ----------
     path : str or path-like
-        Used as it is, whatever its suffix.
+        Used as it is. One that ends in ``.npy`` gets NumPy's format, which takes no codec.
     a : array_like
         Of a view, only its own elements are written.
     codec : str, optional
@@ -69,10 +69,16 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     **parameters
         The codec's parameters.
     """
-    from duckdarray._io import b2nd_writer, entries
+    from duckdarray._io import b2nd_writer, entries, npy
 
     name = _checked_path(path, "save")
     view, chosen = view_to_write(a), _codec(codec, parameters)
+    if name.endswith(".npy"):
+        if chosen is not None:
+            raise ValueError(f"{name!r} would be a .npy file, which takes no codec; use .b2nd")
+        with running("save", view), replacing(name) as file:
+            npy.write(file, view)
+        return
     if chosen is not None:
         chosen.check(view.dtype)
     sparse = None
@@ -111,6 +117,11 @@ def load(
     """
     from duckdarray._io import opening
 
+    for keyword in {"mmap_mode", "allow_pickle"} & parameters.keys():
+        raise TypeError(
+            f"load takes no {keyword}: duckdarray.open leaves an array on disk, and only "
+            "numpy.load unpickles"
+        )
     chosen = _codec(codec, parameters)
     contents = opening.contents_of(_checked_path(path, "load"), verify=verify)
     with running("load"):

@@ -16,7 +16,7 @@ from duckdarray.errors import CorruptDataError
 _MANY_CHUNKS = 32
 #: How other formats start, and what to do with them.
 _OTHERS = {
-    b"PK\x03\x04": "a zip archive, such as an .npz; use np.load, and then dk.compressed",
+    b"PK\x03\x04": "a zip archive, such as an .npz; use numpy.load, and then compress",
     b"\x89HDF": "an HDF5 or netCDF file; open it with h5py, and pass a dataset to dk.compressed",
     b"\x1f\x8b": "a gzip file; unpack it first",
     b"\x80": "a pickle, which duckdarray never opens by itself",

@@ -92,10 +92,10 @@ class Arena:
         self._main: _Segment | None = None
         self._extras: list[_Segment] = []
         self._retired: weakref.WeakSet[_Segment] = weakref.WeakSet()
-        self._dead: deque[tuple[_Segment, int, int, int]] = deque()
+        self._live: dict[int, tuple[object, tuple[_Segment, int, int, int]]] = {}
+        self._dead: deque[object] = deque()
         self._used = 0
-        #: An upper bound on the bytes of free blocks that still occupy RAM.
-        self.idle = 0
+        self._freed = 0
         #: The bytes ever mapped.
         self.mapped = 0
 
@@ -110,17 +110,19 @@ class Arena:
         if not self._dead:
             return
         while self._dead:
-            segment, start, stop, nbytes = self._dead.popleft()
+            segment, start, stop, nbytes = self._live.pop(id(self._dead.popleft()))[1]
             segment.give_back(start, stop)
             self._used -= nbytes
-            self.idle += stop - start
-        self.idle = min(self.idle, max(0, self._span() - self._used))
+            self._freed += stop - start
 
     def _segments(self) -> list[_Segment]:
         return [self._main, *self._extras] if self._main else self._extras
 
-    def _span(self) -> int:
-        return sum(segment.frontier for segment in (*self._segments(), *self._retired))
+    @property
+    def idle(self) -> int:
+        """An upper bound on the bytes of free blocks that still occupy RAM."""
+        span = sum(segment.frontier for segment in (*self._segments(), *self._retired))
+        return min(self._freed, max(0, span - self._used))
 
     @property
     def size(self) -> int:
@@ -153,11 +155,11 @@ class Arena:
             self.mapped += len(segment.memory)
         block = np.frombuffer(memoryview(segment.memory)[start : start + nbytes], np.uint8)
         record = segment, start, start + size, nbytes
-        weakref.finalize(block.base, self._dead.append, record).atexit = False
+        watcher = weakref.ref(block.base, self._dead.append)
+        self._live[id(watcher)] = watcher, record
         self._used += nbytes
         reused = start < segment.frontier
         segment.frontier = max(segment.frontier, start + size)
-        self.idle = min(self.idle, max(0, self._span() - self._used))
         return block, reused
 
     def drop_extras(self) -> None:
@@ -182,4 +184,4 @@ class Arena:
         self._collect()
         for segment in (*self._segments(), *self._retired):
             segment.trim()
-        self.idle = 0
+        self._freed = 0

@@ -101,7 +101,7 @@ class Budget(Allocator):
     def _grew(self) -> None:
         used = self.used
         self.peak = max(self.peak, used)
-        if used + self.arena.idle > self._limit:
+        if self._settings.limit is not None and used + self.arena.idle > self._limit:
             self.arena.trim()
 
     def _dense_limit(self, nbytes: int, dense_only: bool) -> float:

@@ -40,6 +40,11 @@ def held(holder: object, nbytes: int) -> None:
         listener.held(holder, nbytes)
 
 
+def fell_back(function: str, nbytes: int) -> None:
+    for listener in listeners:
+        listener.fell_back(function, nbytes)
+
+
 def timed(kind: str, nbytes: int, work: Callable[..., T], *args: Any) -> T:
     """Call ``work(*args)``, and report how long it took over `nbytes`."""
     if not listeners:

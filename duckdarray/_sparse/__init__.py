@@ -3,13 +3,8 @@
 Importing a module registers it. Each path declines what it cannot do, and the general one runs.
 """
 
-from duckdarray._sparse import (  # noqa: F401
-    construction,
-    elementwise,
-    indexing,
-    joining,
-    positions,
-    products,
-    reductions,
-    storing,
-)
+from duckdarray._array.table import LATER
+from duckdarray._sparse import construction, storing  # noqa: F401
+
+_PATHS = "elementwise", "indexing", "joining", "positions", "products", "reductions"
+LATER += [f"{__name__}.{path}" for path in _PATHS]

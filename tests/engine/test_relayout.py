@@ -30,3 +30,12 @@ def test_a_transposed_copy_is_linear_and_spills():
     assert p.to_dict()["spill"]["nbytes"] > values.nbytes / 2
     assert peak - copies[0].stored_nbytes < values.nbytes / 3
     assert_eq(copies[0], values.T)
+
+
+@pytest.mark.parametrize("work_bytes", [512, 1 << 20])
+@given(st.data())
+def test_a_column_is_the_same_through_the_pool_and_through_the_cache(work_bytes, data):
+    with tiny(200, work_bytes=work_bytes, threads=2):
+        pair = data.draw(pairs((60, 9), ("f8", "c16"), "compressed"))
+        check(lambda a: a[:, 3].sum(), pair, close=True)
+        check(lambda a: a[:, 4].__setitem__(..., np.arange(60)), pair)

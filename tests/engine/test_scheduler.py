@@ -23,6 +23,14 @@ def hasty_switches():
     sys.setswitchinterval(interval)
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process started in the background ignores SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 def make(values, kind, folder):
     if kind == "file":
         dk.save(folder / "a.b2nd", values)
@@ -158,7 +166,7 @@ def test_a_forked_child_works_on_every_buffer(tmp_path):
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 @pytest.mark.parametrize("in_place", [False, True])
-def test_an_interruption_leaves_every_tile_old_or_new(error, in_place, monkeypatch):
+def test_an_interruption_leaves_every_tile_old_or_new(error, in_place, monkeypatch, ctrl_c):
     values = np.arange(64_000.0).reshape(2000, 32)
     with tiny(256, threads=2):
         a = dk.compressed(values)

@@ -168,6 +168,9 @@ def test_references_stay_dense(dtype):
 
 
 def test_nonsense_is_named():
+    for mistake in "frames.npy", {"a": 1}, iter([1]):
+        with pytest.raises(TypeError, match="takes an array"):
+            dk.compressed(mistake)
     with pytest.raises(ValueError, match="negative"):
         dk.zeros(-1, storage="compressed")
     with pytest.raises(MemoryError, match="tiles"):
@@ -184,7 +187,7 @@ def test_creation_never_holds_the_dense_array():
     def work():
         assert dk.zeros((125_000, 100_000), storage="compressed")[-1, -1] == 0  # 100 GB
         assert dk.arange(20_000_000, storage="compressed")[-1] == 19_999_999
-        assert dk.asarray(source, "f8", storage="compressed").dtype == "f8"
+        assert dk.compressed(source, dtype="f8").dtype == "f8"
 
     dk.compressed(np.arange(1000))  # imports blosc2
     assert peak_bytes(work) < 48 << 20

@@ -147,3 +147,14 @@ def test_memory_is_bounded(tmp_path):
         assert peak_bytes(lambda: np.save(path, array)) < 16 << 20
         assert peak_bytes(lambda: dk.load(path)) < 16 << 20
         assert peak_bytes(lambda: dk.open(path).max(axis=0)) < 16 << 20
+
+
+def test_dk_save_gives_a_npy_path_numpys_format(tmp_path):
+    values = np.arange(600.0).reshape(20, 30)
+    with dk.options(tile_bytes=256):
+        dk.save(tmp_path / "a.npy", dk.compressed(values).T)
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), values.T)
+    with pytest.raises(ValueError, match="takes no codec"):
+        dk.save(tmp_path / "a.npy", values, codec="small")
+    with pytest.raises(TypeError, match=r"duckdarray\.open"):
+        dk.load(tmp_path / "a.npy", mmap_mode="r")

@@ -38,6 +38,10 @@ def test_work_spills_and_fallbacks():
         a = dk.compressed(values)
         a.sum()
     data = p.to_dict()
+    assert not data["fallbacks"]
+    with dk.profile() as conversion:
+        np.asarray(a)
+    assert [entry["function"] for entry in conversion.fallbacks] == ["numpy.asarray"]
     assert data["encode"]["nbytes"] == data["decode"]["nbytes"] == values.nbytes
     assert data["decode"]["gb_per_s"] > 0
     assert data["peak_bytes"] == a.stored_nbytes

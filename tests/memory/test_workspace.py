@@ -15,8 +15,7 @@ N = 1 << 14  # 128 KiB of float64
 
 
 @pytest.fixture(autouse=True)
-def forget_workspaces():
-    yield
+def forget_earlier_workspaces():
     for workspace in dk.workspaces():
         workspace.release()
 
