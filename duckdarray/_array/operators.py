@@ -135,6 +135,13 @@ def _small_memory(value: Any) -> Any:
     return value if type(value) in _NUMBERS else None
 
 
+def _broadcast_size(operands: list[Any]) -> float:
+    try:
+        return np.broadcast(*operands, 0).size
+    except ValueError:  # the ufunc has its own words for that
+        return 0
+
+
 class Operators(Core):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "__call__" and ufunc.nout == 1:
@@ -148,7 +155,8 @@ class Operators(Core):
                     if _allocator() is _heap:
                         result = ufunc(*operands)
                         return from_ndarray(result) if type(result) is _ndarray else result
-                    if np.broadcast(*operands, 0).size < _SMALL:  # a copy costs less than a plan
+                    # In a workspace, copying a small result costs less than planning it.
+                    if ufunc.signature is None and _broadcast_size(operands) < _SMALL:
                         result = ufunc(*operands)
                         return wrap_values(result) if type(result) is _ndarray else result
                 if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:

@@ -253,7 +253,7 @@ def compressed(
     **parameters
         The codec's parameters.
     """
-    if type(x) is str or isinstance(x, (os.PathLike, Mapping, Iterator)):
+    if isinstance(x, (str, os.PathLike, Mapping, Iterator)) and not hasattr(x, "shape"):
         raise TypeError(
             f"compressed takes an array, not a {type(x).__name__}; read a file with load, pick a "
             "dataset from a group, or assign frames into empty(shape, storage='compressed')"
