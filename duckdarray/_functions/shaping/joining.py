@@ -147,8 +147,11 @@ def _leaves(nested: Any) -> Iterator[View]:
 
 @implements(np.block)
 def block(arrays: Any) -> DuckArray:
-    # The same nesting of zeros gets NumPy's errors, and has an axis for each level.
-    depth = np.block(_map_nested(lambda x: () if isinstance(x, tuple) else 0, arrays)).ndim
+    depth, first = 0, arrays
+    while isinstance(first, list) and first:
+        depth, first = depth + 1, first[0]
+    # NumPy checks the nesting. Empty blocks fit together however many each list holds.
+    np.block(_map_nested(lambda x: () if isinstance(x, tuple) else np.empty((0,) * depth), arrays))
     nested = _map_nested(as_view, arrays)
     views = list(_leaves(nested))
     if depth == 0:
