@@ -117,13 +117,16 @@ def _equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
     return _binary(general, compare)
 
 
+_matmul: Any = np.matmul
+
+
 def _matmul_in_place(array: Core, other: Any, out: Any) -> Any:
     if np.ndim(other) < 2:
         raise ValueError(
             "inplace matrix multiplication requires the first operand to have at least one and "
             "the second at least two dimensions."
         )
-    return np.matmul(array, other, out=out)  # type: ignore[call-overload]
+    return _matmul(array, other, out=out)
 
 
 def _small_memory(value: Any) -> Any:
@@ -180,13 +183,18 @@ class Operators(Core):
     __or__, __ror__, __ior__ = _numeric(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _numeric(np.bitwise_xor)
     __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, swap=True)
-    __matmul__, __rmatmul__ = _binary(np.matmul), _binary(np.matmul, swap=True)
     __imatmul__ = _in_place(_matmul_in_place)
 
     __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
     __eq__ = _equality(np.equal, operator.eq)  # type: ignore[assignment]
     __ne__ = _equality(np.not_equal, operator.ne)  # type: ignore[assignment]
+
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers(other) else _matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers(other) else _matmul(other, self)
 
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)

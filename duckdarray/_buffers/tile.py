@@ -7,7 +7,7 @@ import numpy as np
 
 from duckdarray import _codecs
 from duckdarray._codecs import CONSTANT, Codec
-from duckdarray._memory import events, scratch
+from duckdarray._memory import events, heap, scratch
 from duckdarray._memory.allocator import Allocator, Payload
 from duckdarray._memory.spill import Spilled
 from duckdarray._typing import Array, DType
@@ -41,7 +41,8 @@ class Tile:
         """Return a tile whose payload is kept where `home` says."""
         kept = payload if encoding == CONSTANT else home.keep(payload, overdraw=overdraw)
         tile = Tile(encoding, kept, nbytes)
-        if events.listeners and not isinstance(kept, Spilled):
+        if not isinstance(kept, Spilled):
+            heap.grew(len(payload))
             events.held(tile, len(payload))
         return tile
 

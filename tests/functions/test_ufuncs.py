@@ -202,3 +202,10 @@ def test_equality_where_no_ufunc_serves(compare):
         check(lambda a: compare(a, 1), (dk.compressed(records), records))
         check(lambda a: compare(a, "text"), (dk.compressed(numbers), numbers))
         check(lambda a: compare(a, None), (dk.compressed(numbers), numbers))
+
+
+def test_the_product_of_two_vectors_is_a_scalar():
+    values = sample((40,), "f8")
+    with tiny():
+        for storage in STORAGES:
+            check(lambda a: (a @ a, values @ a), (stored(values, storage), values), close=True)

@@ -20,7 +20,7 @@ from duckdarray._typing import Array, Box, DType, Shape
 
 
 def _dtype(a: View, b: View) -> DType:
-    return numeric(np.dot(np.empty(0, a.dtype), np.empty(0, b.dtype)).dtype)
+    return numeric(np.dot(np.empty(0, numeric(a.dtype)), np.empty(0, numeric(b.dtype))).dtype)
 
 
 def _kept(a: View, b: View, mine: Sequence[int], theirs: Sequence[int]) -> Shape:
