@@ -20,6 +20,7 @@ class Options:
     storage: str
     codec: str
     tile_bytes: int
+    large_tile_bytes: int
     threads: int
     fuse: bool
     work_bytes: int
@@ -66,6 +67,7 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "storage": lambda value, name: one_of(value, name, STORAGES),
     "codec": lambda value, name: str(value),
     "tile_bytes": _tile_bytes,
+    "large_tile_bytes": _tile_bytes,
     "threads": _threads,
     "fuse": _flag,
     "work_bytes": parse_size,
@@ -78,7 +80,10 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
 def _checked(changes: dict[str, Any]) -> dict[str, Any]:
     for name in changes.keys() - CHECKS.keys():
         raise TypeError(f"unknown option {name!r}; the options are {', '.join(CHECKS)}")
-    return {name: CHECKS[name](value, name) for name, value in changes.items()}
+    checked = {name: CHECKS[name](value, name) for name, value in changes.items()}
+    if "tile_bytes" in checked:
+        checked.setdefault("large_tile_bytes", checked["tile_bytes"])
+    return checked
 
 
 def _from_environment(name: str, default: Any) -> Any:
@@ -101,6 +106,7 @@ _process = Options(
     storage=_from_environment("storage", "dense"),
     codec="fast",
     tile_bytes=_from_environment("tile_bytes", 1 << 20),
+    large_tile_bytes=_from_environment("tile_bytes", 2 << 20),
     threads=_from_environment("threads", _cores()),
     fuse=True,
     work_bytes=256 << 20,
@@ -154,6 +160,8 @@ def options(**changes: Any) -> Iterator[Options]:
         The default codec. It must be lossless.
     tile_bytes : int or str
         The decoded size of a new array's tiles.
+    large_tile_bytes : int or str
+        The same, for an array of 64 MiB or more. Setting `tile_bytes` alone sets this too.
     threads : int
         How many threads work on one operation.
     fuse : bool

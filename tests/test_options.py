@@ -58,3 +58,12 @@ def test_the_environment_sets_the_defaults_and_import_stays_light():
         env=os.environ | {f"DUCKDARRAY_{name}": value for name, value in variables.items()},
     )
     assert printed.split() == ["compressed", "16", "3"]
+
+
+def test_large_arrays_get_large_tiles_unless_told():
+    def tile_bytes(mib):
+        return dk.zeros(mib << 20, "u1", storage="compressed")._view().buffer.tile_bytes
+
+    assert (tile_bytes(63), tile_bytes(64)) == (1 << 20, 2 << 20)
+    with dk.options(tile_bytes="1MiB"):
+        assert tile_bytes(64) == 1 << 20

@@ -122,7 +122,7 @@ def _to_compressed(view: View, codec: Codec | None = None) -> View:
         return View(shared, Layout.packed(view.shape, view.dtype))
     codec = codec or get_codec()
     codec.check(view.dtype)
-    return _copy(view, Grain.fresh(view.dtype, codec), always_compressed=True)
+    return _copy(view, Grain.fresh(view.dtype, codec, nbytes=view.nbytes), always_compressed=True)
 
 
 #: For each storage, a function that gives a C-ordered copy of a view, and takes its own settings.

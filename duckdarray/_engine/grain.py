@@ -12,6 +12,8 @@ from duckdarray._typing import Axes, DType, Shape
 
 #: Dense blocks need no decoding, so larger ones cost less in overhead than they lose in cache.
 DENSE_TILES = 4
+#: Each tile costs some time under the GIL. From this size on, that outweighs random access.
+_LARGE_ARRAY = 64 << 20
 
 
 class Grain(NamedTuple):
@@ -28,9 +30,12 @@ class Grain(NamedTuple):
     admit: Callable[[Layout], None] | None = None
 
     @staticmethod
-    def fresh(dtype: DType, codec: Codec | None = None, *, compressed: bool = True) -> "Grain":
-        """Return the grain that the options give a new array."""
-        tile_bytes = get_options().tile_bytes
+    def fresh(
+        dtype: DType, codec: Codec | None = None, *, compressed: bool = True, nbytes: int = 0
+    ) -> "Grain":
+        """Return the grain that the options give a new array, of `nbytes` if that is known."""
+        options = get_options()
+        tile_bytes = options.large_tile_bytes if nbytes >= _LARGE_ARRAY else options.tile_bytes
         elements = max(1, tile_bytes // dtype.itemsize)
         return Grain(compressed, elements, elements, tile_bytes, codec or get_codec())
 

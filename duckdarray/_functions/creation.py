@@ -58,7 +58,8 @@ def generate(
     """Return a new array whose boxes come from the pure function `compute`."""
     storage = default_storage(storage, dtype)
     storage_settings(storage, dtype, None, {})
-    return materialise(output.computed(shape, dtype, Grain.fresh(dtype), compute), storage)
+    grain = Grain.fresh(dtype, nbytes=math.prod(shape) * dtype.itemsize)
+    return materialise(output.computed(shape, dtype, grain, compute), storage)
 
 
 def _filled(

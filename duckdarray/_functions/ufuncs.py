@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import (
-    DuckArray,
     as_operand,
     as_view,
     call_numpy,
@@ -19,8 +18,6 @@ from duckdarray._array import (
     writing,
 )
 from duckdarray._buffers import Unstreamable, View, is_streamable
-from duckdarray._engine.convert import covers
-from duckdarray._engine.grain import fits_tile
 from duckdarray._engine.map import (
     Kernel,
     assign,
@@ -30,12 +27,15 @@ from duckdarray._engine.map import (
     views_in,
 )
 from duckdarray._functions.comparisons import narrow_comparison
-from duckdarray._layout import copy_order, iteration_order
+from duckdarray._functions.ufunc_shortcuts import (
+    are_small,
+    fails_on_values,
+    on_plain_memory,
+    updated_later,
+)
+from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
-from duckdarray._options import get_options
 from duckdarray._typing import Array, DType
-
-_SMALL = 1 << 14
 
 
 def as_mask(where: Any) -> View | None:
@@ -49,24 +49,6 @@ def as_mask(where: Any) -> View | None:
             "'safe'"
         )
     return mask
-
-
-def _can_fail(ufunc: np.ufunc, operands: list[Any], dtype: DType) -> bool:
-    """Tell whether some values make the ufunc raise."""
-    if any(type(operand) is np.ndarray for operand in operands):  # a Python object
-        return True
-    if ufunc is np.power:
-        exponent = operands[1]
-        signed = (
-            exponent.dtype.kind == "i" if type(exponent) is View else np.any(np.real(exponent) < 0)
-        )
-        return bool(dtype.kind in "iu" and signed)
-    if (
-        getattr(ufunc, "__module__", None) != "numpy"
-        and getattr(np, ufunc.__name__, None) is not ufunc
-    ):
-        return any(view.dtype.kind in "SU" for view in views_in(operands))
-    return False
 
 
 def _kernel(
@@ -88,48 +70,6 @@ def _kernel(
     return kernel
 
 
-def _are_small(values: tuple[Any, ...]) -> bool:
-    """Tell whether the operands, and so the result, are too small to be worth a plan."""
-    shape = None
-    for value in values:
-        if isinstance(value, (DuckArray, np.ndarray)):
-            view = as_view(value)
-            if view.buffer.storage == "sparse" or not fits_tile(view) or view.size > _SMALL:
-                return False
-            if view.shape and view.shape != (shape := shape or view.shape):
-                return False
-        elif not (value is None or isinstance(value, (int, float, complex, np.number))):
-            return False
-    return True
-
-
-def _updated_later(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
-    """Defer ``x -= row`` where x has no tiles of its own yet, so that it gains none.
-
-    Libraries copy their input and then centre it in place, which would store it all again.
-    """
-    array = inputs[0]
-    if not isinstance(array, DuckArray) or not get_options().fuse or not array._is_writeable():
-        return False
-    with array._cell.lock:
-        view, *others = operands = [as_operand(x) for x in inputs]
-        home = array._cell.borrowed_from()
-        order = copy_order(view.layout)
-        if home is None or view.dtype != getattr(view.buffer, "dtype", None) or fits_tile(view):
-            return False
-        if not covers(view.transpose(order)) or not all(map(fits_tile, views_in(others))):
-            return False
-        ufunc(*map(dummy, operands), out=dummy(view))
-        if broadcast_shape(operands) != view.shape or _can_fail(ufunc, operands, view.dtype):
-            return False
-        with allocator.using(home):
-            result = elementwise(ufunc, operands, view.dtype, takes_out=True, order=order)
-        if result.buffer.storage != "compressed":
-            return False
-        array._cell.buffer = result.buffer
-    return True
-
-
 @implements(np.ufunc.__call__, dense="large")
 def call_ufunc(
     ufunc: np.ufunc,
@@ -140,11 +80,14 @@ def call_ufunc(
     **keywords: Any,
 ) -> Any:
     outs = out or (None,) * ufunc.nout
-    if where is True and _are_small((*inputs, *outs)):
+    if out is None and where is True and order == "K" and not keywords and ufunc.nout == 1:
+        if (quick := on_plain_memory(ufunc, inputs)) is not None:
+            return quick
+    if where is True and are_small((*inputs, *outs)):
         arguments = {"order": order, **keywords, **({"out": out} if out else {})}
         return call_numpy(ufunc, ufunc.__name__, inputs, arguments)
     if ufunc.nout == 1 and outs[0] is inputs[0] and where is True and not keywords:
-        if _updated_later(ufunc, inputs):
+        if updated_later(ufunc, inputs):
             return outs[0]
     with ExitStack() as stack:
         targets = [
@@ -164,7 +107,7 @@ def call_ufunc(
                     f"non-broadcastable output operand with shape {given_shape} doesn't match "
                     f"the broadcast shape {shape}"
                 )
-        can_fail, name = _can_fail(ufunc, operands, dtypes[0]), ufunc.__name__
+        can_fail, name = fails_on_values(ufunc, operands, dtypes[0]), ufunc.__name__
         if mask is not None:
             operands.insert(0, mask)
         elif not views_in(operands):

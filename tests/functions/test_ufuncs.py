@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
+from duckdarray._array import operators
 from tests.helpers import (
     EVERY_KIND,
     NUMBERS,
@@ -209,3 +210,14 @@ def test_the_product_of_two_vectors_is_a_scalar():
     with tiny():
         for storage in STORAGES:
             check(lambda a: (a @ a, values @ a), (stored(values, storage), values), close=True)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("dtype", ["?", "i4", "f4", ">f8", "c16"])
+def test_every_ufunc_on_dense_runs(dtype, threads):
+    arrays = [sample((9, 23), dtype, seed, special=True) for seed in (1, 2)]
+    arrays[1][arrays[1] == arrays[0]] = 3
+    with tiny(8, threads=threads), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(operators, "_SMALL", 0)
+        for ufunc in UFUNCS:
+            check(ufunc, *[(stored(x, "dense"), x) for x in arrays[: ufunc.nin]])
