@@ -168,7 +168,7 @@ def _copy_values(target: View, source: View) -> None:
             box = blocks[index]
             source.buffer.read_into(source.layout.box(box), part_of(memory, box))
 
-        run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize)
+        run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize, fresh=True)
     else:
         begin_pass(source)
         write_blocks(target, blocks, lambda box: read_or_constant(source, box))

@@ -207,9 +207,14 @@ def run_length(count: int) -> int:
     return max(1, min(16, count // 32))
 
 
-def run_each(task: Callable[[int], object], count: int, *, weight: int = 0) -> None:
-    """Like `run`, but a thread takes neighbouring blocks, which often share a cached tile."""
-    length = run_length(count)
+def run_each(
+    task: Callable[[int], object], count: int, *, weight: int = 0, fresh: bool = False
+) -> None:
+    """Like `run`, but a thread takes neighbouring blocks, which often share a cached tile.
+
+    Tasks that fill `fresh` memory get longer runs, or threads would fault on the same huge pages.
+    """
+    length = max(1, count // (4 * get_options().threads)) if fresh else run_length(count)
 
     def neighbours(index: int) -> None:
         for block in range(index * length, min(count, index * length + length)):
