@@ -1,5 +1,7 @@
 """scikit-learn with Array API dispatch, on its own digits and diabetes data."""
 
+import inspect
+
 import numpy as np
 import pytest
 import sklearn
@@ -115,9 +117,12 @@ def test_pairwise_metrics(metric, storage):
     ids=str,
 )
 def test_its_own_estimator_checks(estimator, values, storage):
+    where = ["duckdarray"]
+    if "X_ns_and_device" in inspect.signature(estimator_checks.check_array_api_input).parameters:
+        where = [estimator_checks.NamespaceAndDevice("duckdarray", None)] * 2  # from version 1.10
     with dk.options(storage=storage, tile_bytes=256):
         estimator_checks.check_array_api_input(
-            type(estimator).__name__, estimator, "duckdarray", check_values=values
+            type(estimator).__name__, estimator, *where, check_values=values
         )
 
 

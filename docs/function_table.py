@@ -1,6 +1,7 @@
 """Write functions.md from the dispatch table: ``python docs/function_table.py``."""
 
 import importlib
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,12 @@ def kind_of(function: Callable[..., Any]) -> str:
     return TABLE[function].kind if function in TABLE else "fallback"
 
 
+def _public(module: Any) -> list[str]:
+    """NumPy's own list has submodules that load on use, so read only what is there already."""
+    names = vars(module) if module is np else getattr(module, "__all__", vars(module))
+    return sorted(name for name in names if name[0] != "_")
+
+
 def classified() -> dict[str, dict[str, str]]:
     """Return, for each module, the kind of each function that it is the first to offer."""
     modules = {
@@ -60,7 +67,9 @@ def classified() -> dict[str, dict[str, str]]:
     seen: set[int] = set()
     result: dict[str, dict[str, str]] = {}
     for title, module in modules.items():
-        members = [x for x in vars(module).items() if x[0][0] != "_" and hasattr(x[1], "__name__")]
+        with warnings.catch_warnings(action="ignore"):  # some names are deprecated
+            members = [(name, getattr(module, name)) for name in _public(module)]
+        members = [member for member in members if hasattr(member[1], "__name__")]
         # An alias, such as concat, comes after the function's own name and so is left out.
         for name, function in sorted(members, key=lambda x: x[0] != x[1].__name__):
             if id(function) not in seen:

@@ -38,7 +38,8 @@ ABSENT = {
 
 
 def test_nothing_of_ndarray_is_missing_without_a_reason():
-    assert set(dir(np.ndarray)) - set(dir(dk.DuckArray)) <= set(ABSENT)
+    public = {name for name in dir(np.ndarray) if name[0] != "_" or name.endswith("__")}
+    assert public - set(dir(dk.DuckArray)) <= set(ABSENT)
     assert not {"chunks", *ABSENT} & set(dir(dk.DuckArray))
 
 

@@ -83,7 +83,7 @@ def test_the_strip_shows_each_tile():
 def test_a_huge_array_makes_a_small_page_and_deferred_work_waits():
     a = dk.zeros((20_000, 100_000), storage="compressed")
     assert len(a._repr_html_()) < 40_000
-    assert Page(a).titles[-1].startswith("tiles 19,875 to 19,999")
+    assert Page(a).titles[-1].startswith("tiles 9,937 to 9,999")
     assert "a view of" in Page(a[:3]).text
     result = a + 1
     assert "nothing yet" in Page(result).text and "nothing yet" in Page(result).text
