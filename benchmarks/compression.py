@@ -15,7 +15,7 @@ import blosc2
 import numpy as np
 
 import duckdarray as dk
-from benchmarks.datasets import DATASETS
+from benchmarks.datasets import DATASETS, matrix
 from benchmarks.measure import add_selection, best_time, format_ratio, positive, progress, table
 from duckdarray import _codecs
 
@@ -90,11 +90,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compression", description=__doc__)
     add_selection(parser, "--datasets", DATASETS)
     parser.add_argument("--repeats", type=positive, default=9, help="the quickest counts (9)")
+    parser.add_argument("--mib", type=positive, help="repeat each set to this size")
     args = parser.parse_args()
     results: dict[str, dict[str, Any]] = {codec: {} for codec in PEERS}
     for name in args.datasets:
         progress(name)
-        values = DATASETS[name]()
+        values = matrix(name, args.mib << 20).ravel() if args.mib else DATASETS[name]()
         for codec in PEERS:
             results[codec][name] = compare(values, codec, args.repeats)
     for codec, (peer, _, goal) in PEERS.items():

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import islice
 from types import SimpleNamespace
 
@@ -33,6 +34,13 @@ def _in_turn(task: Callable[[int], object], count: int) -> None:
 runner = SimpleNamespace(run=_in_turn)
 
 
+def _visit_one(
+    visit: Callable[[int, Parts, bool], None], items: list[tuple[int, Parts]], index: int
+) -> None:
+    tile, parts = items[index]
+    visit(tile, parts, True)
+
+
 def each_tile(
     visit: Callable[[int, Parts, bool], None], layout: Layout, values: Array, bounds: list[int]
 ) -> None:
@@ -50,7 +58,7 @@ def each_tile(
             groups.setdefault(tile, []).append((part, piece))
         items = list(groups.items())
         if many and len(items) > 4:
-            runner.run(lambda index, items=items: visit(*items[index], True), len(items))
+            runner.run(partial(_visit_one, visit, items), len(items))
         else:
             for tile, parts in items:
                 visit(tile, parts, False)

@@ -49,7 +49,9 @@ def fails_on_values(ufunc: np.ufunc, operands: list[Any], dtype: DType) -> bool:
 
 def on_plain_memory(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> DuckArray | None:
     """Return the result if the operands are numbers, and dense C-ordered arrays of one shape."""
-    operands, empties, shape = [], [], None
+    operands: list[Any] = []
+    empties: list[Any] = []
+    shape = None
     for value in inputs:
         if isinstance(value, DuckArray):
             value = value._ndarray()
