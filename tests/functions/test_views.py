@@ -79,6 +79,15 @@ def test_views_are_numpys(name, data):
                     assert_eq(duck, array)
 
 
+@pytest.mark.parametrize("name", VIEWS)
+def test_every_view_succeeds_on_a_cube(name):
+    values = sample((4, 4, 4), "f8")
+    with tiny():
+        function, pair = VIEWS[name], (dk.compressed(values), values)
+        results = [check(lambda a, i=i: function(a, i, 1), pair) for i in (0, 1)]
+    assert any(result is not None for result in results)
+
+
 @pytest.mark.parametrize("storage", STORAGES)
 def test_broadcast_arrays_gives_read_only_views(storage):
     values = sample((4, 1), "f8")
