@@ -84,7 +84,7 @@ def test_every_view_succeeds_on_a_cube(name):
     values = sample((4, 4, 4), "f8")
     with tiny():
         function, pair = VIEWS[name], (dk.compressed(values), values)
-        results = [check(lambda a, i=i: function(a, i, 1), pair) for i in (0, 1)]
+        results = [check(lambda a, n=n: function(a, *n), pair) for n in ((0, 1), (1, 0), (1, 1))]
     assert any(result is not None for result in results)
 
 
