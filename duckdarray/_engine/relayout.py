@@ -15,7 +15,7 @@ from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain, bands
 from duckdarray._engine.scheduler import check_cancelled, run, run_each
 from duckdarray._layout import Blocks, box_shape, inverse
-from duckdarray._layout.blocks import part_of
+from duckdarray._layout.blocks import meet, part_of, within
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._memory import allocator, events, scratch
@@ -44,16 +44,6 @@ def is_costly(view: View, blocks: Blocks) -> bool:
     )
 
 
-def _meet(box: Box, other: Box) -> Box:
-    pairs = zip(box, other, strict=True)
-    return tuple([slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs])
-
-
-def _within(part: Box, box: Box) -> Box:
-    pairs = zip(part, box, strict=True)
-    return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in pairs])
-
-
 class Pieces:
     """An array that is written in any disjoint boxes and then read in the boxes of `blocks`."""
 
@@ -65,8 +55,8 @@ class Pieces:
     def put(self, box: Box, values: Array) -> None:
         values = output.fitted(values, box_shape(box), self._dtype)
         for index in self._blocks.touching(box):
-            part = _meet(box, self._blocks[index])
-            piece = values[_within(part, box)].transpose(self._order)
+            part = meet(box, self._blocks[index])
+            piece = values[within(part, box)].transpose(self._order)
             tile = Tile.encode(piece, self._codec, allocator.INTERMEDIATES)
             self._pieces.setdefault(index, []).append((part, tile))
 
@@ -77,7 +67,7 @@ class Pieces:
         for part, tile in self._pieces.pop(index) if last else self._pieces[index]:
             piece = _scratch(part, self._dtype, self._order)
             tile.decode(piece.transpose(self._order).reshape(-1).view(BYTE))
-            out[_within(part, box)] = piece
+            out[within(part, box)] = piece
         return out
 
 

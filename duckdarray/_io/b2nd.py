@@ -15,10 +15,11 @@ from duckdarray._buffers.file import Contents, enclosing_box
 from duckdarray._codecs import CONSTANT, Codec
 from duckdarray._codecs.plain import BLOSC2
 from duckdarray._io import chunks, dtypes, frame, limits, seal
-from duckdarray._io.cells import Cells, meet, within
+from duckdarray._io.cells import Cells
 from duckdarray._io.chunks import HEADER_BYTES, BadChunk, Fetch, Header
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Blocks, Layout, box_shape, whole_box
+from duckdarray._layout.blocks import meet, within
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import events, scratch
 from duckdarray._memory.allocator import Allocator

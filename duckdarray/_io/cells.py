@@ -18,6 +18,7 @@ from duckdarray._buffers.tile import new_key
 from duckdarray._codecs import get_codec
 from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._layout import Blocks, Layout, box_shape
+from duckdarray._layout.blocks import meet, within
 from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._memory.locks import new_lock
@@ -30,17 +31,6 @@ _SMALLEST_PIECE = 1 << 14
 _MANY_CELLS = 8
 
 Read = Callable[[Box], Array]
-
-
-def meet(box: Box, other: Box) -> Box:
-    pairs = zip(box, other, strict=True)
-    return tuple([slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs])
-
-
-def within(part: Box, box: Box) -> Box:
-    """Return `part` as an index into the values of `box`."""
-    pairs = zip(part, box, strict=True)
-    return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in pairs])
 
 
 def _grown(shape: Shape, unit: Shape, elements: int) -> Shape:

@@ -27,6 +27,17 @@ def clip_box(box: Box, shape: Shape) -> Box:
     return tuple([_FIRST if n == 1 else part for part, n in zip(box, shape, strict=True)])
 
 
+def meet(box: Box, other: Box) -> Box:
+    pairs = zip(box, other, strict=True)
+    return tuple([slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs])
+
+
+def within(part: Box, box: Box) -> Box:
+    """Return `part` as an index into the values of `box`."""
+    pairs = zip(part, box, strict=True)
+    return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in pairs])
+
+
 class Blocks:
     """A regular grid of boxes of shape `chunk`, numbered in `order` (slowest axis first)."""
 
