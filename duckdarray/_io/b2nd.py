@@ -2,12 +2,12 @@
 
 import itertools
 import math
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
 from duckdarray._buffers import Tile
@@ -124,7 +124,7 @@ class Sealed(B2nd):
             return CONSTANT, element
         offset, size = int(self._offsets[number]), int(self._sizes[number])
         chunk = self.file.read_unchecked(self._start + offset, size)
-        if zlib.crc32(chunk) != self.record.checksums[number]:
+        if crc32(chunk) != self.record.checksums[number]:
             raise self.file.corrupt(f"chunk {number} fails its checksum")
         if size > HEADER_BYTES + self.dtype.itemsize:
             return BLOSC2, chunk

@@ -3,12 +3,12 @@
 import dataclasses
 import os
 import warnings
-import zlib
 from array import array
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
 from duckdarray._buffers import CompressedBuffer, Tile, View
@@ -185,7 +185,7 @@ def write(
                 chunk = encoder.constant(value.tobytes())
         if chunk is None:
             chunk = encoder.encode(_flat(source, box, rounding))
-        return chunk, zlib.crc32(chunk)
+        return chunk, crc32(chunk)
 
     def append(result: tuple[bytes, int]) -> None:
         nonlocal written

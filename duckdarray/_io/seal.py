@@ -1,10 +1,10 @@
 """What duckdarray adds to a ``.b2nd``: two markers, and a record under a checksum."""
 
-import zlib
 from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from duckdarray._io import chunks, dtypes, frame
 from duckdarray._typing import Array, DType, Shape
@@ -38,7 +38,7 @@ def marker() -> dict[str, bytes]:
 
 
 def _frame_checksum(header: bytes, index: bytes) -> int:
-    return zlib.crc32(index, zlib.crc32(frame.lasting_part(header)))
+    return crc32(index, crc32(frame.lasting_part(header)))
 
 
 def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
@@ -53,14 +53,14 @@ def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
     if record.sparse is not None:
         fields["sparse"] = record.sparse._asdict()
     body = msgpack.packb(fields)
-    return {NAME: msgpack.packb([zlib.crc32(body).to_bytes(4, "little"), body])}
+    return {NAME: msgpack.packb([crc32(body).to_bytes(4, "little"), body])}
 
 
 def _open_envelope(source: frame.Frame) -> dict[str, Any]:
     stored = source.values[NAME]
     content = stored[chunks.HEADER_BYTES :]
     checksum, body = msgpack.unpackb(content)
-    if zlib.crc32(body).to_bytes(4, "little") != checksum:
+    if crc32(body).to_bytes(4, "little") != checksum:
         raise ValueError
     fields: dict[str, Any] = msgpack.unpackb(body)
     if type(fields["version"]) is not int or fields["version"] < 1:
