@@ -13,7 +13,7 @@ from duckdarray import __version__, nd4j
 from duckdarray._array import wrap
 from duckdarray._functions.compare_codecs import compare_codecs
 from duckdarray._io import api, inspection, npy
-from duckdarray._io.disk import replacing
+from duckdarray._io.atomic import replacing
 from duckdarray._options import options
 from duckdarray._sizes import format_size
 

@@ -8,7 +8,8 @@ from typing import Any
 from duckdarray._array import DuckArray, wrap
 from duckdarray._functions.conversion import store
 from duckdarray._io.api import running, view_to_write
-from duckdarray._io.disk import is_path, replacing
+from duckdarray._io.atomic import replacing
+from duckdarray._io.disk import is_path
 from duckdarray._options import STORAGES, get_options, one_of
 
 __all__ = ["from_flat", "read", "to_flat", "write"]

@@ -24,6 +24,7 @@ _COLOURS = {
     "constant": "#009e73",
     "narrow": "#56b4e9",
     "blosc2": "#0072b2",
+    "padded": "#0072b2",
     "delta": "#cc79a7",
     "scaled": "#e69f00",
     "raw": "#d55e00",

@@ -13,9 +13,10 @@ import numpy as np
 from duckdarray._array.core import Core, from_ndarray, wrap
 from duckdarray._buffers import Buffer, CompressedBuffer, Tile, View
 from duckdarray._codecs import get_codec
+from duckdarray._codecs.plain import BYTE, PADDED
 from duckdarray._engine.convert import convert, covers
 from duckdarray._layout import Layout, copy_order
-from duckdarray._memory import allocator
+from duckdarray._memory import allocator, scratch
 from duckdarray._typing import DType
 from duckdarray.errors import CorruptDataError, FormatVersionError
 
@@ -23,8 +24,16 @@ VERSION = 1
 State = dict[str, Any]
 
 
+def _unpadded(tile: Tile, buffer: CompressedBuffer) -> Tile:
+    if tile.encoding != PADDED:
+        return tile
+    memory = scratch.empty((tile.nbytes,), BYTE)
+    tile.decode(memory)
+    return Tile.encode(memory.view(buffer.dtype), buffer.codec.exact, allocator.HEAP)
+
+
 def _pack_compressed(buffer: Any, protocol: int) -> State:
-    tiles = buffer.tiles()
+    tiles = [_unpadded(tile, buffer) for tile in buffer.tiles()]
     payloads: list[Any] = [bytes(tile.payload) for tile in tiles]
     if protocol >= 5:  # large ones can then travel out of band
         payloads = [pickle.PickleBuffer(p) if len(p) >= 4096 else p for p in payloads]

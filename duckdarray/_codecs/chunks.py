@@ -112,6 +112,11 @@ def compress_chunk(raw: Array, parameters: dict[str, Any]) -> bytes | None:
     return chunk if np.array_equal(again, raw) else None
 
 
+def decoded_size(chunk: Bytes) -> int:
+    nbytes: int = _HEADER.unpack_from(chunk)[2]
+    return nbytes
+
+
 def decompress(chunk: Bytes, out: Array) -> None:
     """Fill `out`, which is contiguous uint8."""
     if len(chunk) < HEADER_SIZE:

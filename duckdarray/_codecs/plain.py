@@ -1,4 +1,4 @@
-"""The encodings that keep elements at their full width: constant, raw, blosc2 and delta."""
+"""The encodings that keep elements at their full width: constant, raw, blosc2, padded, delta."""
 
 import functools
 import math
@@ -16,6 +16,8 @@ from duckdarray.errors import CorruptDataError
 CONSTANT = "constant"
 RAW = "raw"
 BLOSC2 = "blosc2"
+#: A file's chunk that goes on past the tile's end. It lives in memory only, and in no pickle.
+PADDED = "padded"
 DELTA = "delta"
 
 BYTE = np.dtype(np.uint8)
@@ -104,6 +106,12 @@ def _decode_raw(payload: Bytes, out: Array) -> None:
     out[:] = read_raw(payload, out.size)
 
 
+def _decode_padded(payload: Bytes, out: Array) -> None:
+    whole = scratch.empty((chunks.decoded_size(payload),), BYTE)
+    chunks.decompress(payload, whole)
+    out[:] = whole[: out.size]
+
+
 def _decode_delta(payload: Bytes, out: Array) -> None:
     if not payload or payload[0] not in UNSIGNED or out.size % payload[0]:
         raise CorruptDataError("a delta tile states an impossible element size")
@@ -119,5 +127,6 @@ DECODERS: dict[str, Callable[[Bytes, Array], None]] = {
     CONSTANT: _decode_constant,
     RAW: _decode_raw,
     BLOSC2: chunks.decompress,
+    PADDED: _decode_padded,
     DELTA: _decode_delta,
 }

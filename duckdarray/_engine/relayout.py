@@ -158,7 +158,9 @@ def _copy_values(target: View, source: View) -> None:
             box = blocks[index]
             source.buffer.read_into(source.layout.box(box), part_of(memory, box))
 
-        run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize, fresh=True)
+        # In short runs, threads would fault on the same huge pages of fresh memory.
+        length = len(blocks) // (4 * get_options().threads)
+        run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize, length=length)
     else:
         begin_pass(source)
         write_blocks(target, blocks, lambda box: read_or_constant(source, box))

@@ -139,9 +139,12 @@ class _Pool:
 
     def ask(self, job: _Job[Any], helpers: int) -> None:
         while self._size < helpers:
+            try:
+                threading.Thread(target=self._serve, name="duckdarray", daemon=True).start()
+            except RuntimeError:  # Python is exiting, or the system allows no more
+                break
             self._size += 1
-            threading.Thread(target=self._serve, name="duckdarray", daemon=True).start()
-        for _ in range(helpers):
+        for _ in range(min(helpers, self._size)):
             self._requests.put((handed_over(), job))
 
     def _serve(self) -> None:
@@ -208,13 +211,10 @@ def run_length(count: int) -> int:
 
 
 def run_each(
-    task: Callable[[int], object], count: int, *, weight: int = 0, fresh: bool = False
+    task: Callable[[int], object], count: int, *, weight: int = 0, length: int = 0
 ) -> None:
-    """Like `run`, but a thread takes neighbouring blocks, which often share a cached tile.
-
-    Tasks that fill `fresh` memory get longer runs, or threads would fault on the same huge pages.
-    """
-    length = max(1, count // (4 * get_options().threads)) if fresh else run_length(count)
+    """Like `run`, but a thread takes `length` neighbouring blocks, which often share a tile."""
+    length = length or run_length(count)
 
     def neighbours(index: int) -> None:
         for block in range(index * length, min(count, index * length + length)):

@@ -13,7 +13,8 @@ from duckdarray._buffers.mapped import mapped_view
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._functions.conversion import store
 from duckdarray._io import dtypes
-from duckdarray._io.disk import Path, is_path, replacing
+from duckdarray._io.atomic import replacing
+from duckdarray._io.disk import Path, is_path
 from duckdarray._io.sources import import_view
 from duckdarray._memory import events
 from duckdarray._options import one_of, options

@@ -13,7 +13,7 @@ from duckdarray import _codecs
 from duckdarray._buffers import Tile
 from duckdarray._buffers.file import Contents, enclosing_box
 from duckdarray._codecs import CONSTANT, Codec
-from duckdarray._codecs.plain import BLOSC2
+from duckdarray._codecs.plain import BLOSC2, PADDED, RAW
 from duckdarray._io import chunks, dtypes, frame, limits, seal
 from duckdarray._io.cells import Cells
 from duckdarray._io.chunks import HEADER_BYTES, BadChunk, Fetch, Header
@@ -34,9 +34,9 @@ _RECIPES = {
 }
 
 
-def _decompress(chunk: bytes, out: Array) -> None:
+def _decompress(chunk: bytes, out: Array, encoding: str = BLOSC2) -> None:
     try:
-        events.timed("decode", out.size, _codecs.decode, BLOSC2, chunk, out)
+        events.timed("decode", out.size, _codecs.decode, encoding, chunk, out)
     except CorruptDataError as error:
         raise BadChunk("cannot be decoded") from error
 
@@ -77,6 +77,8 @@ class B2nd(Contents):
         with self._naming("the index"):
             header = Header.of(index)
             header.check(8 * count)
+            if header.is_copied and not header.kind and len(index) >= header.stored_bytes:
+                return np.frombuffer(index, "<u8", count, HEADER_BYTES)
             offsets = np.empty(count, "<u8")
             _decompress(index[: header.stored_bytes], offsets.view(BYTE))
         return offsets
@@ -92,7 +94,7 @@ class B2nd(Contents):
 
     def _unstored(self, number: int) -> bytes | None:
         """Return the element that a chunk repeats, if the index alone says so."""
-        offset = int(self._offsets[number])
+        offset = self._offsets.item(number)
         if offset < frame.NOT_STORED:
             return None
         with self._naming(f"chunk {number}"):
@@ -109,58 +111,53 @@ class Sealed(B2nd):
         super().__init__(source, index, record.dtype)
         self.record, self.tiles = record, self._grid
         self.codec = _recorded_codec(record)
-        stored = np.flatnonzero(self._offsets < np.uint64(frame.NOT_STORED))
-        self._sizes = np.zeros(len(self._offsets), np.int64)
-        self._sizes[stored] = np.diff(self._offsets[stored].astype(np.int64), append=self._room)
+        places = self._offsets.view("<i8")  # negative where a chunk is not stored
+        stored = places >= 0
+        edges = np.concatenate((places[stored], (self._room,)))
+        self._sizes = np.zeros(len(places), np.int64)
+        self._sizes[stored] = edges[1:] - edges[:-1]
         shape, chunk, block, _ = self.geometry
         flat = 0 in shape or Layout.packed(shape, self.dtype)._replace(shape=chunk).is_packed()
         flat = flat and block == chunk and self._sizes.min(initial=0) >= 0
         if not flat or len(record.checksums) != len(self._offsets):
             raise self.file.corrupt("its record does not match its chunks")
 
-    def _fetch(self, number: int) -> tuple[str, bytes]:
-        """Return a chunk that has passed its checksum, or the element that it repeats."""
-        if (element := self._unstored(number)) is not None:
+    def _fetch(self, number: int, nbytes: int) -> tuple[str, bytes]:
+        """Return a chunk that has passed its checksum, as a tile's encoding and payload."""
+        size = self._sizes.item(number)
+        if not size and (element := self._unstored(number)) is not None:
             return CONSTANT, element
-        offset, size = int(self._offsets[number]), int(self._sizes[number])
-        chunk = self.file.read_unchecked(self._start + offset, size)
-        if crc32(chunk) != self.record.checksums[number]:
+        chunk = self.file.read_unchecked(self._start + self._offsets.item(number), size)
+        if crc32(chunk) != self.record.checksums.item(number):
             raise self.file.corrupt(f"chunk {number} fails its checksum")
-        if size > HEADER_BYTES + self.dtype.itemsize:
+        if nbytes == self._chunk_bytes and size > HEADER_BYTES + self.dtype.itemsize:
             return BLOSC2, chunk
         with self._naming(f"chunk {number}"):
-            if not (kind := Header.of(chunk).kind):
-                return BLOSC2, chunk
-            return CONSTANT, chunks.run_value(kind, chunk[HEADER_BYTES:], self.dtype.itemsize)
-
-    def _decode(self, number: int, encoding: str, payload: bytes, out: Array) -> None:
-        if encoding == CONSTANT:
-            _codecs.decode(CONSTANT, payload, out)
-            return
-        padded = out if out.size == self._chunk_bytes else scratch.empty((self._chunk_bytes,), BYTE)
-        with self._naming(f"chunk {number}"):
-            _decompress(payload, padded)
-        if padded is not out:
-            out[:] = padded[: out.size]
+            header = Header.of(chunk)
+            header.check(self._chunk_bytes)
+            if header.kind:
+                stored = chunk[HEADER_BYTES:]
+                return CONSTANT, chunks.run_value(header.kind, stored, self.dtype.itemsize)
+        if header.is_copied:
+            return RAW, chunk[HEADER_BYTES : HEADER_BYTES + nbytes]
+        return BLOSC2 if nbytes == self._chunk_bytes else PADDED, chunk
 
     def fill(self, tile: int, out: Array) -> None:
-        self._decode(tile, *self._fetch(tile), out)
+        encoding, payload = self._fetch(tile, out.size)
+        with self._naming(f"chunk {tile}"):
+            _decompress(payload, out, encoding)
 
     def constant(self, tile: int) -> Array | None:
         if self._sizes[tile] > HEADER_BYTES + self.dtype.itemsize:
             return None
-        encoding, payload = self._fetch(tile)
+        encoding, payload = self._fetch(tile, self.bounds[tile + 1] - self.bounds[tile])
         return np.ndarray((), self.dtype, payload) if encoding == CONSTANT else None
 
-    def tile(self, number: int, codec: Codec, home: Allocator) -> Tile:
-        """Return a chunk as a tile. Only one that is padded has to be compressed again."""
+    def tile(self, number: int, home: Allocator) -> Tile:
+        """Return a chunk as a tile, without decoding it."""
         nbytes = self.bounds[number + 1] - self.bounds[number]
-        encoding, payload = self._fetch(number)
-        if encoding == CONSTANT or nbytes == self._chunk_bytes:
-            return Tile.of(encoding, payload, nbytes, home)
-        out = scratch.empty((nbytes,), BYTE)
-        self._decode(number, encoding, payload, out)
-        return Tile.encode(out.view(self.dtype), codec, home)
+        encoding, payload = self._fetch(number, nbytes)
+        return Tile.of(encoding, payload, nbytes, home)
 
 
 def _recorded_codec(record: seal.Record) -> Codec | None:

@@ -20,9 +20,9 @@ from duckdarray._engine.grain import Grain
 from duckdarray._engine.relayout import in_order
 from duckdarray._engine.scheduler import run
 from duckdarray._io import chunks, dtypes, frame, limits, seal
+from duckdarray._io.atomic import Writeback
 from duckdarray._io.b2nd import Sealed
 from duckdarray._io.chunks import Header
-from duckdarray._io.disk import Writeback
 from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
 from duckdarray._lazy import lazy
@@ -64,12 +64,8 @@ def _stored_tiles(view: View, grid: Blocks, codec: Codec) -> Callable[[int], Til
         if type(buffer) is CompressedBuffer and buffer.bounds == bounds:
             return buffer.tiles().__getitem__
         if type(buffer) is FileBuffer and isinstance(contents := buffer.contents, Sealed):
-            same = buffer.bounds == bounds
-            return lambda n: (
-                contents.tile(n, codec.exact, allocator.HEAP)
-                if same and buffer.in_file(n)
-                else None
-            )
+            if buffer.bounds == bounds:
+                return lambda n: contents.tile(n, allocator.HEAP) if buffer.in_file(n) else None
     return lambda _: None
 
 
@@ -125,8 +121,9 @@ class _Encoder:
             return self.constant(bytes(tile.payload))
         if tile.encoding == plain.RAW and tile.nbytes == self._nbytes:
             return chunks.copied(bytes(tile.payload), self._typesize)
-        if tile.encoding == plain.BLOSC2 and self._suits(chunk := bytes(tile.payload)):
-            return chunk
+        if tile.encoding in (plain.BLOSC2, plain.PADDED):
+            if self._suits(chunk := bytes(tile.payload)):
+                return chunk
         return None
 
     def encode(self, flat: Array) -> bytes:
@@ -200,7 +197,8 @@ def write(
     if view.size:
         begin_pass(view)
         stored, source = _stored_tiles(view, grid, codec), in_order(view, grid)
-        run(task, len(grid), append, weight=grid.elements * dtype.itemsize)
+        with writeback:
+            run(task, len(grid), append, weight=grid.elements * dtype.itemsize)
         if type(view.buffer) is FileBuffer:
             view.buffer.contents.check()
         index = chunks.copied(np.array(offsets, "<u8").tobytes(), 8)

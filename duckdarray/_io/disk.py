@@ -1,13 +1,9 @@
-"""Reading a file that must not change, and replacing one all at once."""
+"""Reading a file that must not change."""
 
-import errno
 import os
 import stat
-import sys
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 from duckdarray._typing import Array
 from duckdarray.errors import CorruptDataError
@@ -17,10 +13,6 @@ Path: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes]"
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
-
-
-def _os_error(code: int, name: str) -> OSError:
-    return OSError(code, os.strerror(code), name)
 
 
 class OpenFile:
@@ -79,76 +71,3 @@ class OpenFile:
         self.check()
         if count != out.nbytes:
             raise self.corrupt(f"{what} cannot be read in full")
-
-
-class Writeback:
-    """Has the disk start on a file while it is being written, so that the sync has little to do."""
-
-    _STEP = 2 << 20
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._start, self._waiting = file, file.tell(), 0
-
-    def advance(self, nbytes: int) -> None:
-        self._waiting += nbytes
-        if self._waiting >= self._STEP and sys.platform == "linux":
-            # Pages that are not on disk yet are sent there, and stay in the cache.
-            os.posix_fadvise(
-                self._file.fileno(), self._start, self._waiting, os.POSIX_FADV_DONTNEED
-            )
-            self._start, self._waiting = self._start + self._waiting, 0
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Give a new file that takes the place of `path`, synced, if the block succeeds.
-
-    As with a plain write, a link is followed and an existing file keeps its permissions. A pipe or
-    a device has nothing to lose, and is written directly.
-    """
-    name = os.fsdecode(path)
-    if name.endswith(os.sep) or os.path.isdir(name):
-        raise _os_error(errno.EISDIR, name)
-    try:
-        old = os.stat(name)
-    except FileNotFoundError:
-        if not name:
-            raise
-        old = None
-    if old is not None and not stat.S_ISREG(old.st_mode):
-        with open(name, "wb") as device:
-            yield device
-        return
-    if old is not None and not os.access(name, os.W_OK):
-        raise _os_error(errno.EACCES, name)
-    target = os.path.realpath(name)
-    directory, base = os.path.split(target)
-    temporary = os.path.join(directory, f".{base[:40]}.{os.urandom(6).hex()}.tmp")
-    mode = 0o666 if old is None else 0o600
-    try:
-        with open(temporary, "xb", opener=lambda at, flags: os.open(at, flags, mode)) as file:
-            yield file
-            file.flush()
-            if old is not None:
-                with suppress(PermissionError):  # only root may give a file away
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                with suppress(PermissionError):  # some file systems have no permissions
-                    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except BaseException as error:
-        with suppress(OSError):
-            os.unlink(temporary)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, temporary):
-            raise _os_error(error.errno, name) from error
-        raise
-    _sync_directory(directory)
-
-
-def _sync_directory(directory: str) -> None:
-    with suppress(OSError):  # the file is in place, and some file systems cannot do this
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

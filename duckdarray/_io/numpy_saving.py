@@ -10,7 +10,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, implements
 from duckdarray._io.api import view_to_write
-from duckdarray._io.disk import replacing
+from duckdarray._io.atomic import replacing
 
 
 @contextmanager

@@ -11,9 +11,11 @@ from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy
 from duckdarray._io.disk import OpenFile, Path
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
+from duckdarray._options import get_options
 from duckdarray.errors import CorruptDataError
 
-_MANY_CHUNKS = 32
+#: The most chunks that a thread reads in a row. Short runs defeat the system's read-ahead.
+_STRETCH = 64
 #: How other formats start, and what to do with them.
 _OTHERS = {
     b"PK\x03\x04": "a zip archive, such as an .npz; use numpy.load, and then compress",
@@ -73,11 +75,9 @@ def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
     tiles: dict[int, Tile] = {}
 
     def task(number: int) -> None:
-        # The last chunk is padded. A slow codec would spend longer on it than all the rest take.
-        lone = number == count - 1 and count > _MANY_CHUNKS
-        tiles[number] = contents.tile(number, get_codec("fast") if lone else kept.exact, home)
+        tiles[number] = contents.tile(number, home)
 
-    run_each(task, count)
+    run_each(task, count, length=min(_STRETCH, -(-count // get_options().threads)))
     contents.check()
     ordered = [tiles[number] for number in range(count)]
     tile_bytes = view.buffer.tile_bytes

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._codecs import coded, decode, decode_narrow, registry
+from duckdarray._codecs import coded, decode, decode_narrow, plain, registry
 from tests.codecs.tiles import decoded, same_bits
 
 N = np.arange(1100)
@@ -71,8 +71,9 @@ def test_stored_payloads_decode(name):
 
 def test_every_encoding_and_code_type_is_stored_and_specified():
     page = (Path(__file__).parents[2] / "docs" / "codecs.md").read_text()
-    assert {encoding for encoding, _ in STORED.values()} == set(registry._DECODERS)
-    assert all(f"| `{encoding}` |" in page for encoding in registry._DECODERS)
+    pickled = set(registry._DECODERS) - {plain.PADDED}
+    assert {encoding for encoding, _ in STORED.values()} == pickled
+    assert all(f"| `{encoding}` |" in page for encoding in pickled)
     for number, kind in enumerate(coded._CODE_TYPES):
         assert STORED[f"narrow {kind}"][1][3] == number
         assert f"{number} `{kind}`" in page

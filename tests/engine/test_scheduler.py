@@ -207,3 +207,19 @@ def test_progress_shows_on_long_work_only_when_asked(capsys, monkeypatch):
     assert "numpy.sum" in shown
     assert "100%" in shown
     assert capsys.readouterr().err == ""
+
+
+def test_work_is_done_where_no_thread_can_start():
+    output = run_python(
+        """
+        import threading, numpy as np, duckdarray as dk
+
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+
+        threading.Thread.start = refuse
+        with dk.options(threads=4, tile_bytes=800):
+            print(dk.compressed(np.arange(1000)).sum())
+        """
+    )
+    assert output.strip() == "499500"

@@ -7,13 +7,15 @@ import signal
 import stat
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
 
 import duckdarray as dk
-from tests.helpers import ROOT, assert_eq, run_python
+from duckdarray._io import atomic
+from tests.helpers import ROOT, assert_eq, on_linux, run_python
 
 OLD, NEW = np.arange(100.0), np.arange(5000.0)
 WRITERS = {
@@ -25,7 +27,15 @@ WRITERS = {
 every_writer = pytest.mark.parametrize(("name", "write"), WRITERS.items(), ids=list(WRITERS))
 
 
+@pytest.fixture(params=["nameless", "named"])
+def either_temporary(request, monkeypatch):
+    """Also run as on a system whose temporary files must have names."""
+    if request.param == "named":
+        monkeypatch.setattr(atomic, "_DESCRIPTORS", "")
+
+
 @every_writer
+@pytest.mark.usefixtures("either_temporary")
 @pytest.mark.parametrize("storage", ["dense", "compressed"])
 @pytest.mark.parametrize("step", ["fsync", "replace"])
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()], ids=repr)
@@ -85,6 +95,33 @@ def test_the_file_is_synced_before_the_rename_and_the_directory_after(path, monk
     assert steps == [path.stat().st_size, "rename", "directory"]
 
 
+def test_an_error_that_only_an_early_sync_is_told_of_fails_the_save(path, monkeypatch):
+    def sync(descriptor):
+        if threading.current_thread().name == "duckdarray-sync":
+            raise OSError(errno.EIO, "lost")
+
+    dk.save(path, OLD)
+    monkeypatch.setattr(atomic.Writeback, "STEP", 100)
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(OSError, match="Input/output") as caught:
+        dk.save(path, NEW)
+    assert caught.value.filename == str(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert_eq(dk.load(path), OLD)
+
+
+def test_a_save_while_python_exits(path):
+    run_python(
+        """
+        import atexit, sys, numpy as np, duckdarray as dk
+        import blosc2  # which cannot be imported at exit
+        atexit.register(dk.save, sys.argv[1], np.random.default_rng(0).random(1 << 20))
+        """,
+        path,
+    )
+    assert_eq(dk.load(path), np.random.default_rng(0).random(1 << 20))
+
+
 KILLED = """
 import os, signal, sys, numpy as np, duckdarray as dk
 path = sys.argv[1]
@@ -125,6 +162,15 @@ for moment in itertools.count():
     assert output.count("0") > 20 and output.count("1") > 2
 
 
+@on_linux
+def test_a_kill_while_writing_leaves_no_temporary_file(path):
+    dk.save(path, OLD)
+    code = KILLED + "os.fsync = lambda _: os.kill(os.getpid(), 9)\ndk.save(path, arrays[0])"
+    assert subprocess.run([sys.executable, "-c", code, path], cwd=ROOT).returncode == -9
+    assert list(path.parent.iterdir()) == [path]
+    assert_eq(dk.load(path), OLD)
+
+
 def test_a_reader_never_sees_part_of_a_save(path):
     arrays = [np.random.default_rng(seed).random((40, 100)) for seed in range(2)]
     dk.save(path, arrays[0])
@@ -158,6 +204,7 @@ def test_a_missing_directory_is_named_by_the_users_path(tmp_path, name, write):
     assert caught.value.filename == str(tmp_path / "nowhere" / name)
 
 
+@pytest.mark.usefixtures("either_temporary")
 def test_links_and_permissions_are_kept(path, tmp_path):
     dk.save(path, OLD)
     (tmp_path / "plain").touch()

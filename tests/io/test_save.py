@@ -136,8 +136,9 @@ def test_a_codec_that_the_reader_lacks_does_not_matter(path):
     assert_eq(dk.load(path), np.arange(999))
 
 
-def test_chunks_move_between_files_and_memory_without_being_encoded(path, monkeypatch):
-    values = noise((64, 128))
+@pytest.mark.parametrize("shape", [(64, 128), (61, 128), (3, 13, 128)])
+def test_chunks_move_between_files_and_memory_without_being_encoded(path, monkeypatch, shape):
+    values = noise(shape)
     with dk.options(tile_bytes=8192):
         dk.save(path, values)
     first = path.read_bytes()
@@ -146,6 +147,22 @@ def test_chunks_move_between_files_and_memory_without_being_encoded(path, monkey
     for reader in dk.load, dk.open:
         dk.save(path, reader(path))
         assert path.read_bytes() == first
+
+
+@pytest.mark.parametrize("codec", ["fast", "zstd", "noop"])
+def test_a_padded_chunk_is_an_ordinary_tile_and_stays_out_of_pickles(path, codec):
+    values = noise((3, 13, 128))
+    with dk.options(tile_bytes=8192):
+        dk.save(path, values, codec)
+    loaded = dk.load(path)
+    assert loaded.stored_nbytes <= values.nbytes + 6 * 32
+    assert set(loaded.__reduce_ex__(4)[1][1]["encodings"]) <= {"blosc2", "raw"}
+    for array in pickle.loads(pickle.dumps(loaded)), loaded.copy():
+        assert_eq(array, values)
+    loaded[:, -1, ::2] = values[:, -1, ::2] = 7
+    assert_eq(loaded, values)
+    dk.save(path, loaded.reshape(-1))
+    np.testing.assert_array_equal(blosc2.open(path)[:], values.reshape(-1))
 
 
 def test_the_bytes_do_not_depend_on_threads(path):

@@ -1,0 +1,126 @@
+"""Replacing a file all at once."""
+
+import errno
+import os
+import stat
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from duckdarray._io.disk import Path
+
+#: On Linux, the way to give a name to a file that has none.
+_DESCRIPTORS = "/proc/self/fd"
+
+
+def _os_error(code: int, name: str) -> OSError:
+    return OSError(code, os.strerror(code), name)
+
+
+class Writeback:
+    """Has the disk work on a file while it is being written, so that little is left to sync."""
+
+    STEP = 2 << 20
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._descriptor, self._start, self._waiting = file.fileno(), file.tell(), 0
+        self._syncing: threading.Thread | None = None
+        self._error: OSError | None = None
+
+    def advance(self, nbytes: int) -> None:
+        self._waiting += nbytes
+        if self._waiting < self.STEP:
+            return
+        if sys.platform == "linux":
+            # Pages that are not on disk yet are sent there, and stay in the cache.
+            os.posix_fadvise(self._descriptor, self._start, self._waiting, os.POSIX_FADV_DONTNEED)
+        self._start, self._waiting = self._start + self._waiting, 0
+        if self._syncing is None or not self._syncing.is_alive():
+            thread = threading.Thread(target=self._sync, name="duckdarray-sync")
+            with suppress(RuntimeError):  # no thread can start while Python exits
+                thread.start()
+                self._syncing = thread
+
+    def _sync(self) -> None:
+        try:
+            os.fsync(self._descriptor)
+        except OSError as error:  # the system reports a failed write only once
+            self._error = error
+
+    def __enter__(self) -> "Writeback":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if self._syncing is not None:
+            self._syncing.join()
+        if self._error is not None and kind is None:
+            raise self._error
+
+
+def _create(temporary: str, mode: int) -> tuple[int, bool]:
+    """Return a new file, and whether it is still without a name, so that a kill leaves nothing."""
+    if sys.platform == "linux" and os.path.isdir(_DESCRIPTORS):
+        with suppress(OSError):  # NFS, among others, has no such files
+            return os.open(os.path.dirname(temporary), os.O_TMPFILE | os.O_WRONLY, mode), True
+    return os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), False
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Give a new file that takes the place of `path`, synced, if the block succeeds.
+
+    As with a plain write, a link is followed and an existing file keeps its permissions. A pipe or
+    a device has nothing to lose, and is written directly.
+    """
+    name = os.fsdecode(path)
+    if name.endswith(os.sep) or os.path.isdir(name):
+        raise _os_error(errno.EISDIR, name)
+    try:
+        old = os.stat(name)
+    except FileNotFoundError:
+        if not name:
+            raise
+        old = None
+    if old is not None and not stat.S_ISREG(old.st_mode):
+        with open(name, "wb") as device:
+            yield device
+        return
+    if old is not None and not os.access(name, os.W_OK):
+        raise _os_error(errno.EACCES, name)
+    target = os.path.realpath(name)
+    directory, base = os.path.split(target)
+    temporary = os.path.join(directory, f".{base[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        descriptor, nameless = _create(temporary, 0o666 if old is None else 0o600)
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            if old is not None:
+                with suppress(PermissionError):  # only root may give a file away
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                with suppress(PermissionError):  # some file systems have no permissions
+                    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+            os.fsync(descriptor)
+            if nameless:
+                # With a descriptor, which an absolute path ignores, Python follows the link.
+                os.link(f"{_DESCRIPTORS}/{descriptor}", temporary, src_dir_fd=descriptor)
+        os.replace(temporary, target)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(temporary)
+        if isinstance(error, OSError) and error.errno:
+            if error.filename is None or temporary in (error.filename, error.filename2):
+                raise _os_error(error.errno, name) from error
+        raise
+    _sync_directory(directory)
+
+
+def _sync_directory(directory: str) -> None:
+    with suppress(OSError):  # the file is in place, and some file systems cannot do this
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
