@@ -41,7 +41,7 @@ def one_of(value: Any, name: str, choices: tuple[str, ...]) -> str:
     return value
 
 
-def _flag(value: Any, name: str) -> bool:
+def flag(value: Any, name: str) -> bool:
     if value not in (True, False):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
@@ -69,11 +69,11 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "tile_bytes": _tile_bytes,
     "large_tile_bytes": _tile_bytes,
     "threads": _threads,
-    "fuse": _flag,
+    "fuse": flag,
     "work_bytes": parse_size,
     "max_dense_bytes": lambda value, name: parse_size(value, name, minimum=0),
     "fallback": lambda value, name: one_of(value, name, ("warn", "raise", "allow")),
-    "progress": _flag,
+    "progress": flag,
 }
 
 

@@ -231,3 +231,13 @@ def read_all(view: View) -> Array:
     if view.nbytes > max(view.buffer.tile_bytes, get_options().work_bytes // 4):
         report_fallback(events.running.get() or "this call", view.nbytes)
     return decode(view)
+
+
+def plain(argument: Any) -> Any:
+    """Return a small argument, such as a shape or bins, with NumPy's types for its DuckArrays."""
+
+    def values(array: Core) -> Any:
+        dense = array._ndarray()
+        return (read_all(array._view()) if dense is None else dense.copy())[()]
+
+    return substitute(argument, values, Core)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values
-from duckdarray._array.core import Core
-from duckdarray._array.direct import substitute
+from duckdarray._array.direct import plain
 from duckdarray._array.masked import refuse_masked
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
@@ -22,14 +21,10 @@ from duckdarray._memory import allocator
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 
-def _numbers(value: Any) -> Any:
-    return substitute(value, lambda array: np.asarray(array)[()], Core)
-
-
 def _checked(shape: Any, dtype: Any) -> tuple[Shape, DType]:
     """Return the shape and dtype of ``np.empty(shape, dtype)``, or raise as it does."""
     element = np.empty((), dtype)
-    shape = np.empty(_numbers(shape), "V0").shape + element.shape
+    shape = np.empty(plain(shape), "V0").shape + element.shape
     if math.prod(shape) * element.itemsize >= 1 << 62:
         raise ValueError(f"array is too big: shape {shape} of {element.dtype} passes 2**62 bytes")
     return shape, element.dtype
@@ -68,8 +63,8 @@ def _filled(
     """Return ``make(shape, dtype)``, where `make` is ``np.zeros`` or the like."""
     storage = default_storage(storage, dtype)
     storage_settings(storage, dtype, None, {})
-    plain = allocator.current.get() is allocator.HEAP
-    if storage == "dense" and (plain or not is_streamable(dtype)):
+    on_heap = allocator.current.get() is allocator.HEAP
+    if storage == "dense" and (on_heap or not is_streamable(dtype)):
         values = make([shape[axis] for axis in order], dtype)
         return wrap_values(values.transpose(np.argsort(order)))
     value = (np.zeros if make is np.empty else make)((), dtype)
@@ -81,7 +76,7 @@ def _full(
 ) -> DuckArray:
     refuse_masked((fill_value,))
     if np.ndim(fill_value) == 0:
-        value = _numbers(fill_value)
+        value = plain(fill_value)
         return _filled(
             lambda shape, dtype: np.full(shape, value, dtype), shape, dtype, order, storage
         )

@@ -7,16 +7,13 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, call, implements
+from duckdarray._array.direct import plain
 from duckdarray._array.table import CREATORS
 from duckdarray._functions.conversion import check_device, storage_like, store_own
 from duckdarray._functions.creation import generate, zeros
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Box
-
-
-def _plain(value: Any) -> Any:
-    return np.asarray(value)[()] if isinstance(value, DuckArray) else value
 
 
 def _made_whole(count: float, storage: str | None) -> bool:
@@ -43,7 +40,7 @@ def arange(
     """Return evenly spaced values within an interval. See :func:`numpy.arange`."""
     storage = storage_like(like, storage)
     check_device(device)
-    start, stop, step = map(_plain, (start, stop, step))
+    start, stop, step = map(plain, (start, stop, step))
     if stop is None:
         if start is None:
             raise TypeError("arange() requires stop to be specified.")
@@ -88,7 +85,7 @@ def linspace(
 ) -> Any:
     """Return `num` evenly spaced values over an interval. See :func:`numpy.linspace`."""
     check_device(device)
-    start, stop, num = _plain(start), _plain(stop), operator.index(num)
+    start, stop, num = plain(start), plain(stop), operator.index(num)
     ends = np.linspace(start, stop, 2)
     if num < 3 or _made_whole(num * ends[0].size, storage):
         whole: Any = np.linspace

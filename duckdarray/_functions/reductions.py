@@ -17,6 +17,7 @@ from duckdarray._array import (
     implements,
     wrap,
 )
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import Reducer, reduce
@@ -93,7 +94,7 @@ def ufunc_reduce(
     where: Any = True,
 ) -> Any:
     view, mask = as_view(array), as_mask(where)
-    keywords = given(initial=initial if initial is NO_VALUE or initial is None else _plain(initial))
+    keywords = given(initial=plain(initial))
     if _trivial(view):
         arguments = {"axis": axis, "dtype": dtype, "out": out, "keepdims": keepdims, "where": where}
         return call_numpy(ufunc.reduce, ufunc.__name__, (array,), arguments | keywords)
@@ -121,10 +122,6 @@ def ufunc_reduce(
     return run_reduction(
         [view, mask], reducer, probe.dtype if wanted is None else result, keepdims, out
     )
-
-
-def _plain(value: Any) -> Any:
-    return np.asarray(value)[()] if hasattr(value, "__array_function__") else value
 
 
 def _register_arithmetic(function: Callable[..., Any], ufunc: np.ufunc) -> None:
@@ -283,11 +280,11 @@ def _register_spread(function: Callable[..., Any]) -> None:
             raise Unstreamable  # NumPy rounds the mean to that dtype on the way
         reducer: VarianceReducer | _AboutMean
         if centre is None:
-            reducer = VarianceReducer(axes, accumulator, _plain(ddof), root)
+            reducer = VarianceReducer(axes, accumulator, plain(ddof), root)
         else:
             kind = _squared_distance(dummy(view), dummy(centre)).dtype
             view = elementwise(_squared_distance, [view, centre], kind)
-            reducer = _AboutMean(axes, result, _plain(ddof), root)
+            reducer = _AboutMean(axes, result, plain(ddof), root)
         answer = run_reduction([view, mask], reducer, _out_dtype(out) or result, keepdims, out)
         if reducer.found_empty:
             warn("Degrees of freedom <= 0 for slice")

@@ -6,7 +6,7 @@ import numbers
 import os
 from typing import Any
 
-from duckdarray._options import one_of
+from duckdarray._options import flag, one_of
 from duckdarray._sizes import parse_size
 
 
@@ -56,12 +56,6 @@ def _fraction(value: Any, name: str) -> float:
     return float(value)
 
 
-def _flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return value
-
-
 _CHECKS = {
     "size": lambda value, name: parse_size(value, name, minimum=0),
     "limit": parse_size,
@@ -69,9 +63,9 @@ _CHECKS = {
     "learning": _learning,
     "overallocation": _fraction,
     "cycles": _count,
-    "strict": _flag,
+    "strict": flag,
     "file": lambda value, name: value if isinstance(value, bool) else os.path.abspath(value),
-    "overwrite": _flag,
+    "overwrite": flag,
     "directory": lambda value, name: os.path.abspath(value),
 }
 

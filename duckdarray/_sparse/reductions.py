@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, specialises
+from duckdarray._array.direct import plain
 from duckdarray._buffers import View
 from duckdarray._buffers.sparse_runs import differs
 from duckdarray._engine.grain import fits_tile
@@ -13,7 +14,6 @@ from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reducers import working
 from duckdarray._functions.reductions import given, model, reduced_axes, warn
-from duckdarray._functions.shaping.parts import plain
 from duckdarray._functions.sums import widened
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._memory import allocator

@@ -93,7 +93,7 @@ def test_lexsort(data):
 @given(data=st.data())
 def test_sort_complex(data):
     with budgets(data):
-        check(np.sort_complex, data.draw(pairs(SHAPES, ("i1", "i4", "f4", "c16", "c8"))))
+        check(np.sort_complex, data.draw(pairs(SHAPES, ("i1", "i4", "f4", "c16", "c8", "U2"))))
 
 
 @pytest.mark.parametrize("work_bytes", [256, 1 << 16])

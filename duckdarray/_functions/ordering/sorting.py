@@ -160,7 +160,7 @@ _register_partition(np.argpartition)
 @implements(np.sort_complex, direct_if_small=True)
 def sort_complex(a: Any) -> DuckArray:
     view = as_view(a)
-    dtype = np.sort_complex(model(view)).dtype
+    dtype = np.sort_complex(np.empty((0,) * view.ndim, view.dtype)).dtype
     if dtype == view.dtype:
         return sort(a)
     with allocator.intermediate():

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import DuckArray, as_view, deliver, implements
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import elementwise
 from duckdarray._engine.scan import scan
 from duckdarray._functions.reductions import model
 from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import c_or_f, plain, raveled, replaced, with_ndim
+from duckdarray._functions.shaping.parts import c_or_f, raveled, replaced, with_ndim
 from duckdarray._memory import allocator
 from duckdarray._typing import Array, DType
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import elementwise
@@ -13,7 +14,7 @@ from duckdarray._engine.scan import scan
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.shaping.joining import concatenated
 from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import as_duck, cut, plain, raveled, replaced
+from duckdarray._functions.shaping.parts import as_duck, cut, raveled, replaced
 from duckdarray._layout import copy_order
 from duckdarray._memory import allocator
 from duckdarray._typing import Array

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
@@ -14,7 +15,6 @@ from duckdarray._engine.reduce import fold
 from duckdarray._engine.relayout import write_blocks
 from duckdarray._functions.shaping.parts import (
     cut,
-    plain,
     readable,
     replaced,
     with_ndim,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
@@ -15,7 +16,7 @@ from duckdarray._engine.lanes import lane_fits, lanes
 from duckdarray._engine.map import elementwise
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import c_or_f, cut, plain, replaced, with_range
+from duckdarray._functions.shaping.parts import c_or_f, cut, replaced, with_range
 from duckdarray._memory import allocator
 from duckdarray._options import options
 from duckdarray._typing import Array, Axes, Box

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray
-from duckdarray._array.core import Core, from_ndarray
-from duckdarray._array.direct import substitute
+from duckdarray._array.core import from_ndarray
 from duckdarray._buffers import View
 from duckdarray._engine import convert
 from duckdarray._engine.map import prepared
@@ -19,11 +18,6 @@ from duckdarray._typing import Axes, Box, Shape
 def as_duck(value: Any) -> DuckArray:
     """Return any array-like as a DuckArray, sharing its memory."""
     return value if isinstance(value, DuckArray) else from_ndarray(np.asarray(value).view())
-
-
-def plain(value: Any) -> Any:
-    """Return a small argument, such as a shift or a width, with ndarrays for its DuckArrays."""
-    return substitute(value, np.asarray, Core)
 
 
 def replaced(items: tuple[Any, ...], axis: int, item: Any) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain, fits_tile
@@ -18,7 +19,6 @@ from duckdarray._functions.shaping.mosaic import join
 from duckdarray._functions.shaping.parts import (
     as_duck,
     cut,
-    plain,
     raveled,
     readable,
     replaced,

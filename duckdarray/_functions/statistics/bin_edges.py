@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._array import as_view, read_all, wrap
-from duckdarray._array.core import Core
-from duckdarray._array.direct import substitute
+from duckdarray._array import as_view, wrap
+from duckdarray._array.direct import plain
 from duckdarray._buffers import View
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.reductions import warn
@@ -21,11 +20,6 @@ class Bins(NamedTuple):
     even: bool
     #: ``np.histogram``, bound to these bins.
     numpy: Callable[..., Any]
-
-
-def plain(argument: Any) -> Any:
-    """Return bins or a range, with ndarrays for DuckArrays."""
-    return substitute(argument, lambda array: read_all(array._view()).copy()[()], Core)
 
 
 def extremes(view: View) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, call_numpy, deliver, dummy, implements, wrap, wrap_values
+from duckdarray._array.direct import plain
 from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
@@ -17,7 +18,7 @@ from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import fold, stream
 from duckdarray._functions.ordering.counting import add_counts, count_codes, is_countable
 from duckdarray._functions.reductions import warn
-from duckdarray._functions.statistics.bin_edges import bins_of, extremes, plain
+from duckdarray._functions.statistics.bin_edges import bins_of, extremes
 from duckdarray._functions.statistics.binning import Histogram
 from duckdarray._functions.sums import widened
 from duckdarray._memory import allocator
