@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 
 from duckdarray import __version__, nd4j
 from duckdarray._array import wrap
+from duckdarray._codecs import requested_codec
 from duckdarray._functions.compare_codecs import compare_codecs
-from duckdarray._io import api, inspection, npy
+from duckdarray._io import api, b2nd_writer, inspection, npy
 from duckdarray._io.atomic import replacing
 from duckdarray._options import options
 from duckdarray._sizes import format_size
@@ -117,9 +118,13 @@ def _convert(args: argparse.Namespace) -> int:
     if kind in ("npy", "flat") and args.codec is not None:
         args.parser.error(f"the format {kind} is not compressed, so it takes no codec")
     view = inspection.view_of(args.source, verify=args.verify)
+    notes = inspection.notes_of(args.source)
+    if kind != "b2nd" and (names := [*notes.layers, *notes.values]):
+        _complain(f"the format {kind} has no place for the metadata {', '.join(names)}", "warning")
     with api.running("convert"):
         if kind == "b2nd":
-            api.save(target, wrap(view), args.codec, **parameters)
+            codec = requested_codec(args.codec, parameters, view.buffer.codec)
+            b2nd_writer.save(target, view, codec, notes)
         elif kind == "nd4j":
             nd4j.write(target, wrap(view), compression=args.codec)
         elif kind == "npy":

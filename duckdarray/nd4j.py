@@ -1,5 +1,6 @@
 """ND4J's binary stream and its FlatArray, for exchanging arrays with the JVM."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ __all__ = ["from_flat", "read", "to_flat", "write"]
 
 @contextmanager
 def _opened(file: Any, method: str) -> Iterator[Any]:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("the file must be open in binary mode")
     if hasattr(file, method):
         yield file
     elif not is_path(file):
@@ -111,6 +114,8 @@ def from_flat(data: Any, position: int | None = None, *, storage: str | None = N
     """
     from duckdarray._io import nd4j_flat
 
+    if isinstance(data, str | os.PathLike):
+        raise TypeError("from_flat takes a file's bytes, not its path")
     table = getattr(data, "_tab", data)  # generated classes keep their Table there
     if hasattr(table, "Bytes") and hasattr(table, "Pos"):
         if position is not None:

@@ -4,19 +4,21 @@ from typing import Any, Self
 
 from duckdarray._array.core import Core
 from duckdarray._buffers import is_streamable
-from duckdarray._codecs import Descriptor, describe, get_codec
+from duckdarray._codecs import Codec, Descriptor, describe, requested_codec
 from duckdarray._options import STORAGES, one_of
 from duckdarray._typing import DType
 
 
-def storage_settings(storage: str, dtype: DType, codec: Any, parameters: Any) -> dict[str, Any]:
+def storage_settings(
+    storage: str, dtype: DType, codec: Any, parameters: Any, own: Codec | None = None
+) -> dict[str, Any]:
     """Check a request for `storage`, and return the settings that its storer takes."""
     one_of(storage, "storage", STORAGES)
     if storage != "dense" and not is_streamable(dtype):
         reason = "holds references, not plain bytes" if dtype.hasobject else "has no bytes"
         raise TypeError(f"dtype {dtype} {reason}, so it cannot be {storage}: keep it dense")
     if storage == "compressed":
-        return {"codec": get_codec(codec, **parameters)} if codec is not None or parameters else {}
+        return {"codec": asked} if (asked := requested_codec(codec, parameters, own)) else {}
     allowed = {"fill_value"} if storage == "sparse" else set()
     for name in [*(["codec"] if codec is not None else []), *(parameters.keys() - allowed)]:
         raise TypeError(f"{storage} storage takes no {name!r}")
@@ -37,8 +39,9 @@ class Residence(Core):
         **parameters
             The codec's parameters, or ``fill_value`` for sparse storage.
         """
-        settings = storage_settings(storage, self.dtype, codec, parameters)
         root = self._cell.root
+        own = self._cell.buffer.codec if root is None else None
+        settings = storage_settings(storage, self.dtype, codec, parameters, own)
         if root is not None and not is_streamable(root.dtype):
             storage_settings(storage, root.dtype, codec, parameters)
         else:

@@ -1,5 +1,6 @@
 """The contract that every kind of storage meets."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -102,6 +103,10 @@ class Buffer(ABC):
     def narrow(self, layout: Layout) -> Array | None:
         """Return the elements in a smaller dtype that holds them exactly, if stored that way."""
         return None
+
+    def part_cost(self, layout: Layout) -> float:
+        """Estimate a read that goes around the tiles, in bytes decoded. Few buffers have one."""
+        return math.inf
 
     def block_of(self, offsets: Array) -> Array:
         """Return the number of the natural block that holds each byte offset."""

@@ -6,15 +6,19 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 
+import numpy as np
+
 from duckdarray._buffers.compressed import CompressedBuffer
 from duckdarray._buffers.tile import Tile, new_key
-from duckdarray._buffers.tiled import TiledBuffer
+from duckdarray._buffers.tiled import TiledBuffer, decoded
 from duckdarray._codecs import Codec, get_codec
-from duckdarray._layout import Blocks, Layout
+from duckdarray._layout import Blocks, Layout, whole_box
 from duckdarray._layout.layout import BYTE
+from duckdarray._layout.split import footprint
 from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, scratch
-from duckdarray._typing import Array, Box, DType
+from duckdarray._options import get_options
+from duckdarray._typing import Array, DType
 
 
 class Contents(ABC):
@@ -42,9 +46,31 @@ class Contents(ABC):
         """Return a 0-d array if the tile is known, cheaply, to repeat one element."""
         return None
 
-    def shortcut(self, layout: Layout) -> Array | None:
-        """Return the elements, if the file has a cheaper way to them than through flat tiles."""
-        return None
+    def part_cost(self, layout: Layout) -> float:
+        """Estimate `read_part`, in bytes decoded. It is infinite where that cannot be used."""
+        return math.inf
+
+    def avoids_tiles(self, layout: Layout) -> bool:
+        """Tell whether flat tiles suit the file so badly that `read_part` is always better."""
+        return False
+
+    def read_close(self, layout: Layout) -> Array | int:
+        """Return elements that lie close together, or else the axis that has the gaps."""
+        raise NotImplementedError
+
+    def read_part(self, layout: Layout) -> Array:
+        """Return the elements without going through flat tiles."""
+        found = self.read_close(layout)
+        if not isinstance(found, int):
+            if not found.flags.forc:  # they may overlap, so nobody can own them
+                found.setflags(write=False)
+            return found
+        axis, whole, length = found, whole_box(layout.shape), layout.shape[found]
+        out = np.empty(layout.shape, layout.dtype)
+        for half in slice(0, length // 2), slice(length // 2, length):
+            part = (*whole[:axis], half, *whole[axis + 1 :])
+            out[part] = self.read_part(layout.box(part))
+        return out
 
 
 class _Unread(Tile):
@@ -72,6 +98,7 @@ class FileBuffer(TiledBuffer):
         self.tile_bytes = contents.tiles.elements * self.dtype.itemsize
         self.writeable = edits is not None
         self._name = new_key()
+        self._recent = -1, 0.0
         self._frozen: Callable[[], FileBuffer | None] = lambda: None
 
     @classmethod
@@ -98,8 +125,29 @@ class FileBuffer(TiledBuffer):
 
     def read(self, layout: Layout) -> Array:
         self.contents.check()  # or the cache would hide a change from some reads and not others
-        values = self.contents.shortcut(layout) if self._untouched(layout) else None
-        return super().read(layout) if values is None else values
+        return (
+            self.contents.read_part(layout) if self._goes_around(layout) else super().read(layout)
+        )
+
+    def part_cost(self, layout: Layout) -> float:
+        if self.nbytes <= get_options().work_bytes // 8:  # the cache holds every tile
+            return math.inf
+        return self.contents.part_cost(layout) if self._untouched(layout) else math.inf
+
+    def _goes_around(self, layout: Layout) -> bool:
+        """Tell whether reading just the elements is cheaper than reading their tiles."""
+        if self.contents.avoids_tiles(layout):
+            return self._untouched(layout)
+        tiles = self._tiles_between(*layout.span())
+        if len(tiles) > 2:
+            return 2 * self.part_cost(layout) < footprint(layout, self.tile_bytes)
+        if decoded.peek(self._key(tiles[0])) is not None:
+            return False
+        # A loop that stays in one tile gets all of it, once its reads have cost half as much.
+        last, spent = self._recent
+        cost = self.part_cost(layout) + (spent if last == tiles[0] else 0)
+        self._recent = tiles[0], cost
+        return 2 * cost < self.tile_bytes
 
     def constant(self, layout: Layout) -> Array | None:
         value = super().constant(layout)
@@ -159,38 +207,3 @@ class FileBuffer(TiledBuffer):
         if self._edits is None or self.in_file(tile):
             return self.contents.constant(tile)
         return self._edits._tile_constant(tile)
-
-
-def enclosing_box(layout: Layout, whole: Layout) -> tuple[Box, Layout] | None:
-    """Find the box of the packed array `whole` that `layout` slices, in any order and steps.
-
-    Return it with the layout's place in a packed copy of the box. None means that the layout is
-    something else, such as a reshape or a field.
-    """
-    if layout.dtype != whole.dtype:
-        return None
-    rest, first = layout.offset, []
-    for stride in whole.strides:
-        index, rest = divmod(rest, stride)
-        first.append(index)
-    box = [slice(index, index + 1) for index in first]
-    moves: dict[int, tuple[int, int]] = {}
-    for axis, (length, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
-        if length == 1 or stride == 0:
-            continue
-        along = next((k for k, unit in enumerate(whole.strides) if unit <= abs(stride)), None)
-        if along is None or stride % whole.strides[along] or box[along].stop - box[along].start > 1:
-            return None
-        step = stride // whole.strides[along]
-        low, high = sorted((first[along], first[along] + (length - 1) * step))
-        if low < 0 or high >= whole.shape[along]:
-            return None
-        box[along], moves[axis] = slice(low, high + 1), (along, step)
-    if rest:
-        return None
-    units = Layout.packed(tuple([part.stop - part.start for part in box]), whole.dtype).strides
-    offset = sum((i - part.start) * unit for i, part, unit in zip(first, box, units, strict=True))
-    strides = [0] * len(layout.shape)
-    for axis, (along, step) in moves.items():
-        strides[axis] = step * units[along]
-    return tuple(box), Layout(offset, layout.shape, tuple(strides), layout.dtype)

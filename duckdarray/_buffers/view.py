@@ -177,7 +177,7 @@ class View:
                 lambda memory: np.copyto(layout.over(memory, start), values, where=mask),
             )
         # Only an edit within one block is safe from other writers.
-        axis = next(axis for axis in layout.order() if layout.shape[axis] > 1)
+        axis = layout.slowest_axis()
         whole, length = whole_box(layout.shape), layout.shape[axis]
         for half in slice(0, length // 2), slice(length // 2, length):
             part = (*whole[:axis], half, *whole[axis + 1 :])

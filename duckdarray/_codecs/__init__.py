@@ -10,6 +10,7 @@ from duckdarray._codecs.registry import (
     get_codec,
     list_codecs,
     register_codec,
+    requested_codec,
 )
 from duckdarray._codecs.user import UserCodec
 
@@ -27,4 +28,5 @@ __all__ = [
     "list_codecs",
     "load_blosc2",
     "register_codec",
+    "requested_codec",
 ]

@@ -1,7 +1,9 @@
 """Codecs by name, and decoding by the name of a tile's encoding."""
 
 import re
+import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -96,7 +98,7 @@ def get_codec(name: str | None = None, **parameters: Any) -> Codec:
         if not parameters and name in _registered and _registered[name].lossy:
             raise ValueError(f"the default codec {name!r} has been replaced by a lossy one")
     if not isinstance(name, str):
-        raise TypeError(f"codec must be a name, such as 'fast' or 'zstd', not {name!r}")
+        raise TypeError(f"codec must be a name, such as 'fast' or 'zstd', not {reprlib.repr(name)}")
     name = name.lower()
     if not parameters and name in _READY:
         return _READY[name]
@@ -113,6 +115,18 @@ def get_codec(name: str | None = None, **parameters: Any) -> Codec:
                 raise ValueError(f"{key} cannot be combined with {codec!r}, which already rounds")
             codec = _ROUNDINGS[key](codec, value)
     return codec
+
+
+def requested_codec(
+    name: str | None, parameters: dict[str, Any], own: Codec | None
+) -> Codec | None:
+    """Return the codec that a call asks for, if any. Parameters alone adjust the array's `own`."""
+    if name is None and not parameters:
+        return None
+    if name is None and own is not None:
+        with suppress(TypeError):  # it has no such parameter, and the default codec may
+            return get_codec(own.exact.name, **own.exact.parameters | parameters)
+    return get_codec(name, **parameters)
 
 
 def _make(name: str, parameters: dict[str, Any]) -> Codec:

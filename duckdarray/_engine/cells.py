@@ -15,6 +15,7 @@ from duckdarray._buffers import Buffer, View
 from duckdarray._buffers.tiled import TiledBuffer
 from duckdarray._engine.scheduler import run_each
 from duckdarray._layout import Layout
+from duckdarray._layout.split import footprint
 from duckdarray._options import get_options
 from duckdarray._typing import Array
 
@@ -180,6 +181,19 @@ def _uncached(buffer: Buffer, layout: Layout) -> Array:
     return layout.over(buffer.read(Layout.of_bytes(start, stop)), start)
 
 
+def _read_singly(buffer: Buffer, cells: Cells) -> None:
+    """Read each cell by itself, in the order of the buffer."""
+    order = cells.steps.argsort().tolist()
+    places = np.arange(cells.values.shape[cells.axis])[cells.places]
+
+    def task(index: int) -> None:
+        number = order[index]
+        cell = _along(cells.layout, cells.axis, int(cells.steps[number]), 1)
+        cells.values[cells.at(slice(places[number], places[number] + 1))] = buffer.read(cell)
+
+    run_each(task, len(order))
+
+
 def read_cells(buffer: Buffer, cells: Cells) -> None:
     """Fill the values of `cells` from the buffer."""
     options = get_options()
@@ -187,6 +201,13 @@ def read_cells(buffer: Buffer, cells: Cells) -> None:
     crowded = stop - start <= min(2 * options.band_bytes, _CROWDED * cells.steps.size)
     if View(buffer, cells.layout).is_dense or (crowded and stop - start <= 8 * cells.values.nbytes):
         _pick(cells, _span(buffer, cells.layout))
+        return
+    cell, count = _along(cells.layout, cells.axis, 0, 1), cells.steps.size
+    by_tiles = min(
+        footprint(cells.layout, buffer.tile_bytes), count * footprint(cell, buffer.tile_bytes)
+    )
+    if 2 * count * buffer.part_cost(cell) < by_tiles:
+        _read_singly(buffer, cells)
         return
     groups = list(_groups(buffer, cells))
     # So many tiles would only push each other out of the cache.

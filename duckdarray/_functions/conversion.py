@@ -1,7 +1,8 @@
 """Making a DuckArray of data that exists."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from duckdarray._array.table import CREATORS
 from duckdarray._buffers import CompressedBuffer, View, is_streamable
 from duckdarray._buffers.dense import SourceBuffer
 from duckdarray._buffers.mapped import mapped_view
+from duckdarray._codecs import Codec
 from duckdarray._engine import convert
 from duckdarray._engine.map import cast
 from duckdarray._functions.elementwise import cast_dtype
@@ -62,10 +64,28 @@ def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
     return np.asarray(obj, dtype, order, copy=copy)
 
 
-def _imported(obj: Any) -> View | None:
+def imported(obj: Any) -> View | None:
     if type(obj) is np.ndarray or isinstance(obj, _LITERALS):
         return None
     return next(filter(None, (importer(obj) for importer in IMPORTERS)), None)
+
+
+def unlabelled(obj: Any) -> Any:
+    """Return the DuckArray in an xarray object, which ``np.asarray`` would decode; or `obj`."""
+    xarray = sys.modules.get("xarray")
+    if xarray is not None and isinstance(obj, (xarray.DataArray, xarray.Variable)):
+        return obj.data if isinstance(obj.data, DuckArray) else obj
+    return obj
+
+
+def refuse_container(obj: Any, function: str, kinds: tuple[type, ...] = ()) -> None:
+    """Refuse a group, a path or a generator, of which NumPy would keep the keys or the object."""
+    is_container = isinstance(obj, (os.PathLike, Iterator, *kinds)) or hasattr(obj, "keys")
+    if is_container and not hasattr(obj, "shape"):
+        raise TypeError(
+            f"{function} takes an array, not a {type(obj).__name__}; read a file with load, pick a "
+            "dataset from a group, or assign frames into empty(shape, storage='compressed')"
+        )
 
 
 def _holds_stored(obj: Any) -> bool:
@@ -92,8 +112,8 @@ class _Request(NamedTuple):
     codec: str | None
     parameters: dict[str, Any]
 
-    def settings(self, storage: str, dtype: DType) -> dict[str, Any]:
-        return storage_settings(storage, dtype, self.codec, self.parameters)
+    def settings(self, storage: str, dtype: DType, own: Codec | None = None) -> dict[str, Any]:
+        return storage_settings(storage, dtype, self.codec, self.parameters, own)
 
     def needs_references(self) -> bool:
         return self.dtype is not None and np.dtype(self.dtype).hasobject
@@ -109,6 +129,7 @@ def store(
     **parameters: Any,
 ) -> DuckArray:
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
+    obj = unlabelled(obj)
     refuse_masked((obj,))
     if _holds_stored(obj):
         _must_copy(copy)
@@ -119,7 +140,7 @@ def store(
     if storage is None and copy is False:  # which outweighs the storage option
         request = request._replace(storage="dense")
     stays_dense = (request.storage or get_options().storage) == "dense"
-    source = None if stays_dense and isinstance(obj, np.ndarray) else _imported(obj)
+    source = None if stays_dense and isinstance(obj, np.ndarray) else imported(obj)
     if source is None:
         return _from_values(obj, request, stays_dense)
     own = "sparse" if source.buffer.storage == "sparse" else None
@@ -181,7 +202,8 @@ def _converted(view: View, storage: str, request: _Request) -> DuckArray:
     """Return a copy, made a block at a time."""
     _must_copy(request.copy)
     dtype = view.dtype if request.dtype is None else cast_dtype(view, request.dtype, "unsafe")
-    settings, axes = request.settings(storage, dtype), copy_order(view.layout, request.order)
+    settings = request.settings(storage, dtype, view.buffer.codec)
+    axes = copy_order(view.layout, request.order)
     if storage == "dense" and view.is_dense:  # a result like any other, for the workspace to place
         return wrap(convert.copy(view, axes) if dtype == view.dtype else cast(view, dtype, axes))
     if dtype != view.dtype:
@@ -253,11 +275,7 @@ def compressed(
     **parameters
         The codec's parameters.
     """
-    if isinstance(x, (str, os.PathLike, Mapping, Iterator)) and not hasattr(x, "shape"):
-        raise TypeError(
-            f"compressed takes an array, not a {type(x).__name__}; read a file with load, pick a "
-            "dataset from a group, or assign frames into empty(shape, storage='compressed')"
-        )
+    refuse_container(x, "compressed", (str,))
     return store(x, "compressed", dtype, True, None, codec, **parameters)
 
 

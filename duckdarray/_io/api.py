@@ -5,17 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import numpy as np
-
 from duckdarray._array import DuckArray, wrap
 from duckdarray._buffers import View
-from duckdarray._buffers.mapped import mapped_view
-from duckdarray._codecs import Codec, get_codec
-from duckdarray._functions.conversion import store
+from duckdarray._codecs import requested_codec
+from duckdarray._functions.conversion import imported, refuse_container, store, unlabelled
 from duckdarray._io import dtypes
 from duckdarray._io.atomic import replacing
 from duckdarray._io.disk import Path, is_path
-from duckdarray._io.sources import import_view
 from duckdarray._memory import events
 from duckdarray._options import one_of, options
 
@@ -33,11 +29,10 @@ def running(name: str, source: View | None = None) -> Iterator[None]:
 
 def view_to_write(array: Any) -> View:
     """Return any array-like for one pass. Other threads' writes reach only a dense one."""
-    if not isinstance(array, DuckArray):
-        if (imported := import_view(array)) is not None:
-            return imported
-        if isinstance(array, np.memmap) and (mapped := mapped_view(array)) is not None:
-            return mapped
+    if not isinstance(array := unlabelled(array), DuckArray):
+        refuse_container(array, "a file")
+        if (source := imported(array)) is not None:
+            return source
         array = store(array, "dense")
     dtypes.check_storable(array.dtype)
     view: View = array._view()
@@ -48,10 +43,6 @@ def _checked_path(path: Any, function: str) -> str:
     if not is_path(path):
         raise TypeError(f"the first argument of {function} is a path, not {type(path).__name__}")
     return os.fsdecode(path)
-
-
-def _codec(name: str | None, parameters: dict[str, Any]) -> Codec | None:
-    return get_codec(name, **parameters) if name is not None or parameters else None
 
 
 def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> None:
@@ -70,26 +61,19 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     **parameters
         The codec's parameters.
     """
-    from duckdarray._io import b2nd_writer, entries, npy
+    from duckdarray._io import b2nd_writer, npy
 
     name = _checked_path(path, "save")
-    view, chosen = view_to_write(a), _codec(codec, parameters)
-    if name.endswith(".npy"):
-        if chosen is not None:
+    view = view_to_write(a)
+    chosen = requested_codec(codec, parameters, view.buffer.codec)
+    with running("save", view):
+        if not name.endswith(".npy"):
+            b2nd_writer.save(name, view, chosen, keep_sparse=isinstance(a, DuckArray))
+        elif chosen is not None:
             raise ValueError(f"{name!r} would be a .npy file, which takes no codec; use .b2nd")
-        with running("save", view), replacing(name) as file:
-            npy.write(file, view)
-        return
-    if chosen is not None:
-        chosen.check(view.dtype)
-    sparse = None
-    if (chosen is None or not chosen.lossy) and (found := entries.of(view)) is not None:
-        view, sparse = found
-    b2nd_writer.check(view)
-    if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
-        raise ValueError(f"{name!r} is a pipe or a device, and a .b2nd needs a file")
-    with running("save", view), replacing(name) as file:
-        b2nd_writer.write(file, view, chosen, sparse)
+        else:
+            with replacing(name) as file:
+                npy.write(file, view)
 
 
 def load(
@@ -118,13 +102,13 @@ def load(
     """
     from duckdarray._io import opening
 
-    for keyword in {"mmap_mode", "allow_pickle"} & parameters.keys():
+    for keyword in {"mode", "mmap_mode", "allow_pickle"} & parameters.keys():
         raise TypeError(
             f"load takes no {keyword}: duckdarray.open leaves an array on disk, and only "
             "numpy.load unpickles"
         )
-    chosen = _codec(codec, parameters)
     contents = opening.contents_of(_checked_path(path, "load"), verify=verify)
+    chosen = requested_codec(codec, parameters, contents.codec)
     with running("load"):
         return wrap(opening.load(contents, chosen))
 
@@ -133,7 +117,7 @@ def open(path: Path, mode: str = "r", *, verify: bool = True) -> DuckArray:
     """Return an array that reads a ``.b2nd`` or ``.npy`` file on demand, in bounded memory.
 
     The array keeps its contents if the path is replaced or removed, and raises CorruptDataError
-    if the file is changed in place. The file closes when no array needs it.
+    if the file's size or modification time changes. The file closes when no array needs it.
 
     Parameters
     ----------

@@ -19,8 +19,8 @@ from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.relayout import in_order
 from duckdarray._engine.scheduler import run
-from duckdarray._io import chunks, dtypes, frame, limits, seal
-from duckdarray._io.atomic import Writeback
+from duckdarray._io import chunks, dtypes, entries, frame, limits, seal
+from duckdarray._io.atomic import Writeback, replacing
 from duckdarray._io.b2nd import Sealed
 from duckdarray._io.chunks import Header
 from duckdarray._layout import Blocks
@@ -35,7 +35,7 @@ _LEAST_GAIN = {"fast": 1.25, "small": 1.03}
 _SAMPLED_CHUNKS, _SAMPLED_BYTES = 3, 1 << 15
 
 
-def check(view: View) -> None:
+def _check(view: View) -> None:
     """Refuse an array that the format cannot hold."""
     for what, value, limit in (
         ("dimensions", view.ndim, limits.MAX_DIMENSIONS),
@@ -149,10 +149,35 @@ def _flat(view: View, box: Box, rounding: Codec | None) -> Array:
     return rounded.view(flat.dtype)
 
 
-def write(
-    file: BinaryIO, view: View, codec: Codec | None = None, sparse: seal.Sparse | None = None
+def save(
+    name: str,
+    view: View,
+    codec: Codec | None,
+    notes: frame.Notes | None = None,
+    *,
+    keep_sparse: bool = True,
 ) -> None:
-    """Write `view` to a new, seekable file. A lossy `codec` rounds; the view's own does not."""
+    """Replace a file with `view`. A lossy `codec` rounds; the view's own does not."""
+    if codec is not None:
+        codec.check(view.dtype)
+    sparse = None
+    if keep_sparse and not (codec and codec.lossy) and (found := entries.of(view)) is not None:
+        view, sparse = found
+    _check(view)
+    if notes is not None and len(notes.layers) > limits.MAX_USER_LAYERS:
+        raise ValueError(
+            f"a .b2nd with checksums has room for {limits.MAX_USER_LAYERS} entries of meta, and "
+            f"this has {len(notes.layers)}"
+        )
+    if os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name):
+        raise ValueError(f"{name!r} is a pipe or a device, and a .b2nd needs a file")
+    with replacing(name) as file:
+        _write(file, view, codec, sparse, notes or frame.Notes({}, {}))
+
+
+def _write(
+    file: BinaryIO, view: View, codec: Codec | None, sparse: seal.Sparse | None, notes: frame.Notes
+) -> None:
     dtype = view.dtype
     rounding = codec if codec is not None and codec.lossy else None
     codec = codec or view.buffer.codec or _codecs.get_codec()
@@ -170,7 +195,7 @@ def write(
     written, writeback = 0, Writeback(file)
 
     def header(rest_bytes: int) -> bytes:
-        layers, itemsize = seal.marker(), dtype.itemsize
+        layers, itemsize = seal.marker() | notes.layers, dtype.itemsize
         return frame.pack_header(geometry, itemsize, encoder.settings, layers, written, rest_bytes)
 
     def task(number: int) -> tuple[bytes, int]:
@@ -193,7 +218,6 @@ def write(
         writeback.advance(len(chunk))
 
     file.write(header(0))
-    index = b""
     if view.size:
         begin_pass(view)
         stored, source = _stored_tiles(view, grid, codec), in_order(view, grid)
@@ -201,12 +225,12 @@ def write(
             run(task, len(grid), append, weight=grid.elements * dtype.itemsize)
         if type(view.buffer) is FileBuffer:
             view.buffer.contents.check()
-        index = chunks.copied(np.array(offsets, "<u8").tobytes(), 8)
+    index = chunks.index_of(np.array(offsets, "<u8"))
     descriptor = dataclasses.asdict(
         _codecs.describe(codec, "file", view.size, dtype.itemsize, written)
     )
     record = seal.Record(seal.VERSION, dtype, descriptor, np.array(checksums, "<u4"), sparse)
-    trailer = frame.pack_trailer(seal.pack(record, header(0), index))
+    trailer = frame.pack_trailer(seal.pack(record, header(0), index) | notes.values)
     file.write(index)
     file.write(trailer)
     file.seek(0)

@@ -66,12 +66,13 @@ class Cells:
         self._locks = [new_lock() for _ in range(min(len(self._cells), 7))]
         self._band_locks = [new_lock() for _ in self._locks]  # taken before the others
 
-    def _cost(self, box: Box) -> int:
+    def cost(self, box: Box) -> int:
+        """Return the elements in the units that `box` touches."""
         triples = zip(box, self._unit, self._cells.shape, strict=True)
         return math.prod([min(n, -(-p.stop // u) * u) - p.start // u * u for p, u, n in triples])
 
     def is_wasteful(self, box: Box) -> bool:
-        return self._cost(box) > self._slack * math.prod(box_shape(box))
+        return self.cost(box) > self._slack * math.prod(box_shape(box))
 
     def read(self, source: Read, box: Box) -> Array:
         """Return a box, in C order and as the caller's own. `source` must do the same."""
@@ -109,7 +110,7 @@ class Cells:
         with self._locks[index % len(self._locks)]:
             if (kept := self._kept(index)) is not None:
                 return kept
-            waste = self._waste.pop(index, 0) + self._cost(part) - wanted
+            waste = self._waste.pop(index, 0) + self.cost(part) - wanted
             if self._slack > 1 and 2 * waste < math.prod(box_shape(cell)):
                 self._waste[index] = waste
                 return None

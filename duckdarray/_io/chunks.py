@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckdarray import _codecs
+from duckdarray._codecs.plain import BLOSC2
+from duckdarray._memory import events
 from duckdarray._typing import Array
+from duckdarray.errors import CorruptDataError
 
 HEADER_BYTES = 32
 _HEADER = struct.Struct("<BBBBiii6sBB6sBB")
@@ -134,6 +138,31 @@ def run_value(kind: int, stored: bytes, itemsize: int) -> bytes:
     if kind == REPEATED and stored and itemsize % len(stored) == 0:
         return stored * (itemsize // len(stored))
     raise BadChunk("repeats a value that does not suit the dtype")
+
+
+def decompress(chunk: bytes, out: Array, encoding: str = BLOSC2) -> None:
+    try:
+        events.timed("decode", out.size, _codecs.decode, encoding, chunk, out)
+    except CorruptDataError as error:
+        raise BadChunk("cannot be decoded") from error
+
+
+def index_of(offsets: Array) -> bytes:
+    """Return the chunk that lists the offsets of the others, as duckdarray writes it."""
+    return copied(offsets.tobytes(), 8) if offsets.size else b""
+
+
+def read_index(index: bytes, count: int) -> Array:
+    """Return the `count` offsets in an index of any encoding, as little-endian uint64."""
+    if not count:
+        return np.empty(0, "<u8")
+    header = Header.of(index)
+    header.check(8 * count)
+    if header.is_copied and not header.kind and len(index) >= header.stored_bytes:
+        return np.frombuffer(index, "<u8", count, HEADER_BYTES)
+    offsets = np.empty(count, "<u8")
+    decompress(index[: header.stored_bytes], offsets.view(np.uint8))
+    return offsets
 
 
 def select_blocks(header: Header, fetch: Fetch, wanted: list[int]) -> tuple[bytes, int]:

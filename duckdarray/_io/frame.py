@@ -84,14 +84,22 @@ class Settings(NamedTuple):
         return _CODECS.get(self.codec, str(self.codec))
 
 
+class Notes(NamedTuple):
+    """Other people's metadata, as stored: blosc2's ``meta`` and ``vlmeta``."""
+
+    layers: dict[str, bytes]
+    values: dict[str, bytes]
+
+
 def _pack_layers(layers: dict[str, bytes], start: int, bias: int) -> bytes:
     """Return a table of named values that will stand at offset `start`."""
-    table_bytes = 7 + sum(len(name) + 6 for name in layers)
+    table_bytes = 7 + sum(len(name.encode()) + 6 for name in layers)
     place = start + table_bytes + 3
     table = [struct.pack(">BBHBH", 0x93, 0xCD, table_bytes - bias, 0xDE, len(layers))]
     values = [struct.pack(">BH", 0xDC, len(layers))]
     for name, value in layers.items():
-        table.append(bytes([0xA0 + len(name)]) + name.encode() + struct.pack(">Bi", 0xD2, place))
+        text = name.encode()
+        table.append(bytes([0xA0 + len(text)]) + text + struct.pack(">Bi", 0xD2, place))
         values.append(struct.pack(">BI", 0xC6, len(value)) + value)
         place += 5 + len(value)
     return b"".join(table + values)
@@ -138,8 +146,8 @@ def pack_header(
 
 
 def pack_trailer(values: dict[str, bytes]) -> bytes:
-    stored = {name: chunks.copied(value) for name, value in values.items()}
-    table = b"\x94\x01" + _pack_layers(stored, 2, 1)
+    """Return a trailer for values that are each a chunk."""
+    table = b"\x94\x01" + _pack_layers(values, 2, 1)
     return table + _TAIL.pack(0xCE, len(table) + _TAIL.size, 0xD8, 0, b"")
 
 
@@ -158,7 +166,8 @@ class Frame:
             raise file.corrupt("it does not start as a blosc2 frame does")
         header_bytes, length = fields[2], fields[4]
         self.is_directory = bool(fields[7])
-        self.chunk_bytes: int = fields[13]
+        # After a resize to nothing, blosc2 leaves the old count of stored bytes.
+        self.chunk_bytes: int = fields[13] if fields[11] else 0
         self.typesize: int = fields[15]
         codec = fields[28] if fields[8] & 0x0F == _USER_CODEC else fields[8] & 0x0F
         self.settings = Settings(codec, fields[8] >> 4, fields[27], fields[30])
@@ -183,6 +192,11 @@ class Frame:
         except (struct.error, IndexError, ValueError):
             raise file.corrupt("its metadata cannot be found") from None
 
+    @staticmethod
+    def of(file: OpenFile) -> "Frame":
+        """Return the frame in a file or in a directory."""
+        return Frame(OpenFile(DIRECTORY_INDEX, file) if file.is_directory else file)
+
     def index(self) -> bytes:
         """Return the chunk that holds the offsets of the others."""
         return self.file.read(self.index_start, self.index_stop - self.index_start, "the index")
@@ -190,7 +204,9 @@ class Frame:
     def geometry(self) -> Geometry:
         layer = self.layers.get("b2nd", self.layers.get("caterva"))
         if layer is None:
-            raise ValueError(f"{self.file.name!r} is a blosc2 frame, but holds no array")
+            packed = "__pack_tensor__" in self.values
+            hint = " in .b2nd form; read it with blosc2.load_tensor" if packed else ""
+            raise ValueError(f"{self.file.name!r} is a blosc2 frame, but holds no array{hint}")
         try:
             geometry = Geometry.unpack(layer, self.typesize)
         except (struct.error, IndexError, ValueError):

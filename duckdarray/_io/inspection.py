@@ -8,7 +8,7 @@ from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs.base import label
 from duckdarray._engine.relayout import read_or_constant
 from duckdarray._engine.scheduler import run
-from duckdarray._io import b2nd, entries, nd4j_flat, nd4j_stream, npy, opening
+from duckdarray._io import b2nd, entries, frame, nd4j_flat, nd4j_stream, npy, opening, seal
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
@@ -66,7 +66,7 @@ def describe(path: str, *, verify: bool = True) -> dict[str, Any]:
     file = OpenFile(path)
     kind = _format(file)
     if kind == "b2nd":
-        return _b2nd_facts(b2nd.read(file, verify=verify))
+        return _b2nd_facts(opening.read_b2nd(file, verify=verify))
     if kind == "nd4j":
         with open(path, "rb") as stream, nd4j_stream.naming(stream):
             reader = nd4j_stream.Reader(stream)
@@ -94,8 +94,14 @@ def view_of(path: str, *, verify: bool = True) -> View:
                     f"{path!r} has more after its first array: read each with dk.nd4j.read"
                 )
             return view
-    contents = npy.Npy(file) if kind == "npy" else b2nd.read(file, verify=verify)
+    contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file, verify=verify)
     return entries.restore(contents) or opening.stored_view(contents)
+
+
+def notes_of(path: str) -> frame.Notes:
+    """Return the metadata that users have added to a file."""
+    file = OpenFile(path)
+    return seal.notes_of(frame.Frame.of(file)) if _format(file) == "b2nd" else frame.Notes({}, {})
 
 
 def verify(path: str) -> bool:
@@ -109,7 +115,7 @@ def verify(path: str) -> bool:
             while stream.peek(1):
                 nd4j_stream.Reader(stream).skip()
     else:
-        contents = npy.Npy(file) if kind == "npy" else b2nd.read(file)
+        contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file)
         if entries.restore(contents) is None:
             tiles = contents.tiles
             view = View(FileBuffer(contents), Layout.packed(tiles.shape, contents.dtype))

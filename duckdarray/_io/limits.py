@@ -12,6 +12,7 @@ MAX_BYTES = 1 << 44
 MAX_CHUNKS = 1 << 24
 #: blosc2's own limits.
 MAX_DIMENSIONS = 16
+MAX_USER_LAYERS = 14  # of 16 metalayers, beside the shape and our marker
 MAX_BLOCK_BYTES = 536_866_816
 MAX_CHUNK_BYTES = 2_147_483_615
 

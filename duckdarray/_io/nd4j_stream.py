@@ -70,7 +70,7 @@ class _Input:
     def read(self, size: int, /) -> bytes:
         data = self._file.read(size if self.room is None else min(size, self.room))
         if not isinstance(data, bytes | bytearray):
-            raise TypeError("the file must be open in binary mode")
+            raise TypeError(f"the file gave a {type(data).__name__}, where bytes were expected")
         if self.room is not None:
             self.room -= len(data)
         return data
@@ -92,7 +92,9 @@ class _Input:
         return struct.unpack(code, self.exactly(struct.calcsize(code)))
 
     def text(self, start: bytes = b"") -> str:
-        size = int.from_bytes(self.exactly(2, start))
+        size = int.from_bytes(start := self.exactly(2, start))
+        if start == b"PK":
+            raise Malformed("it is a zip archive; open a model's coefficients.bin with zipfile")
         if size > _LONGEST_NAME:
             raise Malformed("a record does not start as ND4J's do")
         return self.exactly(size).decode("ascii", "replace")

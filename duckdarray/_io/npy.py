@@ -10,12 +10,18 @@ from duckdarray._buffers import View
 from duckdarray._buffers.file import Contents
 from duckdarray._io import dtypes, limits, raw
 from duckdarray._io.disk import OpenFile
+from duckdarray._layout import Layout
+from duckdarray._layout.layout import BYTE
+from duckdarray._layout.split import footprint
+from duckdarray._memory import scratch
 from duckdarray._typing import Array, DType, Shape
 from duckdarray.errors import FormatVersionError
 
 MAGIC = b"\x93NUMPY"
 #: For each version, how the header's length and its text are stored.
 _VERSIONS = {1: ("<H", "latin1"), 2: ("<I", "latin1"), 3: ("<I", "utf8")}
+#: One more read takes as long as copying this many bytes.
+_CALL_BYTES = 1 << 16
 _ALIGNMENT = 64
 _GROWTH_DIGITS = 21  # NumPy leaves room for the slowest axis to grow
 
@@ -59,6 +65,17 @@ class Npy(Contents):
 
     def fill(self, tile: int, out: Array) -> None:
         self.file.read_into(self._start + self.bounds[tile], out, "the array")
+
+    def part_cost(self, layout: Layout) -> float:
+        return footprint(layout, _CALL_BYTES)
+
+    def read_close(self, layout: Layout) -> Array | int:
+        start, stop = layout.span()
+        if stop - start > self.part_cost(layout):
+            return layout.slowest_axis()
+        memory = scratch.empty((stop - start,), BYTE)
+        self.file.read_into(self._start + start, memory, "the array")
+        return layout.over(memory, start)
 
 
 def _header(shape: Shape, dtype: DType, fortran: bool) -> bytes:

@@ -7,7 +7,8 @@ from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine.convert import convert
 from duckdarray._engine.scheduler import run_each
-from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy
+from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy, seal
+from duckdarray._io.b2nd_plain import Plain
 from duckdarray._io.disk import OpenFile, Path
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
@@ -16,6 +17,11 @@ from duckdarray.errors import CorruptDataError
 
 #: The most chunks that a thread reads in a row. Short runs defeat the system's read-ahead.
 _STRETCH = 64
+_RECIPES = {
+    "LazyArray": "a lazy expression",
+    "b2o": "a lazy expression or a reference to another array",
+    "proxy-source": "a proxy for another array",
+}
 #: How other formats start, and what to do with them.
 _OTHERS = {
     b"PK\x03\x04": "a zip archive, such as an .npz; use numpy.load, and then compress",
@@ -31,7 +37,10 @@ def format_of(file: OpenFile) -> str:
     if file.is_directory:
         if os.path.isfile(os.path.join(file.name, frame.DIRECTORY_INDEX)):
             return "b2nd"
-        raise IsADirectoryError(f"{file.name!r} is a directory, and not one that blosc2 wrote")
+        raise IsADirectoryError(
+            f"{file.name!r} is a directory, and not one that blosc2 wrote; if it is a zarr store, "
+            "open it with zarr, and pass an array to dk.compressed"
+        )
     start = file.read(0, min(file.size, 32), "the header")
     if start.startswith(frame.MAGIC):
         return "b2nd"
@@ -44,12 +53,27 @@ def format_of(file: OpenFile) -> str:
     raise CorruptDataError(f"{file.name!r} is not a .b2nd or .npy file: it is {guess}")
 
 
+def read_b2nd(file: OpenFile, *, verify: bool = True) -> b2nd.B2nd:
+    """Open a frame, which may be a directory. Without `verify`, ours is read as a plain one."""
+    directory = file if file.is_directory else None
+    source = frame.Frame.of(file)
+    index = source.index()
+    if verify and (record := seal.unpack(source, index)) is not None:
+        return b2nd.Sealed(source, index, record)
+    for name in _RECIPES.keys() & (source.layers.keys() | source.values.keys()):
+        raise ValueError(
+            f"{file.name!r} holds {_RECIPES[name]} ({name}), and duckdarray reads only plain "
+            "arrays: compute it with blosc2, if you trust it, and save the result"
+        )
+    return Plain(source, index, directory)
+
+
 def contents_of(path: Path, *, verify: bool = True) -> b2nd.B2nd | npy.Npy:
     file = OpenFile(path)
     kind = format_of(file)
     if kind == "nd4j":
         raise ValueError(f"{file.name!r} is an ND4J stream: read it with dk.nd4j.read")
-    return npy.Npy(file) if kind == "npy" else b2nd.read(file, verify=verify)
+    return npy.Npy(file) if kind == "npy" else read_b2nd(file, verify=verify)
 
 
 def stored_view(contents: b2nd.B2nd | npy.Npy, *, writeable: bool = False) -> View:

@@ -37,8 +37,32 @@ def marker() -> dict[str, bytes]:
     return {NAME: msgpack.packb({"version": VERSION})}
 
 
-def _frame_checksum(header: bytes, index: bytes) -> int:
-    return crc32(index, crc32(frame.lasting_part(header)))
+def _frame_checksum(header: bytes, index: bytes) -> bytes:
+    return crc32(index, crc32(frame.lasting_part(header))).to_bytes(4, "little")
+
+
+def _frame_matches(fields: dict[str, Any], header: bytes, index: bytes) -> bool:
+    if fields.get("frame") == _frame_checksum(header, index):
+        return True
+    try:  # blosc2 encodes the index afresh when it copies a file
+        offsets = chunks.read_index(index, len(fields["chunks"]) // 4)
+    except (chunks.BadChunk, chunks.NeedsPlugin, *dtypes.MALFORMED):
+        return False
+    return fields.get("frame") == _frame_checksum(header, chunks.index_of(offsets))
+
+
+def notes_of(source: frame.Frame) -> frame.Notes:
+    """Return the user's metadata. That of blosc2 describes chunks, which another file has anew."""
+
+    def kept(items: dict[str, bytes]) -> dict[str, bytes]:
+        own = (NAME, "b2nd", "caterva", "fill_state", "fill_nonce")
+        return {
+            name: value
+            for name, value in items.items()
+            if name not in own and not name.lstrip("_").startswith("blosc2")
+        }
+
+    return frame.Notes(kept(source.layers), kept(source.values))
 
 
 def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
@@ -47,13 +71,13 @@ def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
         "version": record.version,
         "dtype": dtypes.to_data(record.dtype),
         "descriptor": record.descriptor,
-        "frame": _frame_checksum(header, index).to_bytes(4, "little"),
+        "frame": _frame_checksum(header, index),
         "chunks": record.checksums.astype("<u4").tobytes(),
     }
     if record.sparse is not None:
         fields["sparse"] = record.sparse._asdict()
     body = msgpack.packb(fields)
-    return {NAME: msgpack.packb([crc32(body).to_bytes(4, "little"), body])}
+    return {NAME: chunks.copied(msgpack.packb([crc32(body).to_bytes(4, "little"), body]))}
 
 
 def _open_envelope(source: frame.Frame) -> dict[str, Any]:
@@ -92,7 +116,7 @@ def unpack(source: frame.Frame, index: bytes) -> Record | None:
             f"{file.name!r} has format version {fields['version']}, and this duckdarray reads up "
             f"to {VERSION}: upgrade duckdarray"
         )
-    if fields.get("frame") != _frame_checksum(source.header, index).to_bytes(4, "little"):
+    if not _frame_matches(fields, source.header, index):
         problem = "its header or its index fails the checksum"
         raise file.corrupt(f"{problem}{_maybe_newer(source)} ({ADVICE})")
     try:

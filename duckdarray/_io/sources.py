@@ -10,6 +10,7 @@ from duckdarray._buffers import View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._io.cells import Cells
+from duckdarray._layout import box_shape
 from duckdarray._typing import Array, Box, Shape
 
 
@@ -39,8 +40,19 @@ def import_view(source: Any) -> View | None:
     if unit is None or len(unit) != len(shape) or dtype.shape or not is_streamable(dtype):
         return None
 
+    if "blosc2" in packages and len(getattr(source, "_where_args", ())) == 1:
+        raise ValueError(
+            "a filtered or sorted blosc2 expression does not know its own shape: pass its compute()"
+        )
+
     def read(box: Box) -> Array:
-        return np.asarray(source[box], dtype, order="C")
+        values = np.asarray(source[box], dtype, order="C")
+        if values.shape != box_shape(box):
+            raise ValueError(
+                f"a slice of this {type(source).__name__} has shape {values.shape}, where its own "
+                f"shape, {shape}, promises {box_shape(box)}"
+            )
+        return values
 
     cells = Cells(shape, dtype, unit, slack=1)
     view = output.computed(shape, dtype, Grain.fresh(dtype), partial(cells.read, read))

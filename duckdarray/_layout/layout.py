@@ -74,6 +74,10 @@ class Layout(NamedTuple):
         """Return the axes by falling stride."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
 
+    def slowest_axis(self) -> int:
+        """Return the axis with the largest stride, of those that have several elements."""
+        return next(axis for axis in self.order() if self.shape[axis] > 1)
+
     def box(self, box: Box) -> "Layout":
         offset = self.offset
         shape = []

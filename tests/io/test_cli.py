@@ -159,3 +159,31 @@ def test_importing_the_package_loads_no_format():
     assert not {"argparse", "blosc2", "flatbuffers", "msgpack", "duckdarray._io.b2nd"} & set(
         modules
     )
+
+
+def test_to_outweighs_the_suffix_and_a_level_keeps_the_codec(command):
+    assert command("convert", "a.b2nd", "b.npy", "--to", "b2nd", "--level", "2") == (0, "", "")
+    assert (blosc2.open("b.npy")[:] == VALUES).all()
+    descriptor = dk.load("b.npy").descriptor
+    assert (descriptor.codec, descriptor.parameters) == ("zstd", {"level": 2})
+
+
+@pytest.mark.parametrize("contiguous", [True, False])
+def test_convert_keeps_the_users_metadata_or_says_that_it_cannot(command, contiguous):
+    meta = {"größe": [1, 2]}
+    theirs = blosc2.asarray(VALUES, urlpath="m.b2nd", meta=meta, contiguous=contiguous)
+    theirs.vlmeta["units"] = "K" * 999
+    for source in "m.b2nd", "b.b2nd":
+        assert command("convert", source, "b.b2nd", "--codec", "small") == (0, "", "")
+        again = blosc2.open("b.b2nd")
+        assert (again.meta["größe"], again.vlmeta["units"]) == ([1, 2], "K" * 999)
+        assert_eq(dk.load("b.b2nd"), VALUES)
+    status, _, error = command("convert", "b.b2nd", "b.npy")
+    assert status == 0 and "warning" in error and "größe, units" in error
+
+
+def test_more_meta_than_fits_beside_the_marker_is_refused(command):
+    blosc2.asarray(VALUES, urlpath="m.b2nd", meta=dict.fromkeys("abcdefghijklmno", 1))
+    status, _, error = command("convert", "m.b2nd", "m.b2nd")
+    assert status == 1 and "room for 14" in error
+    assert blosc2.open("m.b2nd").meta["o"] == 1

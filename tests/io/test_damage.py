@@ -11,7 +11,7 @@ import pytest
 
 import duckdarray as dk
 from duckdarray._buffers import View
-from duckdarray._io import b2nd, b2nd_writer, chunks, frame, seal
+from duckdarray._io import b2nd, b2nd_writer, chunks, frame, opening, seal
 from tests.helpers import assert_eq, peak_bytes
 
 VALUES = np.random.default_rng(0).normal(size=(23, 20)).round(1)
@@ -62,11 +62,11 @@ def test_a_flip_in_every_byte_of_the_metadata(path, ours):
 
 
 def test_the_chunk_is_named_and_never_decoded(path, ours, monkeypatch):
-    contents = b2nd.read(b2nd.OpenFile(path))
+    contents = opening.contents_of(path)
     path.write_bytes(flipped(ours, 8 * (contents._start + int(contents._offsets[3]) + 50)))
     array = dk.open(path)
     assert_eq(array[:12], VALUES[:12])
-    monkeypatch.setattr(b2nd, "_decompress", None)
+    monkeypatch.setattr(chunks, "decompress", None)
     with pytest.raises(dk.CorruptDataError, match=r"array\.b2nd.*chunk 3 fails its checksum"):
         array[12, 0]
 
@@ -113,7 +113,7 @@ def test_a_record_that_is_wrong_under_a_right_checksum(path, ours, change):
     body = msgpack.packb(msgpack.unpackb(theirs.vlmeta["duckdarray"][1]) | change)
     sealed = msgpack.packb([struct.pack("<I", zlib.crc32(body)), body])
     data = ours[: frame.Frame(b2nd.OpenFile(path)).index_stop]
-    data += frame.pack_trailer({"duckdarray": sealed})
+    data += frame.pack_trailer({"duckdarray": chunks.copied(sealed)})
     assert outcome(path, data[:16] + struct.pack(">Q", len(data)) + data[24:], dk.load)
 
 
@@ -121,7 +121,8 @@ def test_a_record_that_is_wrong_under_a_right_checksum(path, ours, change):
 def test_sparse_indices_are_checked(path, indices):
     records = np.array([(index, 1) for index in indices], [("index", "<i8"), ("value", "u1")])
     with open(path, "wb") as file, dk.options(tile_bytes=18):
-        b2nd_writer.write(file, View.of(records), sparse=seal.Sparse((2, 3), b"\0"))
+        sparse = seal.Sparse((2, 3), b"\0")
+        b2nd_writer._write(file, View.of(records), None, sparse, frame.Notes({}, {}))
     with pytest.raises(dk.CorruptDataError, match="sparse indices"):
         dk.load(path)
 

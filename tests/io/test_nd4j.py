@@ -357,3 +357,14 @@ def test_a_graph_that_nd4j_wrote():
         arrays.append(nd4j.from_flat(data, variable.Indirect(place + variable.Offset(10))))
     assert len(arrays) == 5 and arrays[0].shape == (3, 3, 3)
     assert_eq(arrays[0][0, 0], np.array([1.0, 1.2, 1.3], "f4"))
+
+
+def test_ordinary_mistakes_are_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        archive.writestr("coefficients.bin", b"")
+    with pytest.raises(dk.CorruptDataError, match=r"zip archive.*coefficients"):
+        dk.nd4j.read(tmp_path / "model.zip")
+    with open(tmp_path / "model.zip") as text, pytest.raises(TypeError, match="binary mode"):
+        dk.nd4j.read(text)
+    with pytest.raises(TypeError, match="not its path"):
+        dk.nd4j.from_flat("a.fb")

@@ -12,9 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._buffers.file import enclosing_box
-from duckdarray._layout import Layout
-from tests.helpers import assert_eq, check, peak_bytes, sample, tiny
+from tests.helpers import assert_eq, check, peak_bytes, tiny
 
 VALUES = np.random.default_rng(0).normal(size=(9, 8, 7)).round(1)
 VALUES[2:5] = 0
@@ -148,20 +146,3 @@ def test_threads_read_at_once(path, write):
     with ThreadPoolExecutor(4) as pool:
         for row, got in enumerate(pool.map(lambda n: np.array(array[n % 9]), range(36))):
             np.testing.assert_array_equal(got, VALUES[row % 9])
-
-
-@given(st.data())
-def test_enclosing_box(data):
-    values = sample(data.draw(hnp.array_shapes(max_dims=4, max_side=5)), "i2")
-    values.flat = range(values.size)
-    whole = Layout.packed(values.shape, values.dtype)
-    reshaped = data.draw(st.booleans())
-    layout = whole.reshaped(values.shape[::-1]) if reshaped else whole
-    index = data.draw(hnp.basic_indices(layout.shape, allow_newaxis=True, allow_ellipsis=False))
-    layout = layout.restrided(lambda p: p[(*np.index_exp[index], ...)].T)
-    if layout.size:
-        found = enclosing_box(layout, whole)
-        assert found is not None or reshaped
-        if found is not None:
-            box, place = found
-            np.testing.assert_array_equal(place.over(values[box].copy()), layout.over(values))

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import b2nd
+from duckdarray._io import chunks
 from tests.helpers import EVERY_KIND, assert_eq, peak_bytes, sample, shapes, tile_sizes, tiny
 
 Codec, Filter = blosc2.Codec, blosc2.Filter
@@ -115,9 +115,9 @@ def test_a_directory_with_a_chunk_missing_or_linked(path, tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The size of every decode from a .b2nd."""
-    sizes, decompress = [], b2nd._decompress
+    sizes, decompress = [], chunks.decompress
     monkeypatch.setattr(
-        b2nd, "_decompress", lambda chunk, out: (sizes.append(out.size), decompress(chunk, out))
+        chunks, "decompress", lambda chunk, out: (sizes.append(out.size), decompress(chunk, out))
     )
     return sizes
 
@@ -224,3 +224,31 @@ def test_an_import_reads_each_chunk_once_in_bounded_memory(chunks):
     assert set(source.reads.values()) == {1}
     assert peak < (8 << 20) + 2 * 8 * math.prod(chunks)
     assert_eq(results[0][::97, 5], np.arange(0, 2048, 97) + 5.0)
+
+
+def test_a_file_that_was_resized_to_nothing(path):
+    blosc2.asarray(np.ones((10, 3)), urlpath=str(path)).resize((0, 3))
+    assert_eq(dk.load(path), np.ones((0, 3)))
+
+
+def test_a_packed_tensor_says_what_reads_it(path):
+    blosc2.save_tensor(SMOOTH, str(path))
+    with pytest.raises(ValueError, match="load_tensor"):
+        dk.load(path)
+
+
+def test_an_expression_streams_unless_it_is_filtered():
+    theirs = blosc2.asarray(np.arange(10.0))
+    assert_eq(dk.compressed((theirs > 8).where(theirs, 0)), np.arange(10.0) * (np.arange(10) > 8))
+    with pytest.raises(ValueError, match="filtered"):
+        dk.compressed(theirs[theirs > 8])
+    assert_eq(dk.compressed(theirs[theirs > 8].compute()), np.array([9.0]))
+
+
+def test_a_source_whose_slices_belie_its_shape():
+    class Short(Counting):
+        def __getitem__(self, box):
+            return super().__getitem__(box)[:1]
+
+    with pytest.raises(ValueError, match=r"has shape \(1, 4\)"):
+        dk.compressed(Short((4, 4), (4, 4)))

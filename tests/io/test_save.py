@@ -1,17 +1,22 @@
 """Our own files: what goes in comes out, here and in plain blosc2."""
 
+import contextlib
 import copy
 import pickle
+from functools import partial
 
 import blosc2
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.sparse
+import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import b2nd_writer
+from duckdarray._io import b2nd_writer, frame
+from duckdarray._io.disk import OpenFile
 from tests.helpers import (
     EVERY_KIND,
     assert_eq,
@@ -165,6 +170,65 @@ def test_a_padded_chunk_is_an_ordinary_tile_and_stays_out_of_pickles(path, codec
     np.testing.assert_array_equal(blosc2.open(path)[:], values.reshape(-1))
 
 
+@pytest.mark.parametrize("rows", [3, 900])  # blosc2 compresses a long index
+def test_a_copy_that_blosc2_made_still_verifies(path, tmp_path, rows):
+    values = noise((rows, 20))
+    values[1] = 0
+    with dk.options(tile_bytes=160):
+        dk.save(tmp_path / "first", values, "zstd")
+    blosc2.open(tmp_path / "first").save(str(path))
+    assert_eq(dk.load(path), values)
+    assert dk.load(path).descriptor.codec == "zstd"
+    data = path.read_bytes()
+    start = frame.Frame(OpenFile(path)).index_start
+    for place in range(start, start + 56):
+        path.write_bytes(data[:place] + bytes([data[place] ^ 8]) + data[place + 1 :])
+        with contextlib.suppress(dk.CorruptDataError):
+            assert_eq(dk.load(path), values)
+
+
+@pytest.mark.parametrize(
+    ("own", "parameters", "want"),
+    [
+        ({"codec": "zstd", "filters": "none"}, {"level": 9}, "zstd"),
+        ({"codec": "small"}, {"keepbits": 50}, "small"),
+        ({"codec": "float16"}, {"level": 1}, "fast"),
+        ({"codec": "noop"}, {"level": 1}, "fast"),
+    ],
+)
+def test_parameters_alone_adjust_the_arrays_own_codec(path, own, parameters, want):
+    array = dk.compressed(np.arange(99.0), **own)
+    dk.save(path, array)
+    results = [dk.load(path, **parameters), dk.compressed(array, **parameters)]
+    dk.save(path, array, **parameters)
+    results += [dk.load(path), array.store_as("compressed", **parameters)]
+    kept = {name: value for name, value in own.items() if name != "codec"}
+    for result in results:
+        assert (result.descriptor.codec, result.descriptor.parameters) == (want, kept | parameters)
+
+
+def test_scipy_and_xarray_arrays_are_not_made_dense(path):
+    matrix = scipy.sparse.eye_array(2000, format="csr")  # 32 MB
+    labelled = xarray.DataArray(dk.compressed(matrix))
+    for source in matrix, labelled, labelled.variable:
+        assert peak_bytes(partial(dk.save, path, source)) < 16 * MIB
+        np.testing.assert_array_equal(blosc2.open(path)[1990:], matrix[1990:].toarray())
+    assert dk.asarray(labelled) is labelled.data
+
+
+def test_a_join_of_files_is_bounded_by_a_workspace(path):
+    values = np.random.default_rng(0).random((512, 1024))  # 4 MiB that hardly compress
+    with dk.options(work_bytes=4 * MIB, tile_bytes=MIB // 8, threads=2):
+        dk.save(path, values)
+
+        def join():
+            with dk.workspace(limit=MIB, spill="disk"):
+                dk.save(path, np.concatenate([dk.open(path)] * 6))
+
+        assert peak_bytes(join) < 8 * MIB
+    assert_eq(dk.open(path)[-512:], values)
+
+
 def test_the_bytes_do_not_depend_on_threads(path):
     files = set()
     for threads in 1, 4:
@@ -244,6 +308,9 @@ def test_blosc_variables_cannot_spoil_a_file(path, monkeypatch, variable):
         (np.ma.masked_equal([1, 2], 1), {}, TypeError, "mask"),
         (np.zeros((1,) * 17), {}, ValueError, "16 dimensions"),
         (np.broadcast_to(1.0, 1 << 50), {}, ValueError, "at most"),
+        ({"t": [1]}, {}, TypeError, "not a dict"),
+        (iter([1]), {}, TypeError, "not a list_iterator"),
+        ([1], {"codec": np.zeros(999)}, TypeError, "must be a name.{,70}$"),
         ([1], {"codec": "zip"}, ValueError, "unknown codec"),
         ([1], {"codec": "float16"}, TypeError, "lossy"),
         ([1], {"levle": 3}, TypeError, "levle"),
