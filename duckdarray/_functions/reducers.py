@@ -49,7 +49,12 @@ class UfuncReducer(Reducer[Array]):
         # A product keeps its dtype, so that it overflows where NumPy's does.
         self._merged = widened(dtype) if ufunc is np.add else self._working
         # Merging `initial` again changes nothing for the ufuncs that have no identity.
-        self._start = {"initial": initial} if ufunc.identity is None and initial is not None else {}
+        restarts = ufunc.identity is None and initial is not None
+        self._start: dict[str, Any] = {"initial": initial} if restarts else {}
+
+    def without_identity(self) -> None:
+        """Start from the first element, as ``initial=None`` asks: ``gcd(0, -1)`` is not -1."""
+        self._start = {"initial": None}
 
     def reading(self, source: DType) -> Self:
         """Take narrowed blocks, if elements of `source` lose nothing on the way to the result."""

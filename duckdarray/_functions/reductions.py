@@ -117,6 +117,8 @@ def ufunc_reduce(
     reducer: Reducer[Array]
     if not axes or _is_reorderable(ufunc, result):
         reducer = UfuncReducer(ufunc, axes, result, start).reading(view.dtype)
+        if initial is None:
+            reducer.without_identity()
     else:
         reducer = OrderedReducer(ufunc, axes, result, start)
     return run_reduction(

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -19,6 +19,7 @@ def test_one_axis(function, data):
     shape = data.draw(shapes(min_dims=1, max_side=9))
     n = data.draw(st.one_of(st.none(), st.integers(0, 12)))
     axis, norm = data.draw(st.integers(-len(shape), len(shape))), data.draw(norms)
+    assume(0 not in shape or function not in (fft.irfft, fft.hfft))  # NumPy reads unset memory
     with tiny(data.draw(tile_sizes)):
         pair = data.draw(pairs(shape, DTYPES, writeable=False))
         check(lambda a: function(a, n, axis, norm), pair)

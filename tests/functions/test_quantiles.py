@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -50,6 +50,7 @@ def test_quantiles(function, data):
         if "percentile" in function.__name__:
             q = np.multiply(q, 100).tolist()
         axis, keepdims = data.draw(axes_of(a[1].ndim)), data.draw(st.booleans())
+        assume(axis != () or np.ndim(q) < 2)  # NumPy's nan functions then misplace an axis
         check(lambda x: unsigned_zeros(function(x, q, axis, method=method, keepdims=keepdims)), a)
 
 

@@ -98,7 +98,8 @@ def test_out(data):
     with tiny(data.draw(tile_sizes)):
         pair = data.draw(pairs(shapes(min_dims=1, min_side=1), ("i4", "f8")))
         shape = pair[1].shape[1:] + data.draw(st.sampled_from([(), (), (), (2,)]))
-        out = data.draw(pairs(shape, ("f8", "f4") if function is not np.argmax else ("i8", "f4")))
+        positions = ("i8", "f4") if shape == pair[1].shape[1:] else "i8"  # one fault at a time
+        out = data.draw(pairs(shape, ("f8", "f4") if function is not np.argmax else positions))
         result = check(lambda a, o: function(a, axis=0, out=o), pair, out, close=True)
         assert result is None or result is out[0]
 
@@ -138,3 +139,11 @@ def test_an_empty_selection_warns_as_numpy_does():
             a.mean(where=False)
         with pytest.warns(RuntimeWarning, match="Degrees of freedom"):
             a.var(axis=0, ddof=9)
+
+
+@pytest.mark.parametrize("ufunc", [np.gcd, np.hypot])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_initial_none_starts_from_the_first_element(ufunc, rows):
+    values = np.full((rows, 6), -4)
+    with tiny(16):
+        check(lambda a: ufunc.reduce(a, 0, initial=None), (dk.compressed(values), values))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import duckdarray as dk
@@ -43,6 +43,7 @@ def test_unique(index, inverse, data):
         counts = data.draw(st.booleans())
         # Distinct NaNs are numbered in an arbitrary order, unless the sort is stable.
         equal_nan = data.draw(st.booleans()) or (inverse and not index)
+        assume(index or not inverse or not a[1].dtype.names)  # and those in records stay distinct
         check(lambda x: np.unique(x, index, inverse, counts, equal_nan=equal_nan), a)
 
 
