@@ -104,6 +104,11 @@ class Buffer(ABC):
         """Return the elements in a smaller dtype that holds them exactly, if stored that way."""
         return None
 
+    @property
+    def locality_bytes(self) -> int:
+        """The length of the run that is decoded for a read of any part of it."""
+        return self.tile_bytes
+
     def part_cost(self, layout: Layout) -> float:
         """Estimate a read that goes around the tiles, in bytes decoded. Few buffers have one."""
         return math.inf

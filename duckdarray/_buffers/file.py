@@ -29,6 +29,8 @@ class Contents(ABC):
     tiles: Blocks
     stored_nbytes: int
     codec: Codec | None = None
+    #: How many tiles' worth must be decoded to get one, unless its neighbours come next.
+    waste = 1
 
     @lazy
     def bounds(self) -> list[int]:
@@ -122,6 +124,10 @@ class FileBuffer(TiledBuffer):
     @property
     def stored_nbytes(self) -> int:
         return self.contents.stored_nbytes + (self._edits.stored_nbytes if self._edits else 0)
+
+    @property
+    def locality_bytes(self) -> int:
+        return self.tile_bytes * self.contents.waste
 
     def read(self, layout: Layout) -> Array:
         self.contents.check()  # or the cache would hide a change from some reads and not others

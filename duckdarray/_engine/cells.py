@@ -181,6 +181,14 @@ def _uncached(buffer: Buffer, layout: Layout) -> Array:
     return layout.over(buffer.read(Layout.of_bytes(start, stop)), start)
 
 
+def _is_cheaper_singly(buffer: Buffer, cells: Cells) -> bool:
+    cell, tile_bytes = _along(cells.layout, cells.axis, 0, 1), buffer.tile_bytes
+    cost = 2 * buffer.part_cost(cell)
+    if cost >= footprint(cell, tile_bytes):
+        return False
+    return cost * cells.steps.size < footprint(cells.layout, tile_bytes)
+
+
 def _read_singly(buffer: Buffer, cells: Cells) -> None:
     """Read each cell by itself, in the order of the buffer."""
     order = cells.steps.argsort().tolist()
@@ -202,11 +210,7 @@ def read_cells(buffer: Buffer, cells: Cells) -> None:
     if View(buffer, cells.layout).is_dense or (crowded and stop - start <= 8 * cells.values.nbytes):
         _pick(cells, _span(buffer, cells.layout))
         return
-    cell, count = _along(cells.layout, cells.axis, 0, 1), cells.steps.size
-    by_tiles = min(
-        footprint(cells.layout, buffer.tile_bytes), count * footprint(cell, buffer.tile_bytes)
-    )
-    if 2 * count * buffer.part_cost(cell) < by_tiles:
+    if _is_cheaper_singly(buffer, cells):
         _read_singly(buffer, cells)
         return
     groups = list(_groups(buffer, cells))

@@ -187,11 +187,17 @@ class Records:
 
     def is_local(self, blocks: Blocks) -> bool:
         """Tell whether going through `blocks` one by one would decode each tile about once."""
-        tile_bytes = self.buffer.tile_bytes
-        if self.buffer.random_access or len(blocks) == 1 or 4 * self.cell_bytes > tile_bytes:
+        tile_bytes = self.buffer.locality_bytes
+        most = min(tile_bytes, max(self.buffer.tile_bytes, 4 * get_options().band_bytes))
+        if self.buffer.random_access or len(blocks) == 1 or 4 * self.cell_bytes > most:
             return True
         if blocks.chunk[self.first :] == self.shape[self.first :] and self.first:
             return True
+        if tile_bytes > self.buffer.tile_bytes:  # the jumps from one block to the next count too
+            records = min(
+                8 * tile_bytes // self.cell_bytes, get_options().band_bytes // INTP.itemsize
+            )
+            blocks = Blocks.flat(self.shape, max(blocks.elements, records * math.prod(self.inner)))
         start, stop = self.reach()
         allowed = max(stop - start, self.layout.nbytes) * 3 // 2 + 2 * tile_bytes * len(blocks)
         for box in blocks:

@@ -20,7 +20,7 @@ from duckdarray._buffers.mapped import mapped_view
 from duckdarray._codecs import Codec
 from duckdarray._engine import convert
 from duckdarray._engine.map import cast
-from duckdarray._functions.elementwise import cast_dtype
+from duckdarray._functions.elementwise import cast_dtype, with_subarray_axes
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options, options
@@ -52,6 +52,12 @@ def storage_like(like: Any, storage: str | None = None) -> str | None:
         raise TypeError(f"like must be a DuckArray or an ndarray, not {type(like).__name__}")
     own = getattr(like, "storage", "dense")
     return "compressed" if own == "file" else own
+
+
+def _storage_for(obj: Any, like: Any, storage: str | None) -> str | None:
+    """Like `storage_like`, but one open file is like another as it is."""
+    files = all(isinstance(x, DuckArray) and x.storage == "file" for x in (obj, like))
+    return storage if files else storage_like(like, storage)
 
 
 def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
@@ -202,6 +208,7 @@ def _converted(view: View, storage: str, request: _Request) -> DuckArray:
     """Return a copy, made a block at a time."""
     _must_copy(request.copy)
     dtype = view.dtype if request.dtype is None else cast_dtype(view, request.dtype, "unsafe")
+    view = with_subarray_axes(view, request.dtype)
     settings = request.settings(storage, dtype, view.buffer.codec)
     axes = copy_order(view.layout, request.order)
     if storage == "dense" and view.is_dense:  # a result like any other, for the workspace to place
@@ -236,7 +243,7 @@ def asarray(
     storage : {"dense", "compressed", "sparse"}, optional
         By default a DuckArray keeps its storage, and anything else gets the ``storage`` option.
     """
-    storage = storage_like(like, storage)
+    storage = _storage_for(obj, like, storage)
     check_device(device)
     return store(obj, storage, dtype, copy, order)
 
@@ -253,7 +260,7 @@ def array(
     storage: str | None = None,
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
-    storage = storage_like(like, storage)
+    storage = _storage_for(object, like, storage)
     result = store(object, storage, dtype, copy, order)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 

@@ -38,6 +38,12 @@ def cast_dtype(view: View, dtype: Any, casting: Any) -> DType:
     return result
 
 
+def with_subarray_axes(view: View, dtype: Any) -> View:
+    """Repeat each element along new axes, as a cast to a dtype such as ``"(2,)f4"`` does."""
+    inner = np.empty(0, dtype).shape[1:] if isinstance(dtype, (str, tuple, np.dtype)) else ()
+    return view[(..., *[None] * len(inner))].broadcast_to(view.shape + inner) if inner else view
+
+
 @implements(np.ndarray.astype, dense="large")
 def astype_method(
     a: DuckArray,
@@ -49,10 +55,9 @@ def astype_method(
 ) -> DuckArray:
     view = a._view()
     target = cast_dtype(view, dtype, casting)
-    if not is_streamable(target) or (
-        isinstance(dtype, (tuple, np.dtype)) and np.dtype(dtype).shape
-    ):
+    if not is_streamable(target):
         raise Unstreamable
+    view = with_subarray_axes(view, dtype)
     axes = copy_order(view.layout, order)
     if target != view.dtype:
         if casting != "same_value":
@@ -65,7 +70,11 @@ def astype_method(
             eager=True,
         )
         return wrap(checked)
-    if not copy and (named_order(order) == "K" or view.layout.is_packed(axes)):
+    if (
+        not copy
+        and view.ndim == a.ndim
+        and (named_order(order) == "K" or view.layout.is_packed(axes))
+    ):
         return a
     return wrap(convert.copy(view, axes))
 

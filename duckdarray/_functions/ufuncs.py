@@ -55,6 +55,8 @@ def _kernel(
     ufunc: np.ufunc, keywords: dict[str, Any], dtypes: list[DType], which: int, masked: bool
 ) -> Kernel:
     """Return the kernel for one output. It takes ``out=`` unless the first operand is a mask."""
+    if ufunc.__name__ == "_slice":  # behind np.strings.slice, and the one that refuses out=
+        return lambda *blocks, out: np.copyto(out, ufunc(*blocks, **keywords))
     if ufunc.nout == 1 and not masked:
         return partial(ufunc, **keywords) if keywords else ufunc
 

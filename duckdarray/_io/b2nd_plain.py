@@ -49,6 +49,7 @@ class Plain(B2nd):
             )
             self._cells = Cells(shape, self.dtype, self._unit, slack=2)
             self._by_boxes = self._cells.is_wasteful(self.tiles[0])
+            self.waste = self._cells.cost(self.tiles[0]) // self.tiles.elements
 
     def fill(self, tile: int, out: Array) -> None:
         box = self.tiles[tile]

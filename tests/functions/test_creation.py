@@ -210,3 +210,13 @@ def test_a_memory_map_leaves_no_pages_behind(tmp_path):
         path,
     )
     assert int(grown) < 64 << 20
+
+
+@pytest.mark.parametrize("dtype", ["(2,)f4", ("f8", (2, 3)), np.dtype("(1,)f8")], ids=str)
+def test_a_subarray_dtype_adds_axes(dtype):
+    values = np.arange(24.0).reshape(8, 3)
+    with tiny():
+        array = dk.compressed(values)
+        check(lambda a: a.astype(dtype, copy=False), (array, values))
+        for result in dk.asarray(array, dtype), dk.compressed(values, dtype=dtype):
+            assert_eq(result, np.asarray(values, dtype))

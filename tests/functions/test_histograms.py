@@ -201,3 +201,11 @@ def test_memory_is_bounded(call):
     with tiny(1 << 16, work_bytes=1 << 20, threads=2):
         a = dk.compressed(values)
         assert peak_bytes(lambda: call(a)) < values.nbytes / 2
+
+
+def test_many_variables_take_one_grid():
+    values = np.random.default_rng(0).random((500, 8))
+    with dk.options(tile_bytes=8000, threads=2):
+        array = dk.compressed(values)
+        check(lambda a: np.histogramdd(a, 2), (array, values))
+        assert peak_bytes(lambda: np.histogramdd(array, 4)) < 4 * 8 * 4**8  # NumPy's has 6**8 cells

@@ -128,3 +128,10 @@ def test_memory_is_bounded(function):
         a = dk.compressed(values)
         keywords = {"weights": a} if function is np.average else {}
         assert peak_bytes(lambda: function(a, axis=0, **keywords)) < values.nbytes / 4
+
+
+@pytest.mark.parametrize("function", [np.nanvar, np.nanstd])
+def test_a_real_dtype_for_complex_data(function):
+    values = np.arange(40.0) * (1 + 1j)
+    with tiny(fallback="allow"):
+        check(lambda a: function(a, dtype="f8"), (dk.compressed(values), values))

@@ -10,6 +10,7 @@ from tests.helpers import (
     EVERY_KIND,
     NUMBERS,
     REALS,
+    STORAGES,
     assert_eq,
     axes_of,
     check,
@@ -288,6 +289,19 @@ def test_strings(name, shape):
     with tiny(48):
         ours = stored(values, "compressed")
         check(lambda a: function(a, *STRINGS[name]), (ours, values))
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("kind", "SU")
+def test_strings_with_literals_and_slices(storage, kind):
+    values = np.resize(["abc", "de", "", "baa"], 30).astype(kind)
+    with tiny(24):
+        pair = stored(values, storage), values
+        check(lambda a: np.strings.replace(a, "a", "xy"), pair)
+        check(lambda a: np.strings.replace(a, ["a", "d"] * 15, b"", 1), pair)
+        if hasattr(np.strings, "slice"):  # NumPy 2.3
+            check(lambda a: np.strings.slice(a, 1, 3), pair)
+            check(lambda a: np.strings.slice(a, None, None, -1), pair)
 
 
 @given(st.data(), st.sampled_from(["same_kind", "unsafe", "safe"]))

@@ -153,3 +153,23 @@ def test_sorting_columns_is_bounded():
         peak = peak_bytes(lambda: results.append(np.sort(a, 0)))
         assert peak - results[0].stored_nbytes < values.nbytes * 0.6
         assert_eq(results[0], np.sort(values, 0))
+
+
+@given(data=st.data())
+def test_lexsort_of_many_keys(data):
+    shape = data.draw(st.sampled_from([(9, 30), (20, 70), (17, 3, 12)]))
+    with budgets(data):
+        keys = data.draw(pairs(shape, ("?", "i1", "f8"), special=True))
+        for array in keys:
+            array[2:-1] = array[2:-1] > 6  # ties, so that the first keys matter
+        check(np.lexsort, keys)
+        check(lambda x: np.lexsort(tuple(x), 0), keys)
+
+
+def test_lexsort_of_many_keys_takes_bounded_memory():
+    values = np.random.default_rng(0).integers(2, size=(256, 8192)).astype("f8")  # 16 MiB
+    with dk.options(work_bytes="4 MiB", tile_bytes="128 KiB", threads=2):
+        array, results = dk.compressed(values), []
+        np.lexsort(array[:2])  # imports
+        assert peak_bytes(lambda: results.append(np.lexsort(array))) < 6 << 20
+    assert_eq(results[0], np.lexsort(values))

@@ -97,3 +97,30 @@ def test_memory_is_bounded(distinct):
         peak = peak_bytes(lambda: results.append(np.unique(a)))
         assert peak - results[0].stored_nbytes < values.nbytes * 0.6
     assert_eq(results[0], want)
+
+
+@given(data=st.data())
+def test_wide_slices(data):
+    with budgets(data), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("duckdarray._functions.ordering.unique._WIDE_BYTES", 0)
+        a = data.draw(
+            pairs(shapes(2, 3, 1), ("?", "i1", ">f8", "c16", "M8[s]", "S3"), special=True)
+        )
+        axis = data.draw(st.integers(-1, 1))
+        picks = data.draw(st.lists(st.integers(0, a[1].shape[axis] - 1), min_size=1, max_size=12))
+        a = [x.take(picks, axis) for x in a]
+        for x in a:  # repeats, of which one differs only at its end
+            x[(-1,) * x.ndim] = x[(0,) * x.ndim]
+        check(lambda x: np.unique(x, True, True, True, axis), tuple(a))
+        check(lambda x: np.unique(x, True, axis=axis), tuple(a))
+
+
+def test_wide_slices_take_bounded_memory():
+    values = (
+        np.random.default_rng(0).integers(3, size=(32, 8192)).astype("f8")[np.arange(1024) % 32]
+    )
+    with dk.options(work_bytes="16 MiB", tile_bytes="256 KiB", threads=2):  # of 64 MiB
+        array, results = dk.compressed(values), []
+        np.unique(array[:2], axis=0)  # imports
+        assert peak_bytes(lambda: results.append(np.unique(array, axis=0))) < 20 << 20
+    assert_eq(results[0], values[np.lexsort(values[:32].T[::-1])])

@@ -146,3 +146,10 @@ def test_threads_read_at_once(path, write):
     with ThreadPoolExecutor(4) as pool:
         for row, got in enumerate(pool.map(lambda n: np.array(array[n % 9]), range(36))):
             np.testing.assert_array_equal(got, VALUES[row % 9])
+
+
+def test_an_open_array_is_like_itself(path):
+    dk.save(path, VALUES)
+    array = dk.open(path, "c")
+    assert np.asarray(array, like=array) is array is np.array(array, copy=False, like=array)
+    assert np.array(array, like=array).storage == "compressed"

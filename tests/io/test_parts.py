@@ -116,3 +116,12 @@ def test_a_loop_over_rows_and_a_pass_read_little_more_than_the_file(path, read, 
         read.clear()
         assert [row.max() for row in dk.open(path)] == VALUES.max(axis=1).tolist()
         assert sum(read) < 1.7 * VALUES.nbytes
+
+
+def test_shuffling_a_file_of_cubes_decodes_it_about_once(path, read):
+    values = VALUES.reshape(300, 40, 40)
+    write(path, values, ((32, 40, 40), (32, 8, 8)))
+    order = np.random.default_rng(0).permutation(300)
+    with dk.options(tile_bytes=12_800, work_bytes="2 MiB", threads=2):
+        assert_eq(dk.open(path)[order], values[order])
+    assert sum(read) < 3 * values.nbytes

@@ -26,6 +26,9 @@ from duckdarray._layout import copy_order, inverse
 from duckdarray._memory import allocator
 from duckdarray._typing import Array, Axes
 
+#: A sort takes at least this many keys at once, and NumPy spends this many bytes on each.
+_FEW_KEYS, _KEY_BYTES = 8, 4096
+
 
 def each_lane(views: Sequence[View], axes: Axes) -> list[list[View]]:
     """Return the lanes of arrays of one shape, in C order, each cheap to read by itself."""
@@ -170,13 +173,30 @@ def sort_complex(a: Any) -> DuckArray:
 
 @implements(np.lexsort, direct_if_small=True)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
-    views = [as_view(key) for key in keys]
+    if isinstance(keys, DuckArray) and keys.ndim > 1:  # they may be the columns of a table
+        whole = as_view(keys)
+        whole = in_order(whole, Grain.of(whole).tiles(whole.shape, whole.dtype))
+        views = [whole[number] for number in range(whole.shape[0])]
+    else:
+        views = [as_view(key) for key in keys]
     if len({view.shape for view in views}) > 1:
         raise ValueError("all keys need to be the same shape")
     small = np.lexsort([model(view) for view in views], axis)
     if views[0].ndim == 0:
         return small
     axis = normalize_axis_index(axis, views[0].ndim)
-    return wrap(
-        _along(lambda *x: np.lexsort(x[::-1]), views[::-1], axis, positions=True, stable=True)
-    )
+
+    def order(some: list[View]) -> View:
+        return _along(lambda *x: np.lexsort(x[::-1]), some[::-1], axis, positions=True, stable=True)
+
+    # Many keys go a few at a time: the ranks by the lesser ones stand in for all of those.
+    block = max(views[0].shape[axis], min(views[0].size, Grain.of(*views).elements))
+    widest = max(INDEX.itemsize, *[view.dtype.itemsize for view in views])
+    most = max(_FEW_KEYS, lane_limit() // max(block * widest, _KEY_BYTES) - 2)
+    least: list[View] = []
+    *earlier, last = [views[start : start + most] for start in range(0, len(views), most)]
+    for some in earlier:
+        with allocator.intermediate():
+            positions = [order(least + some)]
+            least = [_along(np.argsort, positions, axis, positions=True, stable=False)]
+    return wrap(order(least + last))

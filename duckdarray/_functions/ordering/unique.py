@@ -26,10 +26,14 @@ from duckdarray._functions.ordering.merge import (
     sorted_bands,
     temporary,
 )
+from duckdarray._functions.ordering.wide_rows import equal_rows
 from duckdarray._layout import Layout, box_shape
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, DType
+
+#: A merge keeps some records in memory, and past this width they are too large a share.
+_WIDE_BYTES = 1024
 
 
 class _Wanted(NamedTuple):
@@ -196,9 +200,16 @@ def _unique(view: View, wanted: _Wanted) -> list[View]:
 
 
 def _unique_slices(view: View, axis: int, wanted: _Wanted) -> list[View]:
-    """Each slice becomes one record, with a field for each element."""
+    """Each slice that is not wide becomes one record, with a field for each element."""
     moved = view.restrided(lambda p: np.moveaxis(p, axis, 0))
     count, *inner = moved.shape
+    if moved.nbytes > count * _WIDE_BYTES:
+        groups, grain = equal_rows(moved), Grain.of(view)
+        slices = as_view(np.take(wrap(moved), groups.first, 0))
+        rest = [
+            output.from_values(x, grain) for x, flag in zip(groups, wanted, strict=False) if flag
+        ]
+        return [slices.restrided(lambda p: np.moveaxis(p, 0, axis)), *rest]
     record = np.dtype([(f"f{i}", view.dtype) for i in range(math.prod(inner))])
     if not moved.layout.is_packed():
         with allocator.intermediate():

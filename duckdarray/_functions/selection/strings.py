@@ -36,6 +36,10 @@ def _register(function: Any, parts: int = 0, *, same_width: bool = False) -> Non
     def streamed(*args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(function).bind(*args, **kwargs).arguments
         settings = {name: given.pop(name) for name in _SETTINGS & given.keys()}
+        for name in {"old", "new"} & given.keys():
+            kind = getattr(given["a"], "dtype", None)
+            if kind is not None and not hasattr(given[name], "dtype"):  # as replace casts literals
+                given[name] = np.asarray(given[name]).astype(kind)
         views = [as_view(value) for value in given.values()]
         shape = broadcast_shape(views)
         if not shape or 0 in shape:

@@ -161,6 +161,16 @@ def _cells(edges: list[Array], columns: list[Array]) -> Array:
     return cells
 
 
+def _each_edges(ends: Array, bins: Any, limits: Any) -> list[Array]:
+    """Ask NumPy about one variable at a time, since it makes the whole grid to answer."""
+    count = ends.shape[1]
+    each: Any = bins if np.iterable(bins) else [bins] * count
+    pairs: Any = [None] * count if limits is None else limits
+    if len(each) != count or len(pairs) != count:
+        np.histogramdd(ends, bins, limits)  # raises
+    return [np.histogramdd(ends[:, [i]], [each[i]], [pairs[i]])[1][0].copy() for i in range(count)]
+
+
 @implements(np.histogramdd, dense="large", direct_if_small=True)
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
@@ -177,7 +187,7 @@ def histogramdd(
         )
     else:
         ends = np.empty((0, sum(view.shape[1] for view in views)), dtype)
-    edges = [own.copy() for own in np.histogramdd(ends, plain(bins), limits)[1]]
+    edges = _each_edges(ends, plain(bins), limits)
     _check_weights(factors, views[0].shape[0])
 
     def places(*blocks: Array) -> Array:

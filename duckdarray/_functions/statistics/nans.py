@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, call_numpy, implements, wrap
-from duckdarray._buffers import View
+from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reducers import ArgReducer, MeanReducer, Moments, VarianceReducer
@@ -230,6 +230,8 @@ def _register_spread(function: Callable[..., Any], plain: Callable[..., Any]) ->
             ddof = correction
         result = function(model(view), axis, dtype, _model_out(view, out), keepdims=True).dtype
         axes, accumulator = reduced_axes(axis, view.ndim), _accumulator(view, dtype, None)
+        if view.dtype.kind == "c" and accumulator.kind != "c":
+            raise Unstreamable  # NumPy drops the mean's imaginary part on the way
         reducer: _NanVariance | _NanAboutMean
         if mean is NO_VALUE:
             operands = [view, as_mask(where)]
