@@ -32,7 +32,10 @@ class Tile:
             return Tile(CONSTANT, values.flat[:1].tobytes(), values.nbytes)
         flat = scratch.contiguous(values).reshape(-1)
         encoding, payload = events.timed("encode", flat.nbytes, codec.encode, flat)
-        return Tile.of(encoding, payload, flat.nbytes, home, overdraw=overdraw)
+        tile = Tile.of(encoding, payload, flat.nbytes, home, overdraw=overdraw)
+        if not isinstance(tile.payload, Spilled):
+            heap.grew(len(payload))
+        return tile
 
     @staticmethod
     def of(
@@ -42,7 +45,6 @@ class Tile:
         kept = payload if encoding == CONSTANT else home.keep(payload, overdraw=overdraw)
         tile = Tile(encoding, kept, nbytes)
         if not isinstance(kept, Spilled):
-            heap.grew(len(payload))
             events.held(tile, len(payload))
         return tile
 

@@ -19,7 +19,7 @@ def _trimmer() -> Callable[[int], object] | None:
 
 
 def grew(nbytes: int) -> None:
-    """Note a new tile in RAM. A count that a race loses only delays the next trim."""
+    """Note a tile encoded into RAM. A count that a race loses only delays the next trim."""
     global _since
     _since += nbytes
     if _since >= _EVERY:

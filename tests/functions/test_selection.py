@@ -291,6 +291,7 @@ def test_strings(name, shape):
         check(lambda a: function(a, *STRINGS[name]), (ours, values))
 
 
+@pytest.mark.skipif(not hasattr(np.strings, "slice"), reason="NumPy 2.3 hands these calls over")
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("kind", "SU")
 def test_strings_with_literals_and_slices(storage, kind):
@@ -299,9 +300,8 @@ def test_strings_with_literals_and_slices(storage, kind):
         pair = stored(values, storage), values
         check(lambda a: np.strings.replace(a, "a", "xy"), pair)
         check(lambda a: np.strings.replace(a, ["a", "d"] * 15, b"", 1), pair)
-        if hasattr(np.strings, "slice"):  # NumPy 2.3
-            check(lambda a: np.strings.slice(a, 1, 3), pair)
-            check(lambda a: np.strings.slice(a, None, None, -1), pair)
+        check(lambda a: np.strings.slice(a, 1, 3), pair)
+        check(lambda a: np.strings.slice(a, None, None, -1), pair)
 
 
 @given(st.data(), st.sampled_from(["same_kind", "unsafe", "safe"]))
