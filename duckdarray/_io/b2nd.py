@@ -79,6 +79,8 @@ class Sealed(B2nd):
         super().__init__(source, index, record.dtype)
         self.record, self.tiles = record, self._grid
         self.codec = _recorded_codec(record)
+        #: Only a chunk of at most this size can be one that repeats an element.
+        self._short = HEADER_BYTES + self.dtype.itemsize
         places = self._offsets.view("<i8")  # negative where a chunk is not stored
         stored = places >= 0
         edges = np.concatenate((places[stored], (self._room,)))
@@ -90,42 +92,53 @@ class Sealed(B2nd):
         if not flat or len(record.checksums) != len(self._offsets):
             raise self.file.corrupt("its record does not match its chunks")
 
-    def _fetch(self, number: int, nbytes: int) -> tuple[str, bytes]:
-        """Return a chunk that has passed its checksum, as a tile's encoding and payload."""
-        size = self._sizes.item(number)
-        if not size and (element := self._unstored(number)) is not None:
-            return CONSTANT, element
-        chunk = self.file.read_unchecked(self._start + self._offsets.item(number), size)
-        if crc32(chunk) != self.record.checksums.item(number):
-            raise self.file.corrupt(f"chunk {number} fails its checksum ({seal.ADVICE})")
-        if nbytes == self._chunk_bytes and size > HEADER_BYTES + self.dtype.itemsize:
-            return BLOSC2, chunk
-        with self._naming(f"chunk {number}"):
-            header = Header.of(chunk)
-            header.check(self._chunk_bytes)
-            if header.kind:
-                stored = chunk[HEADER_BYTES:]
-                return CONSTANT, chunks.run_value(header.kind, stored, self.dtype.itemsize)
+    def _fetch(self, start: int, stop: int) -> Iterator[tuple[str, bytes, int]]:
+        """Yield chunks that have passed their checksums, as tiles' encodings, payloads and sizes.
+
+        Reading takes microseconds, so whatever else this loop does keeps other threads waiting.
+        """
+        tables = self._offsets, self._sizes, self.record.checksums
+        rows = zip(*[table[start:stop].tolist() for table in tables], strict=True)
+        bounds, read, short = self.bounds, self.file.read_unchecked, self._short
+        for number, (offset, size, checksum) in enumerate(rows, start):
+            nbytes = bounds[number + 1] - bounds[number]
+            if not size and (element := self._unstored(number)) is not None:
+                yield CONSTANT, element, nbytes
+            elif crc32(chunk := read(self._start + offset, size)) != checksum:
+                raise self.file.corrupt(f"chunk {number} fails its checksum ({seal.ADVICE})")
+            elif nbytes == self._chunk_bytes and size > short:
+                yield BLOSC2, chunk, nbytes
+            else:
+                with self._naming(f"chunk {number}"):
+                    encoded = self._short_or_padded(chunk, nbytes)
+                yield *encoded, nbytes
+
+    def _short_or_padded(self, chunk: bytes, nbytes: int) -> tuple[str, bytes]:
+        header = Header.of(chunk)
+        header.check(self._chunk_bytes)
+        if header.kind:
+            return CONSTANT, chunks.run_value(
+                header.kind, chunk[HEADER_BYTES:], self.dtype.itemsize
+            )
         if header.is_copied:
             return RAW, chunk[HEADER_BYTES : HEADER_BYTES + nbytes]
         return BLOSC2 if nbytes == self._chunk_bytes else PADDED, chunk
 
     def fill(self, tile: int, out: Array) -> None:
-        encoding, payload = self._fetch(tile, out.size)
+        ((encoding, payload, _),) = self._fetch(tile, tile + 1)
         with self._naming(f"chunk {tile}"):
             chunks.decompress(payload, out, encoding)
 
     def constant(self, tile: int) -> Array | None:
-        if self._sizes[tile] > HEADER_BYTES + self.dtype.itemsize:
+        if self._sizes[tile] > self._short:
             return None
-        encoding, payload = self._fetch(tile, self.bounds[tile + 1] - self.bounds[tile])
+        ((encoding, payload, _),) = self._fetch(tile, tile + 1)
         return np.ndarray((), self.dtype, payload) if encoding == CONSTANT else None
 
-    def tile(self, number: int, home: Allocator) -> Tile:
-        """Return a chunk as a tile, without decoding it."""
-        nbytes = self.bounds[number + 1] - self.bounds[number]
-        encoding, payload = self._fetch(number, nbytes)
-        return Tile.of(encoding, payload, nbytes, home)
+    def as_tiles(self, start: int, stop: int, home: Allocator) -> list[Tile]:
+        """Return a range of chunks as tiles, without decoding them."""
+        fetched = self._fetch(start, stop)
+        return [Tile.of(encoding, payload, nbytes, home) for encoding, payload, nbytes in fetched]
 
 
 def _recorded_codec(record: seal.Record) -> Codec | None:

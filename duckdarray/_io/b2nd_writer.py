@@ -65,7 +65,9 @@ def _stored_tiles(view: View, grid: Blocks, codec: Codec) -> Callable[[int], Til
             return buffer.tiles().__getitem__
         if type(buffer) is FileBuffer and isinstance(contents := buffer.contents, Sealed):
             if buffer.bounds == bounds:
-                return lambda n: contents.tile(n, allocator.HEAP) if buffer.in_file(n) else None
+                return lambda n: (
+                    contents.as_tiles(n, n + 1, allocator.HEAP)[0] if buffer.in_file(n) else None
+                )
     return lambda _: None
 
 

@@ -6,7 +6,7 @@ from duckdarray._buffers import CompressedBuffer, Tile, View
 from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine.convert import convert
-from duckdarray._engine.scheduler import run_each
+from duckdarray._engine.scheduler import run
 from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy, seal
 from duckdarray._io.b2nd_plain import Plain
 from duckdarray._io.disk import OpenFile, Path
@@ -96,15 +96,14 @@ def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
         return convert(view, "compressed", order, codec=codec or get_codec())
     kept, home = contents.codec or get_codec(), allocator.current.get()
     count = len(contents.tiles)
-    tiles: dict[int, Tile] = {}
+    length = max(1, min(_STRETCH, -(-count // get_options().threads)))
+    stretches: dict[int, list[Tile]] = {}
 
-    def task(number: int) -> None:
-        tiles[number] = contents.tile(number, home)
+    def task(index: int) -> None:
+        stretches[index] = contents.as_tiles(index * length, (index + 1) * length, home)
 
-    run_each(task, count, length=min(_STRETCH, -(-count // get_options().threads)))
+    run(task, -(-count // length))
     contents.check()
-    ordered = [tiles[number] for number in range(count)]
-    tile_bytes = view.buffer.tile_bytes
-    return View(
-        CompressedBuffer(ordered, view.dtype, kept, tile_bytes, contents.bounds), view.layout
-    )
+    tiles = [tile for index in range(len(stretches)) for tile in stretches[index]]
+    buffer = CompressedBuffer(tiles, view.dtype, kept, view.buffer.tile_bytes, contents.bounds)
+    return View(buffer, view.layout)
