@@ -34,6 +34,12 @@ def tiny(tile_bytes=32, **more):
 tile_sizes = st.sampled_from([8, 24, 64, 200])
 
 
+def budgets(data):
+    """Draw `tiny` options whose work budget may be only a few tiles."""
+    tile = data.draw(tile_sizes)
+    return tiny(tile, work_bytes=tile * data.draw(st.sampled_from([4, 32, 256])))
+
+
 def sample(shape, dtype, seed=0, special=False):
     """Return small values with ties and runs. `special` adds NaN, infinities, -0.0 and NaT."""
     rng, dtype = np.random.default_rng(seed), np.dtype(dtype)

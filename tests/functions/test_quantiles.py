@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 
 import duckdarray as dk
 from duckdarray._functions.statistics import quantiles, selection
-from tests.helpers import assert_eq, axes_of, check, pairs, peak_bytes, shapes, tile_sizes, tiny
+from tests.helpers import (
+    assert_eq,
+    axes_of,
+    budgets,
+    check,
+    pairs,
+    peak_bytes,
+    shapes,
+    tiny,
+)
 
 METHODS = [
     *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
@@ -16,11 +25,6 @@ METHODS = [
 ]
 SHAPES = st.one_of(shapes(), shapes(1, 1, 20, 150), st.sampled_from([(40, 3), (2, 50), (2, 33, 2)]))
 LEVELS = st.sampled_from([0, 1, 0.5, 0.3, 0.99, [0.25, 0.7, 0.1], [0, 1], [[0.2], [0.9]], 1.5])
-
-
-def budgets(data):
-    tile = data.draw(tile_sizes)
-    return tiny(tile, work_bytes=tile * data.draw(st.sampled_from([4, 32, 256])))
 
 
 def unsigned_zeros(result):

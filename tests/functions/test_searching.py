@@ -6,14 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from tests.helpers import assert_eq, check, pairs, peak_bytes, sample, shapes, tile_sizes, tiny
+from tests.helpers import (
+    assert_eq,
+    budgets,
+    check,
+    pairs,
+    peak_bytes,
+    sample,
+    shapes,
+    tiny,
+)
 
 KINDS = ("u1", "i8", "f4", ">f8", "c16")
-
-
-def budgets(data):
-    tile = data.draw(tile_sizes)
-    return tiny(tile, work_bytes=tile * data.draw(st.sampled_from([4, 32, 256])))
 
 
 def varied(data, shape, dtype=KINDS):

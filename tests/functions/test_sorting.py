@@ -11,22 +11,17 @@ from tests.helpers import (
     RECORD,
     assert_eq,
     axes_of,
+    budgets,
     check,
     pairs,
     peak_bytes,
     sample,
     shapes,
-    tile_sizes,
     tiny,
 )
 
 #: Lanes of a few dozen elements, which the smallest budgets cannot hold.
 SHAPES = st.one_of(shapes(), shapes(1, 1, 20, 150), st.sampled_from([(40, 3), (2, 50), (2, 33, 2)]))
-
-
-def budgets(data):
-    tile = data.draw(tile_sizes)
-    return tiny(tile, work_bytes=tile * data.draw(st.sampled_from([4, 32, 256])))
 
 
 def unsigned_zeros(array):

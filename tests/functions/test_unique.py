@@ -10,20 +10,15 @@ from duckdarray._functions.ordering.counting import count_codes, counted_values
 from tests.helpers import (
     EVERY_KIND,
     assert_eq,
+    budgets,
     check,
     pairs,
     peak_bytes,
     shapes,
-    tile_sizes,
     tiny,
 )
 
 SHAPES = st.one_of(shapes(), shapes(1, 1, 20, 150), st.sampled_from([(40, 2), (2, 50)]))
-
-
-def budgets(data):
-    tile = data.draw(tile_sizes)
-    return tiny(tile, work_bytes=tile * data.draw(st.sampled_from([4, 32, 256])))
 
 
 def without_negative_zero(pair):
