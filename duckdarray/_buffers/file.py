@@ -12,7 +12,8 @@ from duckdarray._buffers.compressed import CompressedBuffer
 from duckdarray._buffers.tile import Tile, new_key
 from duckdarray._buffers.tiled import TiledBuffer, decoded
 from duckdarray._codecs import Codec, get_codec
-from duckdarray._layout import Blocks, Layout, whole_box
+from duckdarray._layout import Blocks, Layout
+from duckdarray._layout.blocks import halves
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._lazy import lazy
@@ -67,10 +68,8 @@ class Contents(ABC):
             if not found.flags.forc:  # they may overlap, so nobody can own them
                 found.setflags(write=False)
             return found
-        axis, whole, length = found, whole_box(layout.shape), layout.shape[found]
         out = np.empty(layout.shape, layout.dtype)
-        for half in slice(0, length // 2), slice(length // 2, length):
-            part = (*whole[:axis], half, *whole[axis + 1 :])
+        for part in halves(layout.shape, found):
             out[part] = self.read_part(layout.box(part))
         return out
 

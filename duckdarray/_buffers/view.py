@@ -8,7 +8,8 @@ import numpy as np
 
 from duckdarray._buffers.base import Buffer
 from duckdarray._buffers.dense import DenseBuffer
-from duckdarray._layout import Layout, whole_box
+from duckdarray._layout import Layout
+from duckdarray._layout.blocks import halves
 from duckdarray._memory import scratch
 from duckdarray._typing import Array, Box, DType, Shape
 
@@ -177,10 +178,7 @@ class View:
                 lambda memory: np.copyto(layout.over(memory, start), values, where=mask),
             )
         # Only an edit within one block is safe from other writers.
-        axis = layout.slowest_axis()
-        whole, length = whole_box(layout.shape), layout.shape[axis]
-        for half in slice(0, length // 2), slice(length // 2, length):
-            part = (*whole[:axis], half, *whole[axis + 1 :])
+        for part in halves(layout.shape, layout.slowest_axis()):
             View(self.buffer, layout).write_where(part, values[part], mask[part])
         return None
 

@@ -27,6 +27,13 @@ def clip_box(box: Box, shape: Shape) -> Box:
     return tuple([_FIRST if n == 1 else part for part, n in zip(box, shape, strict=True)])
 
 
+def halves(shape: Shape, axis: int) -> list[Box]:
+    """Return the two boxes that a cut in the middle of `axis` leaves."""
+    whole, middle = whole_box(shape), shape[axis] // 2
+    parts = slice(0, middle), slice(middle, shape[axis])
+    return [(*whole[:axis], part, *whole[axis + 1 :]) for part in parts]
+
+
 def meet(box: Box, other: Box) -> Box:
     pairs = zip(box, other, strict=True)
     return tuple([slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs])

@@ -22,6 +22,7 @@ from duckdarray._functions.ordering.merge import (
     temporary,
 )
 from duckdarray._functions.reductions import model
+from duckdarray._functions.shaping.parts import readable
 from duckdarray._layout import copy_order, inverse
 from duckdarray._memory import allocator
 from duckdarray._typing import Array, Axes
@@ -174,8 +175,7 @@ def sort_complex(a: Any) -> DuckArray:
 @implements(np.lexsort, direct_if_small=True)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
     if isinstance(keys, DuckArray) and keys.ndim > 1:  # they may be the columns of a table
-        whole = as_view(keys)
-        whole = in_order(whole, Grain.of(whole).tiles(whole.shape, whole.dtype))
+        whole = readable(as_view(keys))
         views = [whole[number] for number in range(whole.shape[0])]
     else:
         views = [as_view(key) for key in keys]
