@@ -77,10 +77,14 @@ def imported(obj: Any) -> View | None:
 
 
 def unlabelled(obj: Any) -> Any:
-    """Return the DuckArray in an xarray object, which ``np.asarray`` would decode; or `obj`."""
+    """Return the DuckArray in an xarray object, which ``np.asarray`` would decode; or `obj`.
+
+    Looking loads an array that xarray had left on disk, so an ndarray is returned too.
+    """
     xarray = sys.modules.get("xarray")
     if xarray is not None and isinstance(obj, (xarray.DataArray, xarray.Variable)):
-        return obj.data if isinstance(obj.data, DuckArray) else obj
+        if type(data := obj.data) is np.ndarray or isinstance(data, DuckArray):
+            return data
     return obj
 
 

@@ -216,6 +216,18 @@ def test_scipy_and_xarray_arrays_are_not_made_dense(path):
     assert dk.asarray(labelled) is labelled.data
 
 
+def test_an_xarray_variable_on_disk_is_read_once(path, tmp_path, monkeypatch):
+    values, reads = noise((20, 30)), []
+    xarray.DataArray(values).to_netcdf(tmp_path / "a.nc")
+    wrapper = xarray.backends.netCDF4_.NetCDF4ArrayWrapper
+    read = wrapper.__getitem__
+    monkeypatch.setattr(wrapper, "__getitem__", lambda *a: (reads.append(1), read(*a))[1])
+    with xarray.open_dataarray(tmp_path / "a.nc", cache=False) as lazy:
+        dk.save(path, lazy)
+    assert len(reads) == 1
+    assert_eq(dk.load(path), values)
+
+
 def test_a_join_of_files_is_bounded_by_a_workspace(path):
     values = np.random.default_rng(0).random((512, 1024))  # 4 MiB that hardly compress
     with dk.options(work_bytes=4 * MIB, tile_bytes=MIB // 8, threads=2):
