@@ -289,6 +289,7 @@ def test_strings(name, shape):
     with tiny(48):
         ours = stored(values, "compressed")
         check(lambda a: function(a, *STRINGS[name]), (ours, values))
+        check(lambda a: function(a, *STRINGS[name]), (ours[::-1], values[::-1]))
 
 
 @pytest.mark.skipif(not hasattr(np.strings, "slice"), reason="NumPy 2.3 hands these calls over")
