@@ -123,7 +123,7 @@ def _convert(args: argparse.Namespace) -> int:
         _complain(f"the format {kind} has no place for the metadata {', '.join(names)}", "warning")
     with api.running("convert"):
         if kind == "b2nd":
-            codec = requested_codec(args.codec, parameters, view.buffer.codec)
+            codec = requested_codec(args.codec, parameters, view.codec)
             b2nd_writer.save(target, view, codec, notes)
         elif kind == "nd4j":
             nd4j.write(target, wrap(view), compression=args.codec)

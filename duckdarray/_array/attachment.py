@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 from duckdarray._array.core import Core, wrap
-from duckdarray._buffers import CompressedBuffer, View, is_streamable
 from duckdarray._engine import convert
 from duckdarray._layout import copy_order
 from duckdarray._memory import allocator
@@ -14,6 +13,7 @@ from duckdarray._memory.workspace import (
     parent_workspace,
     workspaces,
 )
+from duckdarray._storage import CompressedBuffer, View, is_streamable
 
 
 class Attachment(Core):

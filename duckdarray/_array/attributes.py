@@ -7,7 +7,7 @@ import numpy as np
 from duckdarray._array.core import Core
 from duckdarray._array.flags import Flags, set_writeable
 from duckdarray._array.flat import Flat
-from duckdarray._buffers import is_streamable
+from duckdarray._storage import is_streamable
 from duckdarray._typing import Array, DType, Shape
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ import threading
 from typing import Any
 
 from duckdarray._array.table import LATER, complete_table
-from duckdarray._buffers import Buffer, CompressedBuffer, DeferredBuffer, DenseBuffer, View
 from duckdarray._engine.convert import convert_buffer
 from duckdarray._engine.evaluate import evaluate
 from duckdarray._layout import Layout
@@ -12,6 +11,7 @@ from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, events
 from duckdarray._memory.allocator import Allocator, Scope
 from duckdarray._memory.locks import new_lock
+from duckdarray._storage import Buffer, CompressedBuffer, DeferredBuffer, DenseBuffer, View
 from duckdarray._typing import Array
 
 

@@ -33,7 +33,7 @@ class Conversion(Core):
                     with allocator.intermediate():
                         view = cast(view, np.dtype(dtype))
             values = decode(view, copy_order(view.layout), "numpy.asarray")
-            if view.nbytes > view.buffer.tile_bytes:  # asked for, so no warning, but worth a record
+            if view.nbytes > view.tile_bytes:  # asked for, so no warning, but worth a record
                 events.fell_back("numpy.asarray", view.nbytes)
         values = np.asarray(values, dtype)
         if not copy:

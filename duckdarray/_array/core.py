@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from duckdarray._array.cell import Cell
-from duckdarray._buffers import DenseBuffer, Unstreamable, View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.convert import convert
 from duckdarray._engine.grain import Grain
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
 from duckdarray._memory import allocator, events
+from duckdarray._storage import DenseBuffer, Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType, Shape
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core, from_ndarray, wrap_values, writing
-from duckdarray._buffers import View, is_streamable
 from duckdarray._engine.convert import check_dense_size, decode
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.reduce import stream
@@ -17,6 +16,7 @@ from duckdarray._layout.layout import BYTE, address
 from duckdarray._memory import events, scratch
 from duckdarray._options import get_options
 from duckdarray._sizes import format_size
+from duckdarray._storage import View, is_streamable
 from duckdarray._typing import Array, Box
 from duckdarray.errors import DensifyError, DensifyWarning
 
@@ -228,7 +228,7 @@ def read_all(view: View) -> Array:
     """Return a secondary operand whole, such as bin edges. A large one counts as a fallback."""
     if view.is_dense:
         return view.read()
-    if view.nbytes > max(view.buffer.tile_bytes, get_options().work_bytes // 4):
+    if view.nbytes > max(view.tile_bytes, get_options().work_bytes // 4):
         report_fallback(events.running.get() or "this call", view.nbytes)
     return decode(view)
 

@@ -10,10 +10,10 @@ from duckdarray._array.core import Core
 from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, substitute
 from duckdarray._array.masked import check_masks
 from duckdarray._array.table import CREATORS, SPECIAL, Entry, entry_for
-from duckdarray._buffers import Unstreamable
 from duckdarray._engine.grain import DENSE_TILES, fits_tile
 from duckdarray._memory import allocator, events
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable
 
 _NDARRAY_UFUNC = np.ndarray.__array_ufunc__
 _NDARRAY_FUNCTION = np.ndarray.__array_function__

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
-from duckdarray._buffers import View
 from duckdarray._engine.convert import check_dense_size, decode
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
 from duckdarray._engine.reduce import stream
 from duckdarray._layout import copy_order, named_order
+from duckdarray._storage import View
 from duckdarray._typing import Array, Axes
 
 
@@ -64,7 +64,7 @@ class Export(Core):
             values.tofile(fid, sep, format)
             return
         view = self._view()
-        view.buffer.admit(view.layout)
+        view.admit()
         with _opened(fid) as file:
             for number, block in enumerate(blocks_in_order(view)):
                 if number and sep:

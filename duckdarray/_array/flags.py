@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
-from duckdarray._buffers import is_streamable
+from duckdarray._storage import is_streamable
 
 _PRINTED = "C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY"
 _LONG = (*_PRINTED, "CONTIGUOUS", "FORTRAN", "BEHAVED", "CARRAY", "FARRAY", "FNC", "FORC")

@@ -11,9 +11,9 @@ from typing import Any
 
 from duckdarray._array.core import Core
 from duckdarray._array.printing import array2string
-from duckdarray._buffers import CompressedBuffer, DeferredBuffer, Tile, is_streamable
-from duckdarray._buffers.deferred import ComputedBuffer
 from duckdarray._sizes import format_size
+from duckdarray._storage import CompressedBuffer, DeferredBuffer, Tile, is_streamable
+from duckdarray._storage.deferred import ComputedBuffer
 
 #: With more tiles than this, each bar stands for several.
 _BARS = 160

@@ -10,9 +10,9 @@ from duckdarray._array.core import Core, as_view, from_ndarray, writing
 from duckdarray._array.direct import find
 from duckdarray._array.dispatch import call, dispatch
 from duckdarray._array.masked import refuse_masked
-from duckdarray._buffers import DeferredBuffer, Unstreamable, View, is_streamable
 from duckdarray._engine.map import assign
 from duckdarray._layout import Layout
+from duckdarray._storage import DeferredBuffer, Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 
 _BASIC = frozenset({int, slice, type(None), type(...)})

@@ -9,8 +9,8 @@ import numpy as np
 
 from duckdarray._array.core import Core
 from duckdarray._array.pickling import PACKERS
-from duckdarray._buffers import CompressedBuffer, View
-from duckdarray._buffers.tiled import TiledBuffer
+from duckdarray._storage import CompressedBuffer, View
+from duckdarray._storage.tiled import TiledBuffer
 from duckdarray._typing import Array
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")

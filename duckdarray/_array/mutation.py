@@ -10,12 +10,12 @@ import numpy as np
 from duckdarray._array.core import Core, as_view, from_ndarray, wrap, writing
 from duckdarray._array.direct import call_numpy, substitute
 from duckdarray._array.dispatch import call
-from duckdarray._buffers import View
 from duckdarray._engine import convert, output
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import assign, elementwise, elementwise_into
 from duckdarray._layout import Layout, copy_order
+from duckdarray._storage import View
 from duckdarray._typing import Array, Shape
 
 
@@ -33,8 +33,8 @@ def _resized(view: View, shape: Shape) -> View:
     if size > view.size:
         appender.extend(output.filled((size - view.size,), zero, grain))
     result = appender.finish()
-    if result.buffer.storage != view.buffer.storage and view.buffer.storage in convert.STORERS:
-        result = convert.convert(result, view.buffer.storage)
+    if result.storage != view.storage and view.storage in convert.STORERS:
+        result = convert.convert(result, view.storage)
     axes = tuple(range(len(shape)))[:: 1 if view.layout.is_packed() else -1]
     return View(result.buffer, Layout.packed(shape, view.dtype, axes))
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core, from_ndarray, wrap
-from duckdarray._buffers import Buffer, CompressedBuffer, Tile, View
 from duckdarray._codecs import get_codec
 from duckdarray._codecs.plain import BYTE, PADDED
 from duckdarray._engine.convert import convert, covers
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator, scratch
+from duckdarray._storage import Buffer, CompressedBuffer, Tile, View
 from duckdarray._typing import DType
 from duckdarray.errors import CorruptDataError, FormatVersionError
 
@@ -74,8 +74,8 @@ def state_of(array: Core, protocol: int) -> State:
     if covers(view.transpose(order)):
         array._cell.settled()
         view = array._view()
-    storage = view.buffer.storage if view.buffer.storage in PACKERS else "compressed"
-    codec = view.buffer.codec
+    storage = view.storage if view.storage in PACKERS else "compressed"
+    codec = view.codec
     with allocator.using(allocator.HEAP):
         if storage == "compressed" and codec and not covers(view.transpose(order)):
             buffer = convert(view, storage, order, codec=codec.exact).buffer

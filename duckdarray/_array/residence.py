@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 from duckdarray._array.core import Core
-from duckdarray._buffers import is_streamable
 from duckdarray._codecs import Codec, Descriptor, describe, requested_codec
 from duckdarray._options import STORAGES, one_of
+from duckdarray._storage import is_streamable
 from duckdarray._typing import DType
 
 

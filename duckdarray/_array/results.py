@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import wrap, writing
-from duckdarray._buffers import View
 from duckdarray._engine.map import assign
+from duckdarray._storage import View
 
 
 def deliver(result: View, out: Any = None, *, casting: Any = "unsafe", scalar: bool = True) -> Any:

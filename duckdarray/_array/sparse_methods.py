@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
-from duckdarray._buffers import View, is_streamable
-from duckdarray._buffers.sparse_entries import entries, fill_of
-from duckdarray._buffers.sparse_runs import differs, differs_beyond_sign
 from duckdarray._engine.convert import check_dense_size
 from duckdarray._engine.reduce import fold
 from duckdarray._engine.sparse_store import gather_entries
 from duckdarray._options import one_of
+from duckdarray._storage import View, is_streamable
+from duckdarray._storage.sparse.entries import entries, fill_of
+from duckdarray._storage.sparse.runs import differs, differs_beyond_sign
 from duckdarray._typing import Array
 
 _FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")

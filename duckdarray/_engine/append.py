@@ -4,12 +4,12 @@ from bisect import bisect_left
 
 import numpy as np
 
-from duckdarray._buffers import CompressedBuffer, Tile, View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.reduce import stream
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
+from duckdarray._storage import CompressedBuffer, Tile, View
 from duckdarray._typing import Array, DType
 
 #: Full tiles, already encoded, and the elements left over.

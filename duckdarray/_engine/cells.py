@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._buffers import Buffer, View
-from duckdarray._buffers.tiled import TiledBuffer
 from duckdarray._engine.scheduler import run_each
 from duckdarray._layout import Layout
 from duckdarray._layout.split import footprint
 from duckdarray._options import get_options
+from duckdarray._storage import Buffer, View
+from duckdarray._storage.tiled import TiledBuffer
 from duckdarray._typing import Array
 
 #: ``apply(array, index, values)`` changes an ndarray in place, as ``array[index] = values`` does.

@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import View
-from duckdarray._buffers.expression import Expression
 from duckdarray._engine import output
 from duckdarray._engine.contract_blas import run_blas
 from duckdarray._engine.contract_kernel import as_dtype, multiply, multiply_constant
@@ -24,6 +22,8 @@ from duckdarray._engine.relayout import Pieces, Read, copy_values, is_costly, re
 from duckdarray._engine.scheduler import check_cancelled, run_length
 from duckdarray._layout import Blocks, Layout, box_shape, inverse
 from duckdarray._memory import allocator, scratch
+from duckdarray._storage import View
+from duckdarray._storage.expression import Expression
 from duckdarray._typing import Array, Axes, Box, DType
 
 Put = Callable[[Box, Array], object]
@@ -57,7 +57,7 @@ def contract(
     shape = tuple([lengths[label] for label in labels])
     if 0 in lengths.values():
         return output.build(shape, dtype, grain, lambda box: np.zeros((), dtype), order)
-    for storage in {a.buffer.storage, b.buffer.storage} & CONTRACTORS.keys():
+    for storage in {a.storage, b.storage} & CONTRACTORS.keys():
         special = CONTRACTORS[storage](a, a_labels, b, b_labels, labels, dtype, order, conjugate)
         if special is not None:
             return special
@@ -88,9 +88,7 @@ def _same_values(one: Any, other: Any) -> bool:
     if one.buffer is other.buffer:
         return True
     if one.is_dense and other.is_dense:
-        return (
-            one.nbytes <= one.buffer.tile_bytes and one.read().tobytes() == other.read().tobytes()
-        )
+        return one.nbytes <= one.tile_bytes and one.read().tobytes() == other.read().tobytes()
     x: Expression | None = getattr(one.buffer, "expression", None)
     y: Expression | None = getattr(other.buffer, "expression", None)
     if x is None or y is None or (x.kernel, x.shape, x.dtype) != (y.kernel, y.shape, y.dtype):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import Buffer, CompressedBuffer, DeferredBuffer, View
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
@@ -15,6 +14,7 @@ from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
 from duckdarray._options import get_options
 from duckdarray._sizes import format_size
+from duckdarray._storage import Buffer, CompressedBuffer, DeferredBuffer, View
 from duckdarray._typing import Array, Axes, Shape
 from duckdarray.errors import DensifyError
 
@@ -39,7 +39,7 @@ def decode(view: View, order: Axes | None = None, action: str = "this conversion
     order = order or tuple(range(view.ndim))
     view = view.transpose(order)
     values = np.empty(view.shape, view.dtype)
-    if view.nbytes <= view.buffer.tile_bytes and view.layout.is_packed():
+    if view.nbytes <= view.tile_bytes and view.layout.is_packed():
         values[...] = view.read()
     elif view.size:
         copy_values(View.of(values), view)
@@ -68,7 +68,7 @@ def _share(view: View) -> Buffer | None:
 
 def _copy(view: View, grain: Grain, *, always_compressed: bool) -> View:
     shape, dtype = view.shape, view.dtype
-    view.buffer.admit(view.layout)
+    view.admit()
     dense = None if always_compressed else output.dense_result(shape, dtype, grain, None)
     if dense is not None:
         copy_values(dense, view)
@@ -91,7 +91,7 @@ def copy(view: View, order: Axes | None = None) -> View:
     """
     order = order or tuple(range(view.ndim))
     view = view.transpose(order)
-    copier = COPIERS.get(view.buffer.storage)
+    copier = COPIERS.get(view.storage)
     if copier is not None and (own := copier(view)) is not None:
         result = own
     elif (shared := _share(view)) is not None:

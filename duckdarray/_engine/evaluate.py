@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from duckdarray._buffers import CompressedBuffer, DeferredBuffer, Tile, View
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.output import encode_blocks
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import CompressedBuffer, DeferredBuffer, Tile, View
 
 _SAMPLES = 3
 

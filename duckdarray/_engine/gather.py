@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckdarray._buffers import DenseBuffer, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.cells import Cells, read_cells
 from duckdarray._engine.grain import Grain
@@ -18,6 +17,7 @@ from duckdarray._engine.shuffle import Shuffle
 from duckdarray._layout import Blocks, Layout, box_shape, whole_box
 from duckdarray._memory import allocator, scratch
 from duckdarray._options import get_options
+from duckdarray._storage import DenseBuffer, View
 from duckdarray._typing import Array, Axes, Box
 
 #: For each storage, a form of `gather` that is tried first, and may return None.
@@ -30,7 +30,7 @@ def gather(selection: Selection, grain: Grain, order: Axes | None = None) -> Vie
     if 0 in shape:
         selection.check()
         return output.empty(shape, dtype, grain)
-    special = GATHERERS.get(selection.base.buffer.storage)
+    special = GATHERERS.get(selection.base.storage)
     if special is not None and (found := special(selection, order)) is not None:
         return found
     records = Records(selection)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from duckdarray._buffers import View
-from duckdarray._buffers.tiled import TiledBuffer
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._layout import Blocks, Layout
 from duckdarray._options import get_options
+from duckdarray._storage import View
+from duckdarray._storage.tiled import TiledBuffer
 from duckdarray._typing import Axes, DType, Shape
 
 #: Dense blocks need no decoding, so larger ones cost less in overhead than they lose in cache.
@@ -52,7 +52,7 @@ class Grain(NamedTuple):
         if isinstance(buffer, TiledBuffer):
             actual = buffer.first_tile_bytes // itemsize
         codec = buffer.codec.exact if buffer.codec else get_codec()
-        admit = next((v.buffer.admit for v in stored if v.buffer.storage == "sparse"), None)
+        admit = next((v.buffer.admit for v in stored if v.storage == "sparse"), None)
         return Grain(True, elements, actual, buffer.tile_bytes, codec, admit)
 
     def length(self, dtype: DType) -> int:
@@ -89,4 +89,4 @@ def bands(shape: Shape, dtype: DType, order: Axes | None = None, whole: Axes = (
 
 def fits_tile(view: View) -> bool:
     """Tell whether reading all of `view` at once takes no more memory than a tile."""
-    return view.nbytes <= view.buffer.tile_bytes or view.size <= 1
+    return view.nbytes <= view.tile_bytes or view.size <= 1

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain, bands
 from duckdarray._engine.relayout import is_costly, reader, write_blocks
 from duckdarray._layout import Blocks, iteration_order
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import DeferredBuffer, View
-from duckdarray._buffers.expression import Expression, Program, inner_expression
 from duckdarray._engine import output
 from duckdarray._engine.errstate import capture
 from duckdarray._engine.evaluate import begin_pass, evaluate
@@ -21,6 +19,8 @@ from duckdarray._layout import Blocks, Layout, inverse, iteration_order
 from duckdarray._layout.blocks import part_of
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import DeferredBuffer, View
+from duckdarray._storage.expression import Expression, Program, inner_expression
 from duckdarray._typing import Array, Axes, DType, Shape
 
 Kernel = Callable[..., Any]
@@ -107,7 +107,7 @@ def elementwise(
     shape = broadcast_shape(views)
     if not isinstance(order, tuple):
         order = iteration_order([view.layout.with_ndim(len(shape)) for view in views], order)
-    for storage in {view.buffer.storage for view in views} & MAPPERS.keys():
+    for storage in {view.storage for view in views} & MAPPERS.keys():
         if (special := MAPPERS[storage](kernel, operands, dtype, takes_out, order)) is not None:
             return special
     grain = Grain.of(*views)
@@ -201,10 +201,10 @@ def _store(
     where: View | None,
     context: Context,
 ) -> None:
-    update = UPDATERS.get(target.buffer.storage)
+    update = UPDATERS.get(target.storage)
     if update is not None and update(target, kernel, operands, takes_out, where):
         return
-    target.buffer.admit(target.layout)
+    target.admit()
     # Each block is read before it is written, so the target itself needs no snapshot.
     safe = [
         detached(x, target) if type(x) is View and not _same_elements(x, target) else x
@@ -251,7 +251,7 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
             f"could not broadcast input array from shape {given} into shape {wanted}"
         ) from None
     if where is None and source.dtype == target.dtype and source.is_dense and not target.is_dense:
-        if target.nbytes <= target.buffer.tile_bytes and target.layout.is_packed():
+        if target.nbytes <= target.tile_bytes and target.layout.is_packed():
             target.write(None, source.read())  # such as one row, which needs no plan
             return
     if where is not None:
@@ -269,7 +269,7 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
         kernel = caster(source.dtype, target.dtype)
         _store(target, kernel, [source], True, where, capture("cast")[0])
     elif not target.buffer.take_over(target.layout, spread.buffer, spread.layout):
-        target.buffer.admit(target.layout)
+        target.admit()
         copy_values(target, detached(spread, target))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.append import Appender, Chunk
 from duckdarray._engine.gather import gather
 from duckdarray._engine.grain import Grain
@@ -16,6 +15,7 @@ from duckdarray._engine.scheduler import run, run_each
 from duckdarray._engine.selection import INTP, Selection, Term
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._memory import allocator, scratch
+from duckdarray._storage import View
 from duckdarray._typing import Array, Box, DType
 
 #: For each storage, a quicker way to ``np.flatnonzero``, which may return None.
@@ -23,7 +23,7 @@ FINDERS: dict[str, Callable[[View], Array | None]] = {}
 
 
 def _known_places(mask: View) -> View | None:
-    finder = FINDERS.get(mask.buffer.storage)
+    finder = FINDERS.get(mask.storage)
     places = None if finder is None else finder(mask)
     return None if places is None else View.of(places)
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckdarray._buffers import CompressedBuffer, ComputedBuffer, DenseBuffer, Tile, View
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.scheduler import run_each
 from duckdarray._layout import Blocks, Layout, box_shape, inverse
 from duckdarray._memory import allocator, scratch
+from duckdarray._storage import CompressedBuffer, ComputedBuffer, DenseBuffer, Tile, View
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 #: More tiles than this would take gigabytes just to list.

@@ -8,7 +8,6 @@ The pieces count against the work budget, and spill past it.
 import math
 from collections.abc import Callable
 
-from duckdarray._buffers import Tile, View
 from duckdarray._codecs import get_codec
 from duckdarray._engine import output
 from duckdarray._engine.evaluate import begin_pass
@@ -20,6 +19,7 @@ from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._memory import allocator, events, scratch
 from duckdarray._options import get_options
+from duckdarray._storage import Tile, View
 from duckdarray._typing import Array, Axes, Box, DType
 
 Read = Callable[[Box], Array]
@@ -34,7 +34,7 @@ def is_costly(view: View, blocks: Blocks) -> bool:
     """Tell whether visiting `view` in `blocks` would decode its tiles many times over."""
     if view.buffer.random_access or len(blocks) <= _WORTHWHILE:
         return False
-    tile_bytes, band_bytes = view.buffer.tile_bytes, get_options().band_bytes
+    tile_bytes, band_bytes = view.tile_bytes, get_options().band_bytes
     one = footprint(view.layout.box(blocks[0]), tile_bytes)
     if one <= max(band_bytes // 2, 2 * tile_bytes):  # the cache holds it for the next block
         return False

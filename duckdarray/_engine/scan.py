@@ -9,7 +9,6 @@ import threading
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
@@ -17,6 +16,7 @@ from duckdarray._engine.scheduler import check_cancelled, run
 from duckdarray._layout import Blocks, box_shape, inverse, iteration_order
 from duckdarray._memory import scratch
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Array, Box, DType
 
 #: NumPy holds the GIL while it accumulates several lanes, unless they are at least this many.
@@ -34,7 +34,7 @@ def scan(ufunc: np.ufunc, view: View, axis: int, dtype: DType) -> View:
     """Return the running results along `axis`, computed in `dtype`, in the operand's order."""
     order = iteration_order([view.layout])
     view, axis = view.transpose(order), order.index(axis)
-    view.buffer.admit(view.layout)
+    view.admit()
     grain = Grain.of(view)
     result = output.empty(view.shape, dtype, grain)
     if view.size:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.cells import Apply, Cells, change_cells, put
 from duckdarray._engine.map import detached, prepared
 from duckdarray._engine.scheduler import run
@@ -12,6 +11,7 @@ from duckdarray._engine.selection import Records, Selection
 from duckdarray._engine.shuffle import Shuffle
 from duckdarray._layout import Layout
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import DType, Shape
 
 #: For each storage, a form of `scatter` that is tried first, and tells whether it did the work.
@@ -36,7 +36,7 @@ def scatter(selection: Selection, values: View, apply: Apply = put) -> None:
     base = selection.base
     if base.size == 0:
         return
-    special = SCATTERERS.get(base.buffer.storage)
+    special = SCATTERERS.get(base.storage)
     if special is not None and special(selection, values, apply):
         return
     records = Records(selection)

@@ -10,11 +10,11 @@ from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from duckdarray._buffers.tiled import runner
 from duckdarray._engine.progress import Bar
 from duckdarray._memory.allocator import handed_over
 from duckdarray._memory.locks import after_fork
 from duckdarray._options import get_options
+from duckdarray._storage.tiled import runner
 
 T = TypeVar("T")
 

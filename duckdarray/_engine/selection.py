@@ -12,13 +12,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.cells import Cells
 from duckdarray._engine.map import prepared
 from duckdarray._engine.reduce import stream
 from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._layout import Blocks, Layout, box_shape, clip_box
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, Box, Shape
 
 Mode = Literal["raise", "wrap", "clip"]

@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import ComputedBuffer, View
-from duckdarray._buffers.sparse import check_visit
-from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
-from duckdarray._buffers.sparse_grid import steps
-from duckdarray._buffers.sparse_runs import INDEX, Run, affordable, differs, joined, raw
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
 from duckdarray._engine.relayout import read_or_constant
 from duckdarray._engine.scheduler import run
 from duckdarray._layout import box_shape
 from duckdarray._memory import scratch
+from duckdarray._storage import ComputedBuffer, View
+from duckdarray._storage.sparse.entries import Entries, entries, fill_of
+from duckdarray._storage.sparse.grid import steps
+from duckdarray._storage.sparse.runs import INDEX, Run, affordable, differs, joined, raw
+from duckdarray._storage.sparse.storage import check_visit
 from duckdarray._typing import Array, DType
 from duckdarray.errors import DensifyError
 
@@ -52,7 +52,7 @@ def _check_count(count: int, view: View) -> None:
 
 def _scanned(view: View, fill: Array) -> Entries:
     """Visit every element, and keep those that are not `fill`."""
-    view.buffer.admit(view.layout)
+    view.admit()
     blocks, weights = Grain.of(view).blocks(view.shape, view.dtype), steps(view.shape)
     source = prepared(view, blocks)
     runs = [Run(np.empty(0, INDEX), np.empty(0, raw(fill).dtype))]

@@ -11,12 +11,12 @@ import numpy as np
 
 from duckdarray._array import as_view
 from duckdarray._array.core import Core
-from duckdarray._buffers import View, is_streamable
 from duckdarray._codecs import Codec, decode, get_codec, list_codecs
 from duckdarray._codecs.base import label
 from duckdarray._layout import Blocks, copy_order
 from duckdarray._options import get_options
 from duckdarray._sizes import format_size, parse_size
+from duckdarray._storage import View, is_streamable
 from duckdarray._typing import Array
 
 _HEADINGS = ("codec", "ratio", "encode MB/s", "decode MB/s", "largest error")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.map import Kernel
+from duckdarray._storage import View
 from duckdarray._typing import Array
 
 #: For whole x, ``x > t`` is ``x > floor(t)``, and so on. Equality needs a whole t.

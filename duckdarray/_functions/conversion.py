@@ -14,9 +14,6 @@ from duckdarray._array.direct import find
 from duckdarray._array.masked import refuse_masked
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
-from duckdarray._buffers import CompressedBuffer, View, is_streamable
-from duckdarray._buffers.dense import SourceBuffer
-from duckdarray._buffers.mapped import mapped_view
 from duckdarray._codecs import Codec
 from duckdarray._engine import convert
 from duckdarray._engine.map import cast
@@ -24,6 +21,9 @@ from duckdarray._functions.elementwise import cast_dtype, with_subarray_axes
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options, options
+from duckdarray._storage import CompressedBuffer, View, is_streamable
+from duckdarray._storage.dense import SourceBuffer
+from duckdarray._storage.mapped import mapped_view
 from duckdarray._typing import Array, DType
 
 #: Each gives a View that reads another library's array piecemeal, or None if it is not theirs.
@@ -153,7 +153,7 @@ def store(
     source = None if stays_dense and isinstance(obj, np.ndarray) else imported(obj)
     if source is None:
         return _from_values(obj, request, stays_dense)
-    own = "sparse" if source.buffer.storage == "sparse" else None
+    own = "sparse" if source.storage == "sparse" else None
     with options(threads=1) if source.buffer.one_thread else nullcontext():
         return _converted(source, default_storage(request.storage or own, source.dtype), request)
 
@@ -213,7 +213,7 @@ def _converted(view: View, storage: str, request: _Request) -> DuckArray:
     _must_copy(request.copy)
     dtype = view.dtype if request.dtype is None else cast_dtype(view, request.dtype, "unsafe")
     view = with_subarray_axes(view, request.dtype)
-    settings = request.settings(storage, dtype, view.buffer.codec)
+    settings = request.settings(storage, dtype, view.codec)
     axes = copy_order(view.layout, request.order)
     if storage == "dense" and view.is_dense:  # a result like any other, for the workspace to place
         return wrap(convert.copy(view, axes) if dtype == view.dtype else cast(view, dtype, axes))

@@ -11,13 +11,13 @@ from duckdarray._array.direct import plain
 from duckdarray._array.masked import refuse_masked
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
-from duckdarray._buffers import View, is_streamable
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import assign
 from duckdarray._functions.conversion import check_device, default_storage, storage_like
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
+from duckdarray._storage import View, is_streamable
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 

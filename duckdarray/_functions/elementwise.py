@@ -12,11 +12,11 @@ from duckdarray._array import (
     implements,
     wrap,
 )
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import convert
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import fold
 from duckdarray._layout import copy_order, named_order
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import DType
 
 #: What NumPy passes for a keyword that the caller left out.

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import as_view, deliver, implements
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit, lanes
 from duckdarray._functions.algebra.common import aside, ones
 from duckdarray._layout import copy_order
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Shape
 
 Transform = Callable[..., Array]

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, wrap
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
@@ -16,6 +15,7 @@ from duckdarray._engine.relayout import write_blocks
 from duckdarray._layout import Blocks, box_shape
 from duckdarray._memory import scratch
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box
 
 Pair = int | tuple[int, int]

@@ -18,7 +18,6 @@ from duckdarray._array import (
     wrap,
 )
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import Reducer, reduce
 from duckdarray._functions.elementwise import NO_VALUE
@@ -31,6 +30,7 @@ from duckdarray._functions.reducers import (
 )
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._memory import events
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, Axes, DType
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, as_view, implements, printing
 from duckdarray._array.export import blocks_in_order
-from duckdarray._buffers import Unstreamable
+from duckdarray._storage import Unstreamable
 
 
 @implements(np.array2string)
@@ -49,7 +49,7 @@ def savetxt(
     view = as_view(X)
     if view.ndim == 2 and view.shape[0] and not view.size:
         raise Unstreamable  # rows of nothing, which cost nothing to decode
-    view.buffer.admit(view.layout)
+    view.admit()
     nothing = np.empty((0, *view.shape[1:]) if view.ndim else (), view.dtype)
     style = {"fmt": fmt, "delimiter": delimiter, "newline": newline}
     settings: dict[str, Any] = style | {"comments": comments, "encoding": encoding}

@@ -11,7 +11,6 @@ from duckdarray._array import (
     dummy,
     wrap,
 )
-from duckdarray._buffers import DenseBuffer, View, is_streamable
 from duckdarray._engine.convert import covers
 from duckdarray._engine.dense import in_runs
 from duckdarray._engine.grain import Grain, fits_tile
@@ -24,6 +23,7 @@ from duckdarray._engine.output import encode
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import DenseBuffer, View, is_streamable
 from duckdarray._typing import Box, DType
 
 _SMALL = 1 << 14
@@ -85,7 +85,7 @@ def are_small(values: tuple[Any, ...]) -> bool:
     for value in values:
         if isinstance(value, (DuckArray, np.ndarray)):
             view = as_view(value)
-            if view.buffer.storage == "sparse" or not fits_tile(view) or view.size > _SMALL:
+            if view.storage == "sparse" or not fits_tile(view) or view.size > _SMALL:
                 return False
             if view.shape and view.shape != (shape := shape or view.shape):
                 return False
@@ -115,7 +115,7 @@ def updated_later(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
             return False
         with allocator.using(home):
             result = elementwise(ufunc, operands, view.dtype, takes_out=True, order=order)
-        if result.buffer.storage != "compressed":
+        if result.storage != "compressed":
             return False
         array._cell.buffer = result.buffer
     return True

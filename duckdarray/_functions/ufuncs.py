@@ -17,7 +17,6 @@ from duckdarray._array import (
     wrap,
     writing,
 )
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine.map import (
     Kernel,
     assign,
@@ -35,6 +34,7 @@ from duckdarray._functions.ufunc_shortcuts import (
 )
 from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from duckdarray._array import DuckArray, as_view, implements, wrap
 from duckdarray._array.core import Core, from_ndarray
 from duckdarray._array.direct import substitute
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._layout import Layout, copy_order, named_order
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Axes
 
 

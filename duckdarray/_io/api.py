@@ -6,7 +6,6 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from duckdarray._array import DuckArray, wrap
-from duckdarray._buffers import View
 from duckdarray._codecs import requested_codec
 from duckdarray._functions.conversion import imported, refuse_container, store, unlabelled
 from duckdarray._io import dtypes
@@ -14,6 +13,7 @@ from duckdarray._io.atomic import replacing
 from duckdarray._io.disk import Path, is_path
 from duckdarray._memory import events
 from duckdarray._options import one_of, options
+from duckdarray._storage import View
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
 
     name = _checked_path(path, "save")
     view = view_to_write(a)
-    chosen = requested_codec(codec, parameters, view.buffer.codec)
+    chosen = requested_codec(codec, parameters, view.codec)
     with running("save", view):
         if not name.endswith(".npy"):
             b2nd_writer.save(name, view, chosen, keep_sparse=isinstance(a, DuckArray))

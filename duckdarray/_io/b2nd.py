@@ -8,8 +8,6 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
-from duckdarray._buffers import Tile
-from duckdarray._buffers.file import Contents
 from duckdarray._codecs import CONSTANT, Codec
 from duckdarray._codecs.plain import BLOSC2, PADDED, RAW
 from duckdarray._io import chunks, dtypes, frame, limits, seal
@@ -17,6 +15,8 @@ from duckdarray._io.chunks import HEADER_BYTES, BadChunk, Header
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Blocks, Layout
 from duckdarray._memory.allocator import Allocator
+from duckdarray._storage import Tile
+from duckdarray._storage.file import Contents
 from duckdarray._typing import Array, DType
 
 

@@ -11,8 +11,6 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
-from duckdarray._buffers import CompressedBuffer, Tile, View
-from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs import CONSTANT, Codec, plain
 from duckdarray._engine.convert import covers
 from duckdarray._engine.evaluate import begin_pass
@@ -27,6 +25,8 @@ from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
 from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, events, scratch
+from duckdarray._storage import CompressedBuffer, Tile, View
+from duckdarray._storage.file import FileBuffer
 from duckdarray._typing import Array, Box, DType
 
 _ZEROS = frame.NOT_STORED | chunks.ZEROS << 56
@@ -182,7 +182,7 @@ def _write(
 ) -> None:
     dtype = view.dtype
     rounding = codec if codec is not None and codec.lossy else None
-    codec = codec or view.buffer.codec or _codecs.get_codec()
+    codec = codec or view.codec or _codecs.get_codec()
     grid = _grid(view)
     geometry = frame.Geometry(view.shape, grid.chunk, grid.chunk, dtypes.to_text(dtype))
 

@@ -13,8 +13,6 @@ from collections import OrderedDict
 from collections.abc import Callable
 from itertools import islice
 
-from duckdarray._buffers import CompressedBuffer, Tile, View
-from duckdarray._buffers.tile import new_key
 from duckdarray._codecs import get_codec
 from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._layout import Blocks, Layout, box_shape
@@ -23,6 +21,8 @@ from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._memory.locks import new_lock
 from duckdarray._options import get_options
+from duckdarray._storage import CompressedBuffer, Tile, View
+from duckdarray._storage.tile import new_key
 from duckdarray._typing import Array, Box, DType, Shape
 
 #: Decoded cells and bands, of every array.

@@ -4,9 +4,6 @@ import math
 
 import numpy as np
 
-from duckdarray._buffers import View
-from duckdarray._buffers.file import Contents
-from duckdarray._buffers.sparse_entries import Entries, entries
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.scheduler import run_each
@@ -15,6 +12,9 @@ from duckdarray._io.b2nd import Sealed
 from duckdarray._layout import box_shape
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import scratch
+from duckdarray._storage import View
+from duckdarray._storage.file import Contents
+from duckdarray._storage.sparse.entries import Entries, entries
 from duckdarray._typing import Array, Box, DType
 
 

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-from duckdarray._buffers import View
-from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs.base import label
 from duckdarray._engine.relayout import read_or_constant
 from duckdarray._engine.scheduler import run
@@ -12,6 +10,8 @@ from duckdarray._io import b2nd, entries, frame, nd4j_flat, nd4j_stream, npy, op
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
+from duckdarray._storage import View
+from duckdarray._storage.file import FileBuffer
 from duckdarray._typing import DType, Shape
 from duckdarray.errors import CorruptDataError
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._io import nd4j_codecs, raw
 from duckdarray._io import nd4j_types as types
 from duckdarray._io.nd4j_types import Malformed, ShapeInfo
+from duckdarray._storage import View
 from duckdarray._typing import Array
 from duckdarray.errors import CorruptDataError
 

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.append import Appender
 from duckdarray._engine.convert import check_dense_size, convert
 from duckdarray._engine.grain import Grain
@@ -24,6 +23,7 @@ from duckdarray._io import nd4j_codecs, raw
 from duckdarray._io import nd4j_types as types
 from duckdarray._io.nd4j_types import Kind, Malformed, ShapeInfo
 from duckdarray._options import get_options, one_of
+from duckdarray._storage import View
 from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
@@ -249,7 +249,7 @@ class Reader:
         for block in blocks(step if count == layout.size else max(step, grain.elements)):
             appender.append(block)
         view = View(appender.finish().buffer, layout)
-        if view.buffer.storage == storage and count == layout.size and layout.is_packed(order):
+        if view.storage == storage and count == layout.size and layout.is_packed(order):
             return view
         return convert(view, storage, order)
 

@@ -6,14 +6,14 @@ import struct
 
 from numpy.lib import format as numpy_format
 
-from duckdarray._buffers import View
-from duckdarray._buffers.file import Contents
 from duckdarray._io import dtypes, limits, raw
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._memory import scratch
+from duckdarray._storage import View
+from duckdarray._storage.file import Contents
 from duckdarray._typing import Array, DType, Shape
 from duckdarray.errors import FormatVersionError
 

@@ -2,8 +2,6 @@
 
 import os
 
-from duckdarray._buffers import CompressedBuffer, Tile, View
-from duckdarray._buffers.file import FileBuffer
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine.convert import convert
 from duckdarray._engine.scheduler import run
@@ -13,6 +11,8 @@ from duckdarray._io.disk import OpenFile, Path
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import CompressedBuffer, Tile, View
+from duckdarray._storage.file import FileBuffer
 from duckdarray.errors import CorruptDataError
 
 #: The most chunks that a thread reads in a row. Short runs defeat the system's read-ahead.
@@ -105,5 +105,5 @@ def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
     run(task, -(-count // length))
     contents.check()
     tiles = [tile for index in range(len(stretches)) for tile in stretches[index]]
-    buffer = CompressedBuffer(tiles, view.dtype, kept, view.buffer.tile_bytes, contents.bounds)
+    buffer = CompressedBuffer(tiles, view.dtype, kept, view.tile_bytes, contents.bounds)
     return View(buffer, view.layout)

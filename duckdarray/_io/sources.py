@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._io.cells import Cells
 from duckdarray._layout import box_shape
+from duckdarray._storage import View, is_streamable
 from duckdarray._typing import Array, Box, Shape
 
 

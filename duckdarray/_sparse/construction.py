@@ -7,12 +7,12 @@ import numpy as np
 
 from duckdarray._array import DuckArray, wrap
 from duckdarray._array.residence import storage_settings
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_entries import Entries, checked_shape
-from duckdarray._buffers.sparse_grid import steps
-from duckdarray._buffers.sparse_runs import INDEX, firsts, sorting
 from duckdarray._engine.sparse_store import as_fill
 from duckdarray._functions.conversion import IMPORTERS, store
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, checked_shape
+from duckdarray._storage.sparse.grid import steps
+from duckdarray._storage.sparse.runs import INDEX, firsts, sorting
 from duckdarray._typing import Array, Shape
 
 

@@ -12,11 +12,16 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, specialises, wrap
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse import SparseBuffer
-from duckdarray._buffers.sparse_entries import Entries, entries
-from duckdarray._buffers.sparse_grid import offsets, restride, source_keys, steps
-from duckdarray._buffers.sparse_runs import (
+from duckdarray._engine.convert import decode
+from duckdarray._engine.map import MAPPERS, UPDATERS, Kernel, broadcast_shape, views_in
+from duckdarray._layout import inverse
+from duckdarray._lazy import lazy
+from duckdarray._options import get_options
+from duckdarray._sparse.results import may_grow, pays, stored
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, entries
+from duckdarray._storage.sparse.grid import offsets, restride, source_keys, steps
+from duckdarray._storage.sparse.runs import (
     SMALL,
     affordable,
     differs,
@@ -24,12 +29,7 @@ from duckdarray._buffers.sparse_runs import (
     raw,
     union,
 )
-from duckdarray._engine.convert import decode
-from duckdarray._engine.map import MAPPERS, UPDATERS, Kernel, broadcast_shape, views_in
-from duckdarray._layout import inverse
-from duckdarray._lazy import lazy
-from duckdarray._options import get_options
-from duckdarray._sparse.results import may_grow, pays, stored
+from duckdarray._storage.sparse.storage import SparseBuffer
 from duckdarray._typing import Array, Axes, DType, Shape
 
 #: Calls the kernel on scalars and on arrays that broadcast to a shape.
@@ -248,7 +248,7 @@ def _map(
     if mapped is not None:
         return stored(*mapped).transpose(inverse(order))
     for view in views_in(operands):
-        if view.buffer.storage == "sparse" and view.size == max(x.size for x in views_in(operands)):
+        if view.storage == "sparse" and view.size == max(x.size for x in views_in(operands)):
             view.buffer.admit(view.broadcast_to(shape).layout)
     return None
 

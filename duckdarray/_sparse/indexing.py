@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse import SparseBuffer
-from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
-from duckdarray._buffers.sparse_grid import offsets, restride, source_keys
-from duckdarray._buffers.sparse_runs import (
+from duckdarray._engine import convert
+from duckdarray._engine.cells import Apply, put
+from duckdarray._engine.gather import GATHERERS
+from duckdarray._engine.scatter import SCATTERERS
+from duckdarray._engine.selection import Selection, Term
+from duckdarray._layout import Layout, inverse
+from duckdarray._options import get_options
+from duckdarray._sparse.results import stored, summary
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, entries, fill_of
+from duckdarray._storage.sparse.grid import offsets, restride, source_keys
+from duckdarray._storage.sparse.runs import (
     INDEX,
     Run,
     affordable,
@@ -20,15 +27,8 @@ from duckdarray._buffers.sparse_runs import (
     sorting,
     stands_for,
 )
-from duckdarray._buffers.view import has_gaps
-from duckdarray._engine import convert
-from duckdarray._engine.cells import Apply, put
-from duckdarray._engine.gather import GATHERERS
-from duckdarray._engine.scatter import SCATTERERS
-from duckdarray._engine.selection import Selection, Term
-from duckdarray._layout import Layout, inverse
-from duckdarray._options import get_options
-from duckdarray._sparse.results import stored, summary
+from duckdarray._storage.sparse.storage import SparseBuffer
+from duckdarray._storage.view import has_gaps
 from duckdarray._typing import Array, Axes, Shape
 
 

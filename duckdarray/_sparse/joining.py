@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
-from duckdarray._buffers.sparse_grid import restride, steps
-from duckdarray._buffers.sparse_runs import Run, differs, joined, raw, sorting, stands_for
 from duckdarray._engine.map import cast
 from duckdarray._engine.sparse_store import gather_entries
 from duckdarray._functions.shaping.mosaic import JOINERS
 from duckdarray._memory import allocator
 from duckdarray._sparse.results import may_grow, stored
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, entries, fill_of
+from duckdarray._storage.sparse.grid import restride, steps
+from duckdarray._storage.sparse.runs import Run, differs, joined, raw, sorting, stands_for
 from duckdarray._typing import Array, DType
 
 

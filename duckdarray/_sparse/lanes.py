@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import deliver
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_entries import Entries, entries
-from duckdarray._buffers.sparse_grid import source_keys
-from duckdarray._buffers.sparse_runs import firsts
 from duckdarray._layout import inverse
 from duckdarray._sparse.results import summary
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, entries
+from duckdarray._storage.sparse.grid import source_keys
+from duckdarray._storage.sparse.runs import firsts
 from duckdarray._typing import Array, Axes, DType
 
 #: Lanes with this many entries, on average, are found more quickly by searching for their ends.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, specialises, wrap, wrap_values
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
-from duckdarray._buffers.sparse_grid import split_last
-from duckdarray._buffers.sparse_runs import differs, raw, stands_for
 from duckdarray._engine.masks import FINDERS
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, entries, fill_of
+from duckdarray._storage.sparse.grid import split_last
+from duckdarray._storage.sparse.runs import differs, raw, stands_for
 from duckdarray._typing import Array
 
 

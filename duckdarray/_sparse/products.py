@@ -12,11 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray._array.sparse_methods import scipy_sparse
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse import SparseBuffer
-from duckdarray._buffers.sparse_entries import Entries, entries, fill_of
-from duckdarray._buffers.sparse_grid import split_last
-from duckdarray._buffers.sparse_runs import INDEX, SMALL, affordable, firsts
 from duckdarray._engine import convert, output
 from duckdarray._engine.contract import CONTRACTORS
 from duckdarray._engine.grain import Grain
@@ -26,6 +21,11 @@ from duckdarray._functions.reducers import working
 from duckdarray._layout import Blocks, Layout, inverse
 from duckdarray._memory import allocator
 from duckdarray._sparse.results import pays, stored, summary
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries, entries, fill_of
+from duckdarray._storage.sparse.grid import split_last
+from duckdarray._storage.sparse.runs import INDEX, SMALL, affordable, firsts
+from duckdarray._storage.sparse.storage import SparseBuffer
 from duckdarray._typing import Array, Axes, Box, DType
 
 Labels = Sequence[Hashable]
@@ -285,7 +285,7 @@ def _contract(
         matrix = _with_dense(*factors, dtype)
     if matrix is None:
         for view in a, b:
-            view.buffer.admit(view.layout)
+            view.admit()
         return None
     made = [*batch, *rows, *columns, *[x for x in packed if lengths[x] == 1]]
     result = convert.reshape(matrix, tuple([lengths[label] for label in made]))

@@ -7,8 +7,6 @@ import numpy as np
 
 from duckdarray._array import as_view, specialises
 from duckdarray._array.direct import plain
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_runs import differs
 from duckdarray._engine.grain import fits_tile
 from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
@@ -18,6 +16,8 @@ from duckdarray._functions.sums import widened
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._memory import allocator
 from duckdarray._sparse.lanes import Lanes, SortedLanes, lanes_to_sum
+from duckdarray._storage import View
+from duckdarray._storage.sparse.runs import differs
 from duckdarray._typing import Array, DType
 
 #: The ufuncs whose operands may be taken in any order.
@@ -34,7 +34,7 @@ _REORDERABLE = frozenset(
 def _operand(a: Any, kinds: str) -> View | None:
     """Return a sparse operand, unless NumPy may as well have all of it."""
     view = as_view(a)
-    usable = view.buffer.storage == "sparse" and view.dtype.kind in kinds
+    usable = view.storage == "sparse" and view.dtype.kind in kinds
     return view if usable and not fits_tile(view) else None
 
 

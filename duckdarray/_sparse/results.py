@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_entries import Entries
-from duckdarray._buffers.sparse_runs import INDEX, affordable, raw
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._options import get_options
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import Entries
+from duckdarray._storage.sparse.runs import INDEX, affordable, raw
 from duckdarray._typing import DType
 
 

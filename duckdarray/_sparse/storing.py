@@ -3,13 +3,13 @@
 import numpy as np
 
 from duckdarray._array.pickling import PACKERS, State
-from duckdarray._buffers import Buffer, View
-from duckdarray._buffers.sparse import SparseBuffer
-from duckdarray._buffers.sparse_entries import entries
-from duckdarray._buffers.sparse_runs import INDEX
 from duckdarray._engine import convert
 from duckdarray._engine.sparse_store import to_sparse
 from duckdarray._layout import Layout
+from duckdarray._storage import Buffer, View
+from duckdarray._storage.sparse.entries import entries
+from duckdarray._storage.sparse.runs import INDEX
+from duckdarray._storage.sparse.storage import SparseBuffer
 from duckdarray._typing import DType
 from duckdarray.errors import CorruptDataError
 

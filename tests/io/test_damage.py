@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._buffers import View
 from duckdarray._io import b2nd, b2nd_writer, chunks, frame, opening, seal
+from duckdarray._storage import View
 from tests.helpers import assert_eq, peak_bytes
 
 VALUES = np.random.default_rng(0).normal(size=(23, 20)).round(1)

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._buffers import View
-from duckdarray._buffers.sparse_entries import entries
-from duckdarray._buffers.sparse_runs import sorting
 from duckdarray._layout import Layout
+from duckdarray._storage import View
+from duckdarray._storage.sparse.entries import entries
+from duckdarray._storage.sparse.runs import sorting
 from tests.helpers import assert_eq
 
 SIZE = 600

@@ -6,7 +6,6 @@ from contextlib import ExitStack, nullcontext
 
 import numpy as np
 
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.contract import block_writer
 from duckdarray._engine.contract_blas import run_blas, single_threaded
@@ -18,6 +17,7 @@ from duckdarray._engine.scheduler import run
 from duckdarray._layout import Blocks, clip_box, whole_box
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box, DType, Shape
 
 
@@ -40,7 +40,7 @@ def check_square(view: View) -> None:
 
 def whole(view: View) -> Array:
     """Return all of an array that `fits`."""
-    if view.is_dense or view.nbytes <= view.buffer.tile_bytes:
+    if view.is_dense or view.nbytes <= view.tile_bytes:
         return view.read()
     values = np.empty(view.shape, view.dtype)
     copy_values(View.of(values), view)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, call_numpy, wrap
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, DType
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, implements
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.contract import contract
 from duckdarray._engine.grain import Grain
@@ -24,6 +23,7 @@ from duckdarray._functions.algebra.common import duck, ones
 from duckdarray._functions.algebra.tall import Shrunk
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, DType
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from duckdarray._array import DuckArray, as_view, deliver, implements
 from duckdarray._array.core import Core, from_ndarray
 from duckdarray._array.direct import substitute
-from duckdarray._buffers import View
 from duckdarray._engine import convert
 from duckdarray._engine.contract import contract
 from duckdarray._engine.contract_plan import Labels, Lengths, volume
@@ -28,6 +27,7 @@ from duckdarray._functions.algebra.common import (
 )
 from duckdarray._layout import Layout, iteration_order, named_order
 from duckdarray._memory import allocator
+from duckdarray._storage import View
 from duckdarray._typing import Axes, DType
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, implements, wrap_values
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.contract import contract
 from duckdarray._engine.grain import Grain
@@ -15,6 +14,7 @@ from duckdarray._functions.algebra.batches import fits, whole, working_dtype
 from duckdarray._functions.algebra.common import directly, duck, ones
 from duckdarray._functions.algebra.tall import Shrunk
 from duckdarray._memory import allocator, events
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box, DType
 
 #: The solution, the residuals, the rank and the singular values.

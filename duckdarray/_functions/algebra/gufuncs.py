@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import as_view, deliver, implements
-from duckdarray._buffers import View
 from duckdarray._engine.contract import contract
 from duckdarray._engine.map import broadcast_shape
 from duckdarray._functions.algebra.common import aside, directly, is_small, numeric, ones
 from duckdarray._layout import iteration_order, named_order
+from duckdarray._storage import View
 from duckdarray._typing import Axes, DType
 
 #: The core axes of the operands and of the result. Loop axes are labelled -1, -2 and so on.

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import as_view, deliver, implements
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.contract import contract
 from duckdarray._engine.map import cast
 from duckdarray._functions.algebra.common import directly, duck, numeric, ones
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Axes, DType
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, implements
-from duckdarray._buffers import View
 from duckdarray._engine import convert, output
 from duckdarray._engine.contract import contract
 from duckdarray._engine.grain import Grain
 from duckdarray._functions.algebra.batches import by_batch, check_square
 from duckdarray._functions.algebra.common import aside, directly, duck, is_small, numeric, ones
 from duckdarray._memory import allocator
+from duckdarray._storage import View
 from duckdarray._typing import Array, Box, DType, Shape
 
 

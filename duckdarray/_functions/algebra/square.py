@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, implements
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.contract_blas import single_threaded
 from duckdarray._engine.grain import Grain, bands
@@ -16,6 +15,7 @@ from duckdarray._functions.algebra.batches import by_batch, check_square, fits, 
 from duckdarray._functions.algebra.common import duck, ones
 from duckdarray._functions.algebra.decompositions import like_result, parts_of
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array
 
 

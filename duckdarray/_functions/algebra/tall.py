@@ -13,7 +13,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._codecs import get_codec
 from duckdarray._engine import output
 from duckdarray._engine.contract import block_writer
@@ -25,6 +24,7 @@ from duckdarray._functions.algebra.batches import fits, whole, working_dtype
 from duckdarray._layout import Blocks, box_shape
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box, DType
 
 #: Changes each block of rows in place before it is used.

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from duckdarray._buffers import Tile, View
 from duckdarray._codecs import get_codec
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
@@ -21,6 +20,7 @@ from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import Tile, View
 from duckdarray._typing import Array, Box, DType, Shape
 
 T = TypeVar("T")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, dummy, implements, wrap
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
@@ -16,6 +15,7 @@ from duckdarray._functions.ordering.merge import INDEX, Table, scattered, sorted
 from duckdarray._functions.ordering.unique import unique
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 
 #: Gives the answers for some values, from a stretch of the sorted array and where that starts.

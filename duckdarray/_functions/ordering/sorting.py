@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, call_numpy, implements, read_all, wrap
-from duckdarray._buffers import View
 from duckdarray._engine import convert, output
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
@@ -25,6 +24,7 @@ from duckdarray._functions.reductions import model
 from duckdarray._functions.shaping.parts import readable
 from duckdarray._layout import copy_order, inverse
 from duckdarray._memory import allocator
+from duckdarray._storage import View
 from duckdarray._typing import Array, Axes
 
 #: A sort takes at least this many keys at once, and NumPy spends this many bytes on each.

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import as_view, call_numpy, implements, wrap
-from duckdarray._buffers import View
 from duckdarray._engine import convert, output
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
@@ -30,6 +29,7 @@ from duckdarray._functions.ordering.wide_rows import equal_rows
 from duckdarray._layout import Layout, box_shape
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Array, DType
 
 #: A merge keeps some records in memory, and past this width they are too large a share.

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.grain import bands
 from duckdarray._engine.relayout import reader
 from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._functions.ordering.merge import INDEX
+from duckdarray._storage import View
 from duckdarray._typing import Array
 
 

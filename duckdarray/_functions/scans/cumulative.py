@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import DuckArray, as_view, deliver, implements
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import elementwise
 from duckdarray._engine.scan import scan
@@ -17,6 +16,7 @@ from duckdarray._functions.reductions import model
 from duckdarray._functions.shaping.mosaic import join
 from duckdarray._functions.shaping.parts import c_or_f, raveled, replaced, with_ndim
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 
 

@@ -7,7 +7,6 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import elementwise
 from duckdarray._engine.scan import scan
@@ -17,6 +16,7 @@ from duckdarray._functions.shaping.mosaic import join
 from duckdarray._functions.shaping.parts import as_duck, cut, raveled, replaced
 from duckdarray._layout import copy_order
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array
 
 

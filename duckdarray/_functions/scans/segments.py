@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, implements, read_all, wrap
-from duckdarray._buffers import View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_fits, lanes
@@ -19,6 +18,7 @@ from duckdarray._functions.shaping.parts import as_duck, cut, replaced
 from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Array, DType
 
 

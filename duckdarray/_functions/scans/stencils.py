@@ -8,7 +8,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.reduce import fold
@@ -22,6 +21,7 @@ from duckdarray._functions.shaping.parts import (
 )
 from duckdarray._layout import Blocks, copy_order, inverse
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, Box, DType
 
 #: A block is this many times as long as its margin, if it can be.

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
-from duckdarray._buffers import View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
 from duckdarray._functions.selection.taking import reshaped
 from duckdarray._layout import copy_order, inverse
 from duckdarray._layout.layout import BYTE
+from duckdarray._storage import View
 from duckdarray._typing import Array, Box
 
 

@@ -16,7 +16,6 @@ from duckdarray._array import (
     read_all,
     wrap,
 )
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.lanes import lane_limit
@@ -24,6 +23,7 @@ from duckdarray._engine.map import elementwise
 from duckdarray._functions.selection.indexing import as_dtype, converted, getitem, setitem
 from duckdarray._functions.selection.taking import mode_of
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 
 _FLOAT = np.dtype(np.float64)

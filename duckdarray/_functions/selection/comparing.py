@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_operand, as_view, deliver, dummy, implements, wrap
-from duckdarray._buffers import View
 from duckdarray._engine.map import elementwise
 from duckdarray._memory import allocator
+from duckdarray._storage import View
 from duckdarray._typing import Array
 
 _BOOL = np.dtype(bool)

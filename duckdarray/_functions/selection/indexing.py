@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values, writing
-from duckdarray._buffers import View
 from duckdarray._engine import convert, masks
 from duckdarray._engine.gather import GATHERERS, gather
 from duckdarray._engine.grain import Grain, fits_tile
@@ -18,6 +17,7 @@ from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, 
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import DType, Shape
 
 _FEW = 16
@@ -46,7 +46,7 @@ def _few(view: View, index: Any) -> list[Layout] | None:
                 return None
             offsets[number] += place % length * stride
     part = Layout(0, shape[len(items) :], strides[len(items) :], dtype)
-    if not (0 < len(offsets) * part.nbytes <= view.buffer.tile_bytes and part.is_packed()):
+    if not (0 < len(offsets) * part.nbytes <= view.tile_bytes and part.is_packed()):
         return None
     return [Layout(start, *part[1:]) for start in offsets]
 
@@ -78,7 +78,7 @@ def _mesh(view: View, items: list[Any]) -> View | None:
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
-    if view.buffer.storage not in GATHERERS and (parts := _few(view, index)) is not None:
+    if view.storage not in GATHERERS and (parts := _few(view, index)) is not None:
         values = np.empty((len(parts), *parts[0].shape), view.dtype)
         for number in sorted(range(len(parts)), key=lambda number: parts[number].offset):
             values[number] = view.buffer.read(parts[number])

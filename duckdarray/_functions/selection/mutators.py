@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, dummy, implements, writing
-from duckdarray._buffers import View
 from duckdarray._engine import masks, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import assign, detached
@@ -18,6 +17,7 @@ from duckdarray._functions.selection.resolve import as_basic, parse, resolve, ti
 from duckdarray._functions.selection.taking import along_axis, mode_of, reshaped, take_term
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._layout import Layout, box_shape
+from duckdarray._storage import View
 from duckdarray._typing import Array, Box, DType, Shape
 
 

@@ -18,11 +18,11 @@ from duckdarray._array import (
     wrap,
     writing,
 )
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.map import broadcast_shape, elementwise, elementwise_into
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.selection.choosing import storable
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, deliver, dummy, implements, wrap, wrap_values
-from duckdarray._buffers import View
 from duckdarray._engine import masks, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import elementwise
 from duckdarray._engine.reduce import fold, stream
 from duckdarray._engine.selection import INTP
 from duckdarray._layout import Layout
+from duckdarray._storage import View
 from duckdarray._typing import Array, Box
 
 
@@ -115,7 +115,7 @@ def diag_indices_from(arr: DuckArray) -> tuple[DuckArray, ...]:
 def _triangle(arr: DuckArray, k: Any, compare: np.ufunc) -> tuple[DuckArray, ...]:
     view = as_view(arr)
     np.tril_indices_from(np.empty((0,) * view.ndim), k)
-    view.buffer.admit(view.layout)
+    view.admit()
 
     def inside(box: Box) -> Array:
         rows, columns = np.ogrid[box]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view
-from duckdarray._buffers import View
 from duckdarray._engine.masks import flat_positions
 from duckdarray._engine.selection import INTP, Selection, Term
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Axes, Shape
 
 _MAX_AXES = 64

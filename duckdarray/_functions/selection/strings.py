@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, call_numpy, dummy, implements, wrap, wrap_values
-from duckdarray._buffers import View
 from duckdarray._engine.map import broadcast_shape, elementwise
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.selection.choosing import storable
+from duckdarray._storage import View
 from duckdarray._typing import Array
 
 #: Parameters that are not broadcast against the strings.

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, deliver, implements, wrap
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, masks
 from duckdarray._engine.gather import gather
 from duckdarray._engine.grain import Grain, fits_tile
@@ -17,6 +16,7 @@ from duckdarray._functions.selection.resolve import arrange, common_shape, true_
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Shape
 
 

@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values, writing
 from duckdarray._array.direct import plain
-from duckdarray._buffers import is_streamable
 from duckdarray._engine import convert
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain, bands
@@ -17,6 +16,7 @@ from duckdarray._engine.lanes import lane_fits
 from duckdarray._engine.relayout import is_costly, reader
 from duckdarray._functions.shaping.parts import as_duck
 from duckdarray._layout import Blocks
+from duckdarray._storage import is_streamable
 from duckdarray._typing import Array
 
 

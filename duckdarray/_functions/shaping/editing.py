@@ -6,7 +6,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
-from duckdarray._buffers import View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import cast, elementwise
@@ -23,6 +22,7 @@ from duckdarray._functions.shaping.parts import (
 from duckdarray._functions.shaping.repeating import expanded
 from duckdarray._layout import box_shape, inverse
 from duckdarray._memory import allocator, scratch
+from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, Box, Shape
 
 #: Up to this many gaps, what lies between them is joined, which shares its tiles.

@@ -8,13 +8,13 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from duckdarray._array import DuckArray, as_view, deliver, implements, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import convert
 from duckdarray._engine.grain import Grain
 from duckdarray._functions.shaping.mosaic import join
 from duckdarray._functions.shaping.parts import cut, raveled, replaced, with_axis, with_ndim
 from duckdarray._layout import copy_order
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Axes, DType
 
 

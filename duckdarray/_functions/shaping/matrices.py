@@ -8,11 +8,11 @@ import numpy as np
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View, is_streamable
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._functions.shaping.parts import raveled, readable, with_axis
 from duckdarray._layout import box_shape
+from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, Box
 
 

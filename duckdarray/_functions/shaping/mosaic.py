@@ -5,7 +5,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 
-from duckdarray._buffers import CompressedBuffer, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
@@ -14,6 +13,7 @@ from duckdarray._functions.shaping.parts import readable, replaced, with_range
 from duckdarray._layout import Layout, box_shape, inverse
 from duckdarray._memory import allocator, scratch
 from duckdarray._options import get_options
+from duckdarray._storage import CompressedBuffer, View
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 #: The most pieces that lie side by side in one pass. Each costs a call for every tile.
@@ -40,11 +40,11 @@ def join(
     shape = _joined_shape(pieces, axis)
     if 0 in shape:
         return output.empty(shape, dtype, grain).transpose(inverse(order))
-    for storage in {piece.buffer.storage for piece in pieces} & JOINERS.keys():
+    for storage in {piece.storage for piece in pieces} & JOINERS.keys():
         if (special := JOINERS[storage](pieces, axis, dtype)) is not None:
             return special.transpose(inverse(order))
     for piece in pieces:
-        piece.buffer.admit(piece.layout)
+        piece.admit()
     pieces = _coalesced([piece for piece in pieces if piece.shape[axis]], axis)
     large = math.prod(shape) > grain.length(dtype)
     side_by_side = math.prod(shape[:axis]) > 1

@@ -9,7 +9,6 @@ import numpy as np
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_fits, lanes
@@ -19,6 +18,7 @@ from duckdarray._functions.shaping.mosaic import join
 from duckdarray._functions.shaping.parts import c_or_f, cut, replaced, with_range
 from duckdarray._memory import allocator
 from duckdarray._options import options
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Axes, Box
 
 Pair = tuple[Any, Any]

@@ -6,12 +6,12 @@ import numpy as np
 
 from duckdarray._array import DuckArray
 from duckdarray._array.core import from_ndarray
-from duckdarray._buffers import View
 from duckdarray._engine import convert
 from duckdarray._engine.map import prepared
 from duckdarray._layout import Blocks, copy_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Axes, Box, Shape
 
 
@@ -69,5 +69,5 @@ def readable(view: View, order: Axes | None = None) -> View:
     """Return `view`, or else a temporary copy, that is cheap to read from end to end in `order`."""
     if view.is_dense or view.size == 0:
         return view
-    tile_bytes = max(view.buffer.tile_bytes, get_options().tile_bytes)
+    tile_bytes = max(view.tile_bytes, get_options().tile_bytes)
     return prepared(view, Blocks.flat(view.shape, max(1, tile_bytes // view.dtype.itemsize), order))

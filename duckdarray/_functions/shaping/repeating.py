@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.reduce import stream
@@ -28,6 +27,7 @@ from duckdarray._functions.shaping.parts import (
 )
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._memory import scratch
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box, Shape
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from duckdarray._array import as_view, wrap
 from duckdarray._array.direct import plain
-from duckdarray._buffers import View
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.reductions import warn
 from duckdarray._memory import allocator
+from duckdarray._storage import View
 from duckdarray._typing import Array
 
 
@@ -59,7 +59,7 @@ def _stone(x: Any, spread: Any, limits: Any) -> Any:
     if count <= 1 or spread == 0:
         return 0
     most = max(100, int(np.sqrt(count)))
-    x = np.asarray(x) if x.nbytes <= as_view(x).buffer.tile_bytes else x
+    x = np.asarray(x) if x.nbytes <= as_view(x).tile_bytes else x
 
     def risk(bins: int) -> Any:
         shares = np.asarray(np.histogram(x, bins, limits)[0]) / count

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import View
 from duckdarray._engine.reduce import fold
 from duckdarray._functions.ordering.counting import (
     add_counts,
@@ -19,6 +18,7 @@ from duckdarray._functions.ordering.counting import (
 )
 from duckdarray._functions.ordering.merge import flattened
 from duckdarray._memory import scratch
+from duckdarray._storage import View
 from duckdarray._typing import Array, DType
 
 #: Counts for each bin (under None), and for each bit pattern of the short integer dtypes.

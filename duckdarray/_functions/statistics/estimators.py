@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers import Unstreamable
+from duckdarray._storage import Unstreamable
 from duckdarray._typing import Array, DType
 
 

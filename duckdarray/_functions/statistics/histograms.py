@@ -10,7 +10,6 @@ import numpy as np
 
 from duckdarray._array import as_view, call_numpy, deliver, dummy, implements, wrap, wrap_values
 from duckdarray._array.direct import plain
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
@@ -22,6 +21,7 @@ from duckdarray._functions.statistics.bin_edges import bins_of, extremes
 from duckdarray._functions.statistics.binning import Histogram
 from duckdarray._functions.sums import widened
 from duckdarray._memory import allocator
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box
 
 _INDEX = np.dtype(np.intp)

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import as_view, call_numpy, deliver, implements, wrap, wrap_values
-from duckdarray._buffers import View
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import Reducer
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reductions import given, model, reduced_axes, run_reduction, warn
 from duckdarray._memory import allocator
+from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, Box, DType
 
 

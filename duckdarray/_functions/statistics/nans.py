@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, call_numpy, implements, wrap
-from duckdarray._buffers import Unstreamable, View
 from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reducers import ArgReducer, MeanReducer, Moments, VarianceReducer
@@ -14,6 +13,7 @@ from duckdarray._functions.reductions import given, model, reduced_axes, run_red
 from duckdarray._functions.sums import count_true, float_sum, squared_norm, sum_of_squares
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._memory import allocator, scratch
+from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Axes, Box, DType
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from duckdarray._array import as_view, call_numpy, deliver, implements, read_all, wrap
 from duckdarray._array.core import Core
-from duckdarray._buffers import View
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_fits, lane_limit, lanes
@@ -30,6 +29,7 @@ from duckdarray._functions.statistics.moments import aligned_weights
 from duckdarray._functions.statistics.selection import select
 from duckdarray._layout import Blocks
 from duckdarray._options import get_options
+from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, DType
 
 #: Sorting is quicker than selection for a shorter lane, or for more quantiles at once.

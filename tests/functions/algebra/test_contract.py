@@ -8,8 +8,8 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import duckdarray as dk
-from duckdarray._buffers import Tile
 from duckdarray._engine.contract_blas import single_threaded
+from duckdarray._storage import Tile
 from tests.helpers import assert_eq, check, peak_bytes, sample, tiny
 
 MIB = 1 << 20

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._buffers import DeferredBuffer
 from duckdarray._layout import Layout
+from duckdarray._storage import DeferredBuffer
 from tests.helpers import STORAGES, sample, stored, tile_sizes, tiny
 
 SHAPE = 6, 7

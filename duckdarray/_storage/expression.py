@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers.view import View
 from duckdarray._layout import box_shape, clip_box
 from duckdarray._memory import scratch
+from duckdarray._storage.view import View
 from duckdarray._typing import Array, Box, DType, Shape
 
 

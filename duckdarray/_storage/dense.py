@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers.base import Buffer
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
 from duckdarray._lazy import lazy
 from duckdarray._options import get_options
+from duckdarray._storage.base import Buffer
 from duckdarray._typing import Array
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers.base import Buffer
-from duckdarray._buffers.dense import DenseBuffer
+from duckdarray._codecs import Codec
 from duckdarray._layout import Layout
 from duckdarray._layout.blocks import halves
 from duckdarray._memory import scratch
+from duckdarray._storage.base import Buffer
+from duckdarray._storage.dense import DenseBuffer
 from duckdarray._typing import Array, Box, DType, Shape
 
 
@@ -72,6 +73,22 @@ class View:
     @property
     def is_dense(self) -> bool:
         return type(self.buffer) is DenseBuffer
+
+    @property
+    def storage(self) -> str:
+        return self.buffer.storage
+
+    @property
+    def tile_bytes(self) -> int:
+        return self.buffer.tile_bytes
+
+    @property
+    def codec(self) -> Codec | None:
+        return self.buffer.codec
+
+    def admit(self) -> None:
+        """Raise if visiting every element would take unreasonably long."""
+        self.buffer.admit(self.layout)
 
     def with_layout(self, layout: Layout) -> "View":
         return View(self.buffer, layout)

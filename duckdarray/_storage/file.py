@@ -8,9 +8,6 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from duckdarray._buffers.compressed import CompressedBuffer
-from duckdarray._buffers.tile import Tile, new_key
-from duckdarray._buffers.tiled import TiledBuffer, decoded
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._layout import Blocks, Layout
 from duckdarray._layout.blocks import halves
@@ -19,6 +16,9 @@ from duckdarray._layout.split import footprint
 from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, scratch
 from duckdarray._options import get_options
+from duckdarray._storage.compressed import CompressedBuffer
+from duckdarray._storage.tile import Tile, new_key
+from duckdarray._storage.tiled import TiledBuffer, decoded
 from duckdarray._typing import Array, DType
 
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._buffers.sparse import SparseBuffer
-from duckdarray._buffers.sparse_grid import split_last
-from duckdarray._buffers.sparse_runs import INDEX, Run, differs, raw
-from duckdarray._buffers.view import View
 from duckdarray._layout import Layout
+from duckdarray._storage.sparse.grid import split_last
+from duckdarray._storage.sparse.runs import INDEX, Run, differs, raw
+from duckdarray._storage.sparse.storage import SparseBuffer
+from duckdarray._storage.view import View
 from duckdarray._typing import Array, DType, Shape
 
 

@@ -10,9 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers.base import Buffer
-from duckdarray._buffers.sparse_grid import Grid, offsets, restride, steps
-from duckdarray._buffers.sparse_runs import (
+from duckdarray._layout import Layout, inverse
+from duckdarray._layout.layout import BYTE
+from duckdarray._memory import events, scratch
+from duckdarray._memory.locks import new_lock
+from duckdarray._options import get_options
+from duckdarray._sizes import format_size
+from duckdarray._storage.base import Buffer
+from duckdarray._storage.sparse.grid import Grid, offsets, restride, steps
+from duckdarray._storage.sparse.runs import (
     INDEX,
     SMALL,
     Run,
@@ -25,13 +31,7 @@ from duckdarray._buffers.sparse_runs import (
     sorting,
     stands_for,
 )
-from duckdarray._buffers.view import has_gaps
-from duckdarray._layout import Layout, inverse
-from duckdarray._layout.layout import BYTE
-from duckdarray._memory import events, scratch
-from duckdarray._memory.locks import new_lock
-from duckdarray._options import get_options
-from duckdarray._sizes import format_size
+from duckdarray._storage.view import has_gaps
 from duckdarray._typing import Array, DType
 from duckdarray.errors import DensifyError
 

@@ -4,16 +4,16 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
 
-from duckdarray._buffers.base import Buffer
-from duckdarray._buffers.compressed import CompressedBuffer
-from duckdarray._buffers.expression import Expression, Program
-from duckdarray._buffers.tile import new_key
-from duckdarray._buffers.tiled import TiledBuffer
 from duckdarray._codecs import Codec
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._layout.layout import BYTE
 from duckdarray._lazy import lazy
 from duckdarray._memory import scratch
+from duckdarray._storage.base import Buffer
+from duckdarray._storage.compressed import CompressedBuffer
+from duckdarray._storage.expression import Expression, Program
+from duckdarray._storage.tile import new_key
+from duckdarray._storage.tiled import TiledBuffer
 from duckdarray._typing import Array, Box, DType, Shape
 
 

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from duckdarray._buffers.base import Buffer
-from duckdarray._buffers.view import has_gaps
 from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint, split
 from duckdarray._memory import scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._options import get_options
+from duckdarray._storage.base import Buffer
+from duckdarray._storage.view import has_gaps
 from duckdarray._typing import Array, DType
 
 #: Decoded tiles that were read in part, since the rest is likely to be wanted next.

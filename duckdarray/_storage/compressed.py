@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers.base import Buffer
-from duckdarray._buffers.tile import Tile, new_key
-from duckdarray._buffers.tiled import Parts, TiledBuffer, decoded, each_tile
-from duckdarray._buffers.view import has_gaps
 from duckdarray._codecs import CONSTANT, Codec
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._memory.locks import new_lock
+from duckdarray._storage.base import Buffer
+from duckdarray._storage.tile import Tile, new_key
+from duckdarray._storage.tiled import Parts, TiledBuffer, decoded, each_tile
+from duckdarray._storage.view import has_gaps
 from duckdarray._typing import Array, DType, Shape
 
 #: Every buffer's dirty tiles, oldest first. The oldest are encoded to make room.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._buffers.dense import SourceBuffer
-from duckdarray._buffers.view import View, is_streamable
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
+from duckdarray._storage.dense import SourceBuffer
+from duckdarray._storage.view import View, is_streamable
 from duckdarray._typing import Array
 
 

@@ -1,0 +1,1 @@
+"""Sparse storage: sorted flat indices, their values and a fill value."""
