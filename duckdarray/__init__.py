@@ -38,6 +38,7 @@ from duckdarray._memory.workspace import (
     workspace,
     workspaces,
 )
+from duckdarray._native import build_info
 from duckdarray._options import get_options, options, set_options
 from duckdarray._sparse.construction import from_coo, from_csr, sparse
 from duckdarray.errors import (
@@ -77,6 +78,7 @@ __all__ = [
     "arange",
     "array",
     "asarray",
+    "build_info",
     "col2im",
     "compare_codecs",
     "compressed",

@@ -5,6 +5,7 @@ import sys
 import textwrap
 import tracemalloc
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import hypothesis.extra.numpy as hnp
@@ -13,16 +14,35 @@ import pytest
 from hypothesis import strategies as st
 
 import duckdarray as dk
+from duckdarray import _native
 from duckdarray._engine.convert import STORERS
 
 ROOT = Path(__file__).parent.parent
 STORAGES = tuple(STORERS)
+KERNELS = tuple(dk.build_info()["available"]) if _native.core else ("python",)
 NUMBERS = ("?", "i1", "u1", "i4", "i8", "f2", "f4", "f8", "c16", ">f8")
 REALS = ("u1", "i4", "i8", "f4", "f8")
 FLOATS = ("f4", "f8")
 RECORD = np.dtype([("n", "i2"), ("x", ">f8"), ("pair", "u1", (2,))])
 EVERY_KIND = (*NUMBERS, "g", "M8[s]", "m8[ms]", "S3", "U2", RECORD)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="peak RSS is read from /proc")
+compiled = pytest.mark.skipif(_native.core is None, reason="the compiled core is not in use")
+
+
+@contextmanager
+def kernels(name):
+    """Use one set of kernels, or with "python" no compiled code, for arrays made meanwhile."""
+    core, before = _native.core, dk.build_info()["kernels"]
+    try:
+        if name == "python":
+            _native.core = None
+        else:
+            core.use_kernels(name)
+        yield
+    finally:
+        _native.core = core
+        if core is not None:
+            core.use_kernels(before)
 
 
 def tiny(tile_bytes=32, **more):

@@ -62,7 +62,7 @@ def test_the_environment_sets_the_defaults_and_import_stays_light():
 
 def test_large_arrays_get_large_tiles_unless_told():
     def tile_bytes(mib):
-        return dk.zeros(mib << 20, "u1", storage="compressed")._view().buffer.tile_bytes
+        return dk.zeros(mib << 20, "u1", storage="compressed")._view().tile_bytes
 
     assert (tile_bytes(63), tile_bytes(64)) == (1 << 20, 2 << 20)
     with dk.options(tile_bytes="1MiB"):

@@ -13,7 +13,7 @@ from duckdarray._memory.workspace import (
     parent_workspace,
     workspaces,
 )
-from duckdarray._storage import CompressedBuffer, View, is_streamable
+from duckdarray._storage import TileTable, View, is_streamable
 
 
 class Attachment(Core):
@@ -52,7 +52,7 @@ class Attachment(Core):
                 self._cell.settled()
             storage = "compressed" if self.storage == "file" else self.storage
             copy = convert.convert(self._view(), storage, order)
-            if isinstance(copy.buffer, CompressedBuffer):
+            if isinstance(copy.buffer, TileTable):
                 copy = View(copy.buffer.rehoused(), copy.layout)
             return wrap(copy)
 

@@ -5,13 +5,12 @@ from typing import Any
 
 from duckdarray._array.table import LATER, complete_table
 from duckdarray._engine.convert import convert_buffer
-from duckdarray._engine.evaluate import evaluate
 from duckdarray._layout import Layout
 from duckdarray._lazy import lazy
 from duckdarray._memory import allocator, events
 from duckdarray._memory.allocator import Allocator, Scope
 from duckdarray._memory.locks import new_lock
-from duckdarray._storage import Buffer, CompressedBuffer, DeferredBuffer, DenseBuffer, View
+from duckdarray._storage import Deferred, DenseStorage, Storage, TileTable, View
 from duckdarray._typing import Array
 
 
@@ -41,7 +40,7 @@ class Cell:
         return self._first.layout
 
     @lazy
-    def buffer(self) -> Buffer:
+    def buffer(self) -> Storage:
         return self._first.buffer
 
     @staticmethod
@@ -51,16 +50,16 @@ class Cell:
         cell.place(view.buffer, allocator.current.get().stamp())
         return cell
 
-    def place(self, buffer: Buffer, scope: Scope | None) -> None:
+    def place(self, buffer: Storage, scope: Scope | None) -> None:
         """Switch to `buffer`, which has the same bytes at the same offsets."""
         layout = self.layout
-        if LATER and buffer.storage == "sparse":
+        if LATER and buffer.facts.name == "sparse":
             complete_table()  # its own paths hook into the engine, where no lookup would miss
         self.buffer, self.scope = buffer, scope
-        fast = type(buffer) is DenseBuffer and scope is None
+        fast = type(buffer) is DenseStorage and scope is None
         self.root = View(buffer, layout).memory() if fast else None
-        if events.listeners and type(buffer) is DenseBuffer:
-            events.held(buffer, buffer.nbytes)
+        if events.listeners and type(buffer) is DenseStorage:
+            events.held(buffer, buffer.facts.nbytes)
         if "_first" in vars(self):
             self._first = View(buffer, layout)  # lets go of the old memory
 
@@ -71,26 +70,24 @@ class Cell:
     def borrowed_from(self) -> Allocator | None:
         """If the contents are deferred or an unwritten copy, return who would hold their tiles."""
         buffer = self.buffer
-        if type(buffer) is DeferredBuffer and (expression := buffer.expression) is not None:
-            return expression.context.get(allocator.variable, allocator.HEAP)
-        if type(buffer) is CompressedBuffer and buffer.is_untouched_copy and not buffer.codec.lossy:
-            return buffer.home
+        if type(buffer) is Deferred and (expression := buffer.expression) is not None:
+            return expression.home
+        if type(buffer) is TileTable and buffer.is_copy and not buffer.version:
+            return None if buffer.codec.lossy else buffer.home
         return None
 
-    def settled(self) -> Buffer:
+    def settled(self) -> Storage:
         """Return the buffer, with any deferred work done, as this cell's own."""
-        if type(self.buffer) is DeferredBuffer:
+        if type(self.buffer) is Deferred:
             with self.lock:
-                if type(buffer := self.buffer) is DeferredBuffer:
-                    stored = evaluate(buffer)
-                    with allocator.using(stored.home):
-                        self.buffer = stored.copy()
+                if type(buffer := self.buffer) is Deferred:
+                    self.buffer = buffer.settle()
         return self.buffer
 
     def store_as(self, storage: str, **settings: Any) -> None:
         with self.lock:
             buffer = self.buffer
-            if storage == buffer.storage and not settings:
+            if storage == buffer.facts.name and not settings:
                 self.settled()
                 return
             converted = convert_buffer(View(buffer, self.layout), storage, **settings)

@@ -14,7 +14,7 @@ from duckdarray._engine.grain import Grain
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
 from duckdarray._memory import allocator, events
-from duckdarray._storage import DenseBuffer, Unstreamable, View, is_streamable
+from duckdarray._storage import DenseStorage, Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType, Shape
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Core:
         if cell.scope is not None:
             cell.scope.check()
         buffer = cell.buffer
-        if type(buffer) is not DenseBuffer:
+        if type(buffer) is not DenseStorage:
             return None
         values = View(buffer, layout).memory()
         if not self._writeable:
@@ -80,19 +80,19 @@ class Core:
             view._base = self._owner()
             return view
         buffer = self._cell.buffer
-        if type(buffer) is not DenseBuffer:
+        if type(buffer) is not DenseStorage:
             return None
         offset = address(values) - buffer.address if values.size else 0
         layout = Layout(offset, values.shape, values.strides, values.dtype)
         start, stop = layout.span()
-        if start < 0 or stop > buffer.nbytes:
+        if start < 0 or stop > buffer.facts.nbytes:
             return None
         return self._derive(layout, values.flags.writeable)
 
     def _is_writeable(self) -> bool:
         if (root := self._cell.root) is not None and self._layout is None:
             return bool(root.flags.writeable)
-        return self._writeable and self._cell.buffer.writeable
+        return self._writeable and self._cell.buffer.facts.writeable
 
     def _stand_in(self) -> Array:
         """Return zeros of the same shape and dtype that take no memory, for NumPy's errors."""
@@ -142,7 +142,7 @@ class Core:
     @property
     def storage(self) -> str:
         """How the elements are held: "dense", "compressed", "sparse" or "file"."""
-        return "dense" if self._cell.root is not None else self._cell.buffer.storage
+        return "dense" if self._cell.root is not None else self._cell.buffer.facts.name
 
 
 def from_ndarray(values: Array) -> "DuckArray":
@@ -178,7 +178,7 @@ def wrap_values(values: Array, grain: Grain | None = None) -> "DuckArray":
             if (memory := home.allocate(values.nbytes)) is not None:
                 layout = Layout.packed(values.shape, values.dtype)
                 layout.over(memory)[...] = values
-                return wrap(View(DenseBuffer(memory), layout))
+                return wrap(View(DenseStorage(memory), layout))
             return wrap(convert(View.of(values), "compressed"))
     grain = grain or Grain.fresh(values.dtype, compressed=False)
     return wrap(output.from_values(values, grain))

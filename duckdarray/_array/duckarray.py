@@ -6,9 +6,10 @@ from typing import Any, final
 
 import numpy as np
 
+from duckdarray import _native
 from duckdarray._array.attachment import Attachment
 from duckdarray._array.conversion import Conversion
-from duckdarray._array.core import Core, from_ndarray
+from duckdarray._array.core import Core, from_ndarray, wrap_values
 from duckdarray._array.dispatch import array_function
 from duckdarray._array.indexing import Indexing
 from duckdarray._array.interop import Interop
@@ -17,6 +18,9 @@ from duckdarray._array.operators import Operators
 from duckdarray._array.pickling import VERSION, _restore, state_of
 from duckdarray._array.residence import Residence
 from duckdarray._array.sparse_methods import SparseMethods
+from duckdarray._layout import Layout
+from duckdarray._memory import events
+from duckdarray._options import get_options
 
 
 @final
@@ -60,3 +64,10 @@ class DuckArray(
 
 
 Core._public = DuckArray
+
+if _native.core is not None:
+    # Each takes integers, slices and integer arrays, and hands the rest to the method it replaces.
+    _GENERAL = Indexing.__getitem__, Indexing.__setitem__, Conversion.__array__
+    _NEEDED = Layout, events.listeners, get_options, wrap_values
+    for _method in _native.core.fast_methods(DuckArray, *_GENERAL, *_NEEDED):
+        setattr(DuckArray, _method.__name__, _method)

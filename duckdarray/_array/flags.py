@@ -22,7 +22,7 @@ def set_writeable(array: Core, writeable: bool) -> None:
     elif not writeable:
         array._layout, array._writeable = array._view().layout, False
     elif not array._is_writeable():
-        if not cell.buffer.writeable or (base is not None and not base._is_writeable()):
+        if not cell.buffer.facts.writeable or (base is not None and not base._is_writeable()):
             raise ValueError("cannot set WRITEABLE flag to True of this array")
         array._writeable = True
 

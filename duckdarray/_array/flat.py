@@ -37,10 +37,8 @@ def _run(index: int, count: int, shape: Shape) -> Box:
 
 
 def _can_read_ahead(array: Core) -> bool:
-    """Tell whether that pays, and a write would be noticed. An open file counts no versions."""
-    buffer = array._cell.buffer
-    editable_file = buffer.storage == "file" and buffer.writeable
-    return not (buffer.random_access or editable_file or array.dtype.names)
+    """Tell whether that pays, and a write would be noticed."""
+    return not (array._cell.buffer.facts.random_access or array.dtype.names)
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["Flat", Any], Any]:
@@ -81,7 +79,7 @@ class Flat:
     def __next__(self) -> Any:
         cell, index = self.base._cell, self.index
         source = cell.buffer if cell.root is None else cell.root
-        version = getattr(source, "_version", None)
+        version = getattr(source, "version", None)
         unchanged = source is self._source and version == self._version
         if not (unchanged and self._start <= index < self._stop):
             if index >= self.base.size:

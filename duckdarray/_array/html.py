@@ -12,8 +12,7 @@ from typing import Any
 from duckdarray._array.core import Core
 from duckdarray._array.printing import array2string
 from duckdarray._sizes import format_size
-from duckdarray._storage import CompressedBuffer, DeferredBuffer, Tile, is_streamable
-from duckdarray._storage.deferred import ComputedBuffer
+from duckdarray._storage import Computed, Deferred, Tile, TileTable, is_streamable
 
 #: With more tiles than this, each bar stands for several.
 _BARS = 160
@@ -22,6 +21,8 @@ _TOP_RATIO = 128
 #: Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = {
     "constant": "#009e73",
+    "bitpacked": "#f0e442",
+    "steps": "#cc79a7",
     "narrow": "#56b4e9",
     "blosc2": "#0072b2",
     "padded": "#0072b2",
@@ -76,22 +77,24 @@ def _storage(array: Core) -> tuple[dict[str, str], list[Tile]]:
     if array.storage == "dense" or not is_streamable(array.dtype):
         return {}, []
     buffer = array._view().buffer
-    if isinstance(buffer, DeferredBuffer) and buffer.stored is not None:
+    if isinstance(buffer, Deferred) and buffer.stored is not None:
         buffer = buffer.stored
     facts = {}
-    if isinstance(buffer, ComputedBuffer):
+    if isinstance(buffer, Computed):
         facts["Stored"] = "nothing yet: computed as it is read"
-    elif buffer.nbytes:
-        stored = buffer.stored_nbytes
-        facts["Stored"] = f"{format_size(stored)} (ratio {_ratio(buffer.nbytes, stored)})"
-        if buffer.nbytes != array.nbytes:
-            facts["Stored"] += f", for the {format_size(buffer.nbytes)} that this is a view of"
-    if (codec := buffer.codec) is not None:
+    elif buffer.facts.nbytes:
+        stored = buffer.stored_nbytes()
+        facts["Stored"] = f"{format_size(stored)} (ratio {_ratio(buffer.facts.nbytes, stored)})"
+        if buffer.facts.nbytes != array.nbytes:
+            facts["Stored"] += (
+                f", for the {format_size(buffer.facts.nbytes)} that this is a view of"
+            )
+    if (codec := buffer.facts.codec) is not None:
         loss = (
             f"lossy, error \N{LESS-THAN OR EQUAL TO} {codec.bound}" if codec.lossy else "lossless"
         )
         facts["Codec"] = f"{codec!r}, {loss}"
-    tiles = buffer.tiles() if type(buffer) is CompressedBuffer else []
+    tiles = buffer.tiles() if type(buffer) is TileTable and array.storage != "file" else []
     if tiles:
         facts["Tiles"] = f"{len(tiles):,} of up to {format_size(max(t.nbytes for t in tiles))}"
     return facts, tiles

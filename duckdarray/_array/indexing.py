@@ -12,7 +12,7 @@ from duckdarray._array.dispatch import call, dispatch
 from duckdarray._array.masked import refuse_masked
 from duckdarray._engine.map import assign
 from duckdarray._layout import Layout
-from duckdarray._storage import DeferredBuffer, Unstreamable, View, is_streamable
+from duckdarray._storage import Deferred, Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
@@ -88,12 +88,12 @@ class Indexing(Core):
         if cell.root is None:
             if cell.scope is None:
                 if (point := _point(self._layout or cell.layout, index)) is not None:
-                    return cell.buffer.item(point)
+                    return View(cell.buffer, point).item()
         elif type(index) is int and self._layout is None and cell.root.ndim == 1:
             return cell.root[index]
         if cell.scope is None and (cell.root is None or is_streamable(cell.root.dtype)):
             if (layout := (self._layout or cell.layout).sliced(index)) is not None:
-                return self._derive(layout) if layout.shape else cell.buffer.item(layout)
+                return self._derive(layout) if layout.shape else View(cell.buffer, layout).item()
         values = self._ndarray()
         if values is not None:
             if not (_is_basic(index) or _names_fields(index)):
@@ -105,7 +105,7 @@ class Indexing(Core):
             return from_ndarray(result) if view is None else view
         whole = self._view()
         if (point := _point(whole.layout, index)) is not None:
-            return whole.buffer.item(point)
+            return whole.with_layout(point).item()
         layout = _selected(whole, index)
         if layout is None:
             return call(operator.getitem, self, index)
@@ -118,13 +118,10 @@ class Indexing(Core):
                 buffer = cell.buffer
                 if type(value) in _SCALARS or isinstance(value, np.number):
                     point = _point(self._layout or cell.layout, index)
-                    if (
-                        point is not None
-                        and type(buffer) is not DeferredBuffer
-                        and buffer.writeable
-                    ):
-                        if not point.dtype.names:
-                            return buffer.write_item(point, value)
+                    if point is not None and type(buffer) is not Deferred:
+                        if buffer.facts.writeable and not point.dtype.names:
+                            buffer.write(point, _element(value, point.dtype))
+                            return None
             if type(value) not in _SCALARS:
                 refuse_masked((value,))
             if not (_is_basic(index) or _names_fields(index)):

@@ -9,8 +9,8 @@ import numpy as np
 
 from duckdarray._array.core import Core
 from duckdarray._array.pickling import PACKERS
-from duckdarray._storage import CompressedBuffer, View
-from duckdarray._storage.tiled import TiledBuffer
+from duckdarray._storage import TileTable, View
+from duckdarray._storage.tiled import Tiled
 from duckdarray._typing import Array
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -22,14 +22,14 @@ _PROCESS = os.urandom(16)
 def _contents(view: View) -> Any:
     """Return something that stands for the bytes under a view, without decoding them."""
     buffer = view.buffer
-    if not isinstance(buffer, TiledBuffer):
-        return PACKERS[buffer.storage][0](buffer, 4), view.layout.offset
-    tiles = buffer._tiles_between(*view.layout.span())
-    offset = view.layout.offset - buffer.bounds[tiles.start]
-    if type(buffer) is not CompressedBuffer:
-        return _PROCESS, os.getpid(), [buffer._key(tile) for tile in tiles], offset
+    if not isinstance(buffer, Tiled):
+        return PACKERS[view.storage][0](buffer, 4), view.layout.offset
+    if type(buffer) is not TileTable or view.storage == "file":
+        return _PROCESS, os.getpid(), buffer.key, getattr(buffer, "version", 0), view.layout.offset
     import hashlib
 
+    tiles = buffer._tiles_between(*view.layout.span())
+    offset = view.layout.offset - buffer.bounds[tiles.start]
     digest = hashlib.sha256()
     for tile in buffer.tiles(tiles.start, tiles.stop):
         digest.update(f"{tile.encoding} {tile.nbytes} {len(tile.payload)} ".encode())
@@ -95,10 +95,10 @@ class Interop(Core):
             return own + self.nbytes
         if self.storage == "file":
             return own
-        self._cell.settled().flush()
+        self._cell.settled().settle()
         view = self._view()
-        share = min(view.layout.unbroadcast().nbytes, view.buffer.nbytes)
-        return own + view.buffer.stored_nbytes * share // view.buffer.nbytes
+        share = min(view.layout.unbroadcast().nbytes, view.facts.nbytes)
+        return own + view.buffer.stored_nbytes() * share // view.facts.nbytes
 
     def __dask_tokenize__(self) -> Any:
         from dask.base import normalize_token
@@ -106,7 +106,7 @@ class Interop(Core):
         facts = "duckdarray", self.storage, self.shape, self.strides, self.dtype
         if self.storage == "dense" or not self.size:
             return normalize_token((*facts, self._ndarray()))
-        self._cell.settled().flush()
+        self._cell.settled().settle()
         return normalize_token((*facts, _contents(self._view())))
 
     def _repr_inline_(self, max_width: int) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from duckdarray._array.core import Core, from_ndarray, wrap
 from duckdarray._codecs import get_codec
@@ -16,51 +17,53 @@ from duckdarray._codecs.plain import BYTE, PADDED
 from duckdarray._engine.convert import convert, covers
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator, scratch
-from duckdarray._storage import Buffer, CompressedBuffer, Tile, View
+from duckdarray._storage import Storage, Tile, TileTable, View
 from duckdarray._typing import DType
 from duckdarray.errors import CorruptDataError, FormatVersionError
 
-VERSION = 1
+VERSION = 2
 State = dict[str, Any]
 
 
-def _unpadded(tile: Tile, buffer: CompressedBuffer) -> Tile:
+def _unpadded(tile: Tile, buffer: TileTable) -> Tile:
     if tile.encoding != PADDED:
         return tile
     memory = scratch.empty((tile.nbytes,), BYTE)
     tile.decode(memory)
-    return Tile.encode(memory.view(buffer.dtype), buffer.codec.exact, allocator.HEAP)
+    dtype, codec = buffer.facts.dtype, buffer.codec.exact
+    codec = get_codec("lz4") if codec.packs(dtype) else codec  # as the file's other tiles are
+    return Tile.encode(memory.view(dtype), codec, allocator.HEAP)
 
 
 def _pack_compressed(buffer: Any, protocol: int) -> State:
     tiles = [_unpadded(tile, buffer) for tile in buffer.tiles()]
     payloads: list[Any] = [bytes(tile.payload) for tile in tiles]
+    checksums = list(map(crc32, payloads))
     if protocol >= 5:  # large ones can then travel out of band
         payloads = [pickle.PickleBuffer(p) if len(p) >= 4096 else p for p in payloads]
     return {
         "codec": buffer.codec.name,
         "parameters": buffer.codec.parameters,
-        "tile_bytes": buffer.tile_bytes,
+        "tile_bytes": buffer.facts.tile_bytes,
         "encodings": [tile.encoding for tile in tiles],
         "sizes": [tile.nbytes for tile in tiles],
         "payloads": payloads,
+        "checksums": checksums,
     }
 
 
-def _unpack_compressed(state: State, dtype: DType) -> Buffer:
-    home = allocator.current.get()
-    tiles = [
-        Tile.of(encoding, bytes(payload), size, home)
-        for encoding, payload, size in zip(
-            state["encodings"], state["payloads"], state["sizes"], strict=True
-        )
-    ]
+def _unpack_compressed(state: State, dtype: DType) -> Storage:
+    home, payloads = allocator.current.get(), list(map(bytes, state["payloads"]))
+    if "checksums" in state and list(map(crc32, payloads)) != state["checksums"]:  # from version 2
+        raise CorruptDataError("a tile in the pickle fails its checksum")
+    rows = zip(state["encodings"], payloads, state["sizes"], strict=True)
+    tiles = [Tile.of(encoding, payload, size, home) for encoding, payload, size in rows]
     codec = get_codec(state["codec"], **state["parameters"])
-    return CompressedBuffer(tiles, dtype, codec, state["tile_bytes"])
+    return TileTable(tiles, dtype, codec, state["tile_bytes"])
 
 
 #: For each storage, a function that gives a buffer's state, and one that rebuilds the buffer.
-PACKERS: dict[str, tuple[Callable[[Any, int], State], Callable[[State, DType], Buffer]]] = {
+PACKERS: dict[str, tuple[Callable[[Any, int], State], Callable[[State, DType], Storage]]] = {
     "compressed": (_pack_compressed, _unpack_compressed)
 }
 
@@ -79,7 +82,7 @@ def state_of(array: Core, protocol: int) -> State:
     with allocator.using(allocator.HEAP):
         if storage == "compressed" and codec and not covers(view.transpose(order)):
             buffer = convert(view, storage, order, codec=codec.exact).buffer
-            buffer.codec = codec
+            buffer.facts = buffer.facts._replace(codec=codec)
         else:
             buffer = convert(view, storage, order).buffer
     facts = {"storage": storage, "shape": view.shape, "dtype": view.dtype, "order": order}
@@ -98,9 +101,9 @@ def _restore(version: int, state: State) -> Core:
         return from_ndarray(values.view() if values.flags.writeable else np.array(values))
     layout = Layout.packed(tuple(state["shape"]), state["dtype"], tuple(state["order"]))
     buffer = PACKERS[state["storage"]][1](state, layout.dtype)
-    if buffer.nbytes != layout.nbytes:
+    if buffer.facts.nbytes != layout.nbytes:
         raise CorruptDataError(
-            f"the pickle holds {buffer.nbytes:,} bytes, but its shape needs {layout.nbytes:,}"
+            f"the pickle holds {buffer.facts.nbytes:,} bytes, but its shape needs {layout.nbytes:,}"
         )
     return wrap(View(buffer, layout))
 

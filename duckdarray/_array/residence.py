@@ -40,7 +40,7 @@ class Residence(Core):
             The codec's parameters, or ``fill_value`` for sparse storage.
         """
         root = self._cell.root
-        own = self._cell.buffer.codec if root is None else None
+        own = self._cell.buffer.facts.codec if root is None else None
         settings = storage_settings(storage, self.dtype, codec, parameters, own)
         if root is not None and not is_streamable(root.dtype):
             storage_settings(storage, root.dtype, codec, parameters)
@@ -52,7 +52,7 @@ class Residence(Core):
     def evaluate(self) -> Self:
         """Finish deferred work and encode pending writes. Return the array."""
         if self._ndarray() is None:
-            self._cell.settled().flush()
+            self._cell.settled().settle()
         return self
 
     @property
@@ -61,12 +61,12 @@ class Residence(Core):
         root = self._cell.root
         if root is not None and not is_streamable(root.dtype):
             return root.nbytes
-        return self.evaluate()._cell.buffer.stored_nbytes
+        return self.evaluate()._cell.buffer.stored_nbytes()
 
     @property
     def compression_ratio(self) -> float:
         """The storage's decoded size over `stored_nbytes`."""
-        if self.storage == "dense" or not (nbytes := self._cell.buffer.nbytes):
+        if self.storage == "dense" or not (nbytes := self._cell.buffer.facts.nbytes):
             return 1.0
         return nbytes / max(1, self.stored_nbytes)
 
@@ -78,4 +78,6 @@ class Residence(Core):
             return describe(None, "dense", self.size, self.itemsize, self.nbytes)
         buffer = self._cell.buffer
         layout = self._cell.layout
-        return describe(buffer.codec, self.storage, layout.size, layout.dtype.itemsize, stored)
+        return describe(
+            buffer.facts.codec, self.storage, layout.size, layout.dtype.itemsize, stored
+        )

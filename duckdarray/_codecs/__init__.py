@@ -5,6 +5,7 @@ from duckdarray._codecs.chunks import compress_chunk, load_blosc2
 from duckdarray._codecs.descriptor import Descriptor, describe
 from duckdarray._codecs.plain import CONSTANT
 from duckdarray._codecs.registry import (
+    block_bytes,
     decode,
     decode_narrow,
     get_codec,
@@ -20,6 +21,7 @@ __all__ = [
     "Codec",
     "Descriptor",
     "UserCodec",
+    "block_bytes",
     "compress_chunk",
     "decode",
     "decode_narrow",

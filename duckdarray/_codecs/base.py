@@ -70,6 +70,8 @@ class Codec(ABC):
     name: str
     #: How far `encode` may move a value. None means that every bit is kept.
     bound: Bound | None = None
+    #: Whether `encode` takes a tile in its own shape, and not only flat.
+    takes_shape = False
 
     def __init__(self, name: str, **parameters: Any) -> None:
         self.name = name
@@ -103,6 +105,16 @@ class Codec(ABC):
         if self.exact is not self:
             return self.exact.blosc2_parameters(dtype)
         return chunks.standard_parameters("zstd", 3, "shuffle", dtype.itemsize)
+
+    def packs(self, dtype: DType) -> bool:
+        """Tell whether tiles of `dtype` are usually bit-packed."""
+        return False
+
+    def block_length(self, itemsize: int) -> int:
+        """Return about how many elements a blosc2 block should have."""
+        if self.exact is not self:
+            return self.exact.block_length(itemsize)
+        return chunks.block_length("zstd", itemsize)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Codec):

@@ -1,13 +1,22 @@
 """Bytes to and from standard blosc2 chunks."""
 
 import functools
+import math
 import os
-import struct
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from duckdarray._typing import Array
+from duckdarray._codecs.chunk_header import (
+    HEADER_BYTES,
+    UNSET,
+    BadChunk,
+    Header,
+    NeedsPlugin,
+    select_blocks,
+)
+from duckdarray._memory import scratch
+from duckdarray._typing import Array, Shape
 from duckdarray.errors import CorruptDataError
 
 Bytes: TypeAlias = bytes | memoryview
@@ -22,15 +31,8 @@ FILTERS = {
     "delta": (_SHUFFLE, _BYTEDELTA),
 }
 
-#: Flags, type size, decoded size, block size, stored size, filters, and more flags.
-_HEADER = struct.Struct("<2xBBiii6s9xB")
-HEADER_SIZE = _HEADER.size
-# Any other codec or filter makes blosc2 look for a plugin, which starts a process.
-_BUILT_IN_FORMATS = (0, 1, 3, 4)
-_BUILT_IN_FILTERS = bytes([0, 1, 2, 3, 4, 34, 35, 36])
-_EXTENDED, _LAZY, _UNINITIALISED = 0b101, 0b1000, 4
-#: A tile up to this size is one block, so that it can go into a file as it is.
-_BLOCK_BYTES = 1 << 22
+#: A block of this many elements is long enough for any compressor, however short they are.
+_BLOCK_ELEMENTS = 1 << 15
 
 
 @functools.cache
@@ -71,16 +73,45 @@ def _parameters(compressor: str, level: int, filter: str, width: int) -> dict[st
         "use_dict": False,
         "typesize": typesize,
         "nthreads": 1,
-        "blocksize": _BLOCK_BYTES // (8 * typesize) * (8 * typesize),
         "splitmode": split.ALWAYS_SPLIT if planes and width <= 16 else split.NEVER_SPLIT,
         "filters": [0, 0, 0, 0, *filters],
         "filters_meta": [0, 0, 0, 0, 0, width if filter == "delta" else 0],
     }
 
 
-def compress(raw: Array, width: int, compressor: str, level: int, filter: str) -> bytes | None:
-    """`compress_chunk` for elements of `width` bytes, which is under 256."""
-    return compress_chunk(raw, _parameters(compressor, level, filter, width))
+def block_length(compressor: str, itemsize: int) -> int:
+    """Return the elements in a block, which is the least that a read decodes."""
+    nbytes = 1 << 16 if compressor == "lz4" else 1 << 17
+    return max(1, min(_BLOCK_ELEMENTS, nbytes // itemsize))
+
+
+@functools.lru_cache(256)
+def block_shape(shape: Shape, length: int) -> Shape | None:
+    """Return a flat box of roughly `length` elements that divides `shape`, if there is one.
+
+    A tile with such blocks can go into a file as it is.
+    """
+    inner = 1
+    for axis in reversed(range(len(shape))):
+        size, room = shape[axis], length / inner
+        if size > 2 * room:
+            near = range(math.ceil(room / 4), min(size, int(4 * room)) + 1)
+            divisors = [count for count in near if size % count == 0]
+            if not divisors:
+                return None
+            best = min(divisors, key=lambda count: abs(math.log(count / room)))
+            return (*[1] * axis, best, *shape[axis + 1 :])
+        inner *= size
+        if inner >= length:
+            return (*[1] * axis, *shape[axis:])
+    return shape
+
+
+def compress(
+    raw: Array, width: int, compressor: str, level: int, filter: str, block: int
+) -> bytes | None:
+    """`compress_chunk` for elements of `width` bytes, which is under 256, and blocks of `block`."""
+    return compress_chunk(raw, _parameters(compressor, level, filter, width) | {"blocksize": block})
 
 
 def compress_chunk(raw: Array, parameters: dict[str, Any]) -> bytes | None:
@@ -97,11 +128,11 @@ def compress_chunk(raw: Array, parameters: dict[str, Any]) -> bytes | None:
                 f"blosc2 could not compress: check the environment variables {', '.join(names)}"
             ) from error
         raise
-    _, typesize, _, block, _, filters, _ = _HEADER.unpack_from(chunk)
+    header = Header.of(chunk)
     if (
-        typesize == parameters["typesize"]
-        and block >= min(parameters["blocksize"], raw.size - typesize + 1)
-        and list(filters) == [getattr(item, "value", item) for item in parameters["filters"]]
+        header.typesize == parameters["typesize"]
+        and header.block_bytes >= min(parameters["blocksize"], raw.size - header.typesize + 1)
+        and list(header.filters) == [getattr(item, "value", item) for item in parameters["filters"]]
     ):
         return chunk
     again = np.empty_like(raw)
@@ -112,30 +143,66 @@ def compress_chunk(raw: Array, parameters: dict[str, Any]) -> bytes | None:
     return chunk if np.array_equal(again, raw) else None
 
 
-def decoded_size(chunk: Bytes) -> int:
-    nbytes: int = _HEADER.unpack_from(chunk)[2]
-    return nbytes
+def checked_header(chunk: Bytes, nbytes: int | None = None) -> Header:
+    """Return the header of a chunk that is safe to decode, and holds `nbytes` if that is given."""
+    if len(chunk) < HEADER_BYTES:
+        raise CorruptDataError(f"a blosc2 chunk of {len(chunk)} bytes is shorter than its header")
+    header = Header.of(chunk)
+    nbytes = max(0, header.nbytes) if nbytes is None else nbytes
+    if header.nbytes != nbytes or header.stored_bytes != len(chunk):
+        raise CorruptDataError(
+            f"a blosc2 chunk claims to hold {header.nbytes} bytes in {header.stored_bytes}, "
+            f"where {nbytes} in {len(chunk)} were expected"
+        )
+    try:
+        header.check(nbytes)
+        is_known = header.kind != UNSET and (
+            header.kind or not (header.needs_array or header.is_numbered)
+        )
+    except (BadChunk, NeedsPlugin):
+        is_known = False
+    if not is_known:
+        raise CorruptDataError("a blosc2 chunk names an unknown codec, filter or kind")
+    return header
 
 
 def decompress(chunk: Bytes, out: Array) -> None:
     """Fill `out`, which is contiguous uint8."""
-    if len(chunk) < HEADER_SIZE:
-        raise CorruptDataError(f"a blosc2 chunk of {len(chunk)} bytes is shorter than its header")
-    flags, _, nbytes, _, stored, filters, more = _HEADER.unpack_from(chunk)
-    if nbytes != out.size or stored != len(chunk):
-        raise CorruptDataError(
-            f"a blosc2 chunk claims to hold {nbytes} bytes in {stored}, "
-            f"where {out.size} in {len(chunk)} were expected"
-        )
-    if (
-        flags & _EXTENDED != _EXTENDED
-        or flags >> 5 not in _BUILT_IN_FORMATS
-        or filters.translate(None, _BUILT_IN_FILTERS)
-        or more & _LAZY
-        or more >> 4 & 7 >= _UNINITIALISED
-    ):
-        raise CorruptDataError("a blosc2 chunk names an unknown codec, filter or kind")
+    checked_header(chunk, out.size)
     try:
         load_blosc2().decompress2(chunk, out, nthreads=1)
     except (RuntimeError, ValueError) as error:
         raise CorruptDataError(f"a blosc2 chunk is damaged: {error}") from error
+
+
+def block_bytes(chunk: Bytes) -> int:
+    header = checked_header(chunk)
+    return max(1, header.nbytes) if header.kind else header.block_bytes
+
+
+def decompress_part(chunk: Bytes, start: int, out: Array) -> None:
+    """Fill `out` with the decoded bytes from `start` on. Only their blocks are decoded."""
+    header, memory = checked_header(chunk), memoryview(chunk)
+    size, stop = header.block_bytes, start + out.size
+    if stop > header.nbytes:
+        raise CorruptDataError(f"a blosc2 chunk holds {header.nbytes} bytes, and not {stop}")
+    if header.is_copied and not header.kind:
+        out[:] = np.frombuffer(chunk, np.uint8, out.size, HEADER_BYTES + start)
+        return
+    first, last = min(start // size, max(0, header.nbytes // size - 1)), -(-stop // size)
+    if header.kind or (first == 0 and last * size >= header.nbytes):
+        skipped = start
+    else:
+        try:
+            chunk, lead = select_blocks(
+                header, lambda at, count: memory[at : at + count], list(range(first, last))
+            )
+        except (BadChunk, ValueError, IndexError) as error:
+            raise CorruptDataError(f"a blosc2 chunk is damaged: {error}") from error
+        skipped = lead + start - first * size
+    nbytes = Header.of(chunk).nbytes
+    if nbytes == out.size:
+        decompress(chunk, out)
+    else:
+        decompress(chunk, whole := scratch.empty((nbytes,), out.dtype))
+        out[:] = whole[skipped : skipped + out.size]

@@ -1,9 +1,10 @@
 """The encodings that store a small code for each element: narrow and scaled.
 
 A payload is a header, the codes, and then the *patches*: the elements that no code stands for, as
-a bit mask and their exact values. ``docs/codecs.md`` specifies the bytes.
+a bit mask and their exact values. ``docs/formats.md`` specifies the bytes.
 """
 
+import math
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
@@ -30,7 +31,7 @@ _CODE_TYPES = (
     *("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float16"),
     *("bfloat16", "float8_e3m4", "float8_e4m3fn", "float8_e5m2"),
 )
-_STREAMS = (None, plain.CONSTANT, plain.RAW, plain.BLOSC2, plain.DELTA)
+_STREAMS = (None, plain.CONSTANT, plain.RAW, plain.BLOSC2, plain.DELTA, plain.STEPS)
 
 _NUMPY_CODES = tuple(np.dtype(name).newbyteorder("<") for name in _CODE_TYPES[:8])
 _CODE_NUMBERS = {dtype: number for number, dtype in enumerate(_NUMPY_CODES)}
@@ -136,30 +137,53 @@ def _header(encoding: str, payload: Bytes) -> _Header:
     return header
 
 
-def _stream(kind: int, payload: Bytes, count: int, dtype: DType) -> Array:
+def _stream_encoding(kind: int) -> str:
     encoding = _STREAMS[kind] if kind < len(_STREAMS) else None
     if encoding is None:
         raise CorruptDataError(f"a tile holds a stream of the unknown kind {kind}")
+    return encoding
+
+
+def _stream(
+    kind: int, payload: Bytes, count: int, dtype: DType, part: range | None = None
+) -> Array:
+    """Return a stream of `count` elements, or the `part` of it that is some whole blocks."""
+    encoding, part, size = _stream_encoding(kind), part or range(count), dtype.itemsize
     if encoding == plain.RAW:
-        return plain.read_raw(payload, count * dtype.itemsize).view(dtype)
-    out = scratch.empty((count * dtype.itemsize,), BYTE)
-    plain.DECODERS[encoding](payload, out)
+        return plain.read_raw(payload, count * size).view(dtype)[part.start : part.stop]
+    out = scratch.empty((len(part) * size,), BYTE)
+    if encoding == plain.CONSTANT and len(payload) != size:
+        raise CorruptDataError("a tile holds a constant stream of the wrong size")
+    plain.DECODERS[encoding].fill(payload, count * size, part.start * size, out)
     return out.view(dtype)
 
 
-def _codes(header: _Header, payload: Bytes, count: int) -> Array:
+def _code_stream(header: _Header, payload: Bytes) -> tuple[Bytes, DType]:
     stream = memoryview(payload)[_HEADER_SIZE : _HEADER_SIZE + header.codes_size]
-    return _stream(header.codes, stream, count, code_type(_CODE_TYPES[header.code_type]))
+    return stream, code_type(_CODE_TYPES[header.code_type])
 
 
-def decode(encoding: str, payload: Bytes, out: Array) -> None:
-    """Fill `out`, which is contiguous uint8."""
+def _codes(header: _Header, payload: Bytes, count: int, part: range | None = None) -> Array:
+    stream, dtype = _code_stream(header, payload)
+    return _stream(header.codes, stream, count, dtype, part)
+
+
+def block_bytes(encoding: str, payload: Bytes) -> int:
+    header = _header(encoding, payload)
+    stream, dtype = _code_stream(header, payload)
+    measure = plain.DECODERS[_stream_encoding(header.codes)].block_bytes
+    codes = math.lcm(measure(stream), dtype.itemsize) // dtype.itemsize if measure else 1 << 40
+    return codes * _ELEMENTS[header.element].itemsize
+
+
+def decode(encoding: str, payload: Bytes, nbytes: int, start: int, out: Array) -> None:
+    """Fill `out`, which is contiguous uint8, with whole blocks from `start` on."""
     header = _header(encoding, payload)
     dtype = _ELEMENTS[header.element]
-    if out.size % dtype.itemsize:
-        raise CorruptDataError(f"a {encoding} tile of {dtype} cannot fill {out.size} bytes")
-    values = out.view(dtype)
-    codes = _codes(header, payload, values.size)
+    if nbytes % dtype.itemsize:
+        raise CorruptDataError(f"a {encoding} tile of {dtype} cannot fill {nbytes} bytes")
+    values, count, first = out.view(dtype), nbytes // dtype.itemsize, start // dtype.itemsize
+    codes = _codes(header, payload, count, range(first, first + values.size))
     offset = header.offset
     if offset and encoding == NARROW:
         wrapped = np.uint64(offset).astype(np.int64)
@@ -168,14 +192,15 @@ def decode(encoding: str, payload: Bytes, out: Array) -> None:
         expand(codes, values, offset, header.scale)
     if header.mask:
         rest = memoryview(payload)[_HEADER_SIZE + header.codes_size :]
-        bits = _stream(header.mask, rest[: header.mask_size], (values.size + 7) // 8, BYTE)
-        mask = np.unpackbits(bits, count=values.size, bitorder="little").view(bool)
+        bits = _stream(header.mask, rest[: header.mask_size], (count + 7) // 8, BYTE)
+        mask = np.unpackbits(bits, count=count, bitorder="little").view(bool)
+        own = mask[first : first + values.size]
         target, patches = out.view(UNSIGNED[dtype.itemsize]), rest[header.mask_size :]
         if header.patches == _STREAMS.index(plain.CONSTANT):
-            np.copyto(target, _stream(header.patches, patches, 1, target.dtype), where=mask)
+            np.copyto(target, _stream(header.patches, patches, 1, target.dtype), where=own)
         else:
-            count = int(np.count_nonzero(mask))
-            target[mask] = _stream(header.patches, patches, count, target.dtype)
+            exact = _stream(header.patches, patches, int(np.count_nonzero(mask)), target.dtype)
+            target[own] = exact[np.count_nonzero(mask[:first]) :][: np.count_nonzero(own)]
 
 
 def decode_codes(payload: Bytes, dtype: DType, count: int) -> Array | None:

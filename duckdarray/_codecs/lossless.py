@@ -1,15 +1,18 @@
-"""The lossless codecs that are built on blosc2."""
+"""The lossless codecs, which choose between blosc2's encodings and the bit-packed one."""
 
+import math
 import operator
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from duckdarray._codecs import chunks, coded, narrowing, plain
+from duckdarray._codecs import bitpacked, chunks, coded, narrowing, plain
 from duckdarray._codecs.base import Codec, Encoded, whole_number
-from duckdarray._codecs.plain import BYTE
+from duckdarray._codecs.chunk_header import HEADER_BYTES
+from duckdarray._codecs.plain import BYTE, STEPS
 from duckdarray._options import one_of
 from duckdarray._typing import Array, DType
 
@@ -18,8 +21,12 @@ TINY = 256
 
 #: A trial compresses a few evenly spaced runs, each of this many elements.
 _RUN = 256
-#: Differences between whole elements. Unlike blosc2's filters, NumPy computes and undoes these.
-_STEPS = "steps"
+#: The bit-packed encoding costs too little to wait for `TINY`.
+_LEAST_PACKED = 128
+#: blosc2 takes a tile from the bit-packed encoding if it needs at most this share of the bytes,
+_MUCH_SMALLER = 0.7
+#: and saves at least this share of the decoded size. Small reads then take 50 times as long.
+_WORTH_SAVING = 1 / 64
 
 
 def _filter(filters: Any) -> str:
@@ -48,6 +55,7 @@ class Fixed(Codec):
 
     _compressor = ""
     _level = 5
+    takes_shape = True
 
     def __init__(self, name: str, level: Any = None, filters: Any = None) -> None:
         level = None if level is None else whole_number(level, "level", 0, 9)
@@ -61,31 +69,44 @@ class Fixed(Codec):
         filter = self._filter or "shuffle"
         return chunks.standard_parameters(self._compressor, self._level, filter, dtype.itemsize)
 
-    def encode(self, values: Array) -> Encoded:
-        return self.store(values)
+    def block_length(self, itemsize: int) -> int:
+        return chunks.block_length(self._compressor, itemsize)
 
-    def store(self, values: Array, filter: str | None = None) -> Encoded:
-        """Give `values` one of the plain encodings."""
-        return _shortcut(values) or self._compress(values, filter)
+    def _block_for(self, values: Array) -> int:
+        length = self.block_length(values.itemsize)
+        box = chunks.block_shape(values.shape, length)
+        return length if box is None else math.prod(box)
+
+    def encode(self, values: Array) -> Encoded:
+        return self.store(values.reshape(-1), block=self._block_for(values))
+
+    def store(self, values: Array, filter: str | None = None, block: int = 0) -> Encoded:
+        """Give `values` one of the plain encodings, in blocks of `block` elements."""
+        return _shortcut(values) or self._compress(values, filter, block)
 
     def _choose(self, values: Array) -> str:
         return self._filter or "shuffle"
 
-    def _compress(self, values: Array, filter: str | None = None) -> Encoded:
+    def _compress(self, values: Array, filter: str | None, block: int) -> Encoded:
+        block = min(block or self.block_length(values.itemsize), values.size)
         if values.itemsize > 255:  # the most that a chunk's header can state
+            block *= values.itemsize
             values = values.view(BYTE)
         filter = filter or self._choose(values)
-        chunk = self._chunk(values, filter, self._level)
+        chunk = self._chunk(values, filter, self._level, block)
         if chunk is None or len(chunk) > values.nbytes - values.nbytes // 64:
             return plain.RAW, values.view(BYTE).tobytes()
-        if filter == _STEPS:
-            return plain.DELTA, bytes([values.itemsize]) + chunk
+        if filter == STEPS:
+            return STEPS, plain.STEPS_HEADER.pack(values.itemsize, block) + chunk
         return plain.BLOSC2, chunk
 
-    def _chunk(self, values: Array, filter: str, level: int) -> bytes | None:
-        if filter == _STEPS:
-            values, filter = plain.steps(values), "shuffle"
-        return chunks.compress(values.view(BYTE), values.itemsize, self._compressor, level, filter)
+    def _chunk(self, values: Array, filter: str, level: int, block: int) -> bytes | None:
+        if filter == STEPS:
+            values, filter = plain.steps(values, block), "shuffle"
+        size = values.itemsize
+        return chunks.compress(
+            values.view(BYTE), size, self._compressor, level, filter, block * size
+        )
 
 
 class Adaptive(Fixed):
@@ -95,17 +116,30 @@ class Adaptive(Fixed):
     _thorough: bool
 
     def encode(self, values: Array) -> Encoded:
-        if (shortcut := _shortcut(values)) is not None:
-            return shortcut
+        flat = values.reshape(-1)
+        return _shortcut(flat) or self._with_blosc2(flat)(self._block_for(values))
+
+    def _with_blosc2(self, values: Array) -> Callable[[int], Encoded]:
+        """Return a function that encodes the values in blocks of a given number of elements."""
         if (lane := narrowing.lane_type(values.dtype)) is not None:
             lanes = values.view(lane)
             if (found := narrowing.narrow(lanes, thorough=self._thorough)) is not None:
-                return coded.pack(lanes, found.codes, found.patches, self.store, found.offset)
-        return self._compress(values)
+
+                def narrowed(block: int) -> Encoded:
+                    length = max(block * lanes.size // values.size, self.block_length(1))
+                    store = partial(self.store, block=length)
+                    return coded.pack(lanes, found.codes, found.patches, store, found.offset)
+
+                return narrowed
+        return partial(self._compress, values, None)
 
     def _choose(self, values: Array) -> str:
         if self._filter is not None or values.size < 4 * _RUN:
             return super()._choose(values)
+        costs = self._trial(values)
+        return min(costs, key=costs.__getitem__)
+
+    def _trial(self, values: Array) -> dict[str, float]:
         size, runs = values.itemsize, min(self._runs, values.size // _RUN)
         spacing = values.size // runs
         start = (spacing - _RUN) // 2 * size
@@ -113,11 +147,10 @@ class Adaptive(Fixed):
         few = np.frombuffer(rows.tobytes(), f"V{size}")
 
         def share(filter: str) -> float:
-            chunk = self._chunk(few, filter, 1)
-            return 1.0 if chunk is None else (len(chunk) - chunks.HEADER_SIZE) / few.nbytes
+            chunk = self._chunk(few, filter, 1, few.size)
+            return 1.0 if chunk is None else (len(chunk) - HEADER_BYTES) / few.nbytes
 
-        costs = self._costs(values, share)
-        return min(costs, key=costs.__getitem__)
+        return self._costs(values, share)
 
     @abstractmethod
     def _costs(self, values: Array, share: Callable[[str], float]) -> dict[str, float]:
@@ -125,9 +158,45 @@ class Adaptive(Fixed):
 
 
 class Fast(Adaptive):
-    """LZ4. A filter that is slower to undo must save more to be chosen."""
+    """Bit-packed, or else LZ4. A filter that is slower to undo must save more to be chosen."""
 
     _compressor, _level, _runs, _thorough = "lz4", 5, 7, False
+
+    def packs(self, dtype: DType) -> bool:
+        return not self._parameters and bitpacked.can_encode(dtype)  # those are blosc2's settings
+
+    def encode(self, values: Array) -> Encoded:
+        if values.nbytes < _LEAST_PACKED or not self.packs(values.dtype):
+            return super().encode(values)
+        return self.pack(values)
+
+    def pack(self, values: Array, scaling: tuple[float, float] | None = None) -> Encoded:
+        """Encode values that it `packs`. `scaling` is an offset and a scale that may suit them."""
+        flat, nbytes = values.reshape(-1), values.nbytes
+        if plain.is_constant(flat):
+            return plain.CONSTANT, flat[:1].tobytes()
+        payload, repeats = bitpacked.encode(flat, scaling, int(nbytes * _WORTH_SAVING))
+        size = len(payload) if payload else nbytes
+        wanted = min(size * _MUCH_SMALLER, size - nbytes * _WORTH_SAVING) if payload else size
+        if repeats or (2 * size > nbytes and self._promises(flat, _MUCH_SMALLER * size)):
+            other = self._of_repeats(flat, self._block_for(values))
+            if len(other[1]) <= wanted:
+                return other
+        return (bitpacked.BITPACKED, payload) if payload else (plain.RAW, flat.tobytes())
+
+    def _promises(self, values: Array, size: float) -> bool:
+        """Tell whether a sample suggests that LZ4 leaves less than `size` bytes."""
+        return values.size >= 4 * _RUN and min(self._trial(values).values()) * values.nbytes < size
+
+    def _of_repeats(self, values: Array, block: int) -> Encoded:
+        """Use the smallest blocks that lose little: a repeat counts only within its block."""
+        encode = self._with_blosc2(values)
+        whole = encode(values.size)
+        while block < values.size:
+            if len((blocked := encode(block))[1]) <= 1.2 * len(whole[1]):
+                return blocked
+            block *= 4
+        return whole
 
     def _costs(self, values: Array, share: Callable[[str], float]) -> dict[str, float]:
         size = values.itemsize
@@ -158,7 +227,7 @@ class Small(Adaptive):
         if values.itemsize > 1:
             costs["shuffle"] = share("shuffle")
         if values.itemsize in (2, 4, 8):
-            costs[_STEPS] = 1.02 * share(_STEPS)
+            costs[STEPS] = 1.02 * share(STEPS)  # which NumPy computes and undoes
         return costs
 
 

@@ -75,6 +75,12 @@ class Lossy(Codec):
         np.copyto(rounded, values, where=patched)
         if values.nbytes < lossless.TINY or plain.is_constant(rounded):
             return self.exact.encode(rounded)
+        if codes.dtype.kind in "iu" and isinstance(self.exact, lossless.Fast):
+            if values.itemsize > 2 and self.exact.packs(values.dtype):
+                encoding, payload = self.exact.pack(rounded, (offset, scale or 1.0))
+                # Codes that are finer than the floats cannot be found again, but blosc2 has them.
+                if len(payload) <= 1.1 * codes.nbytes + 64:
+                    return encoding, payload
         store = self.exact.store if isinstance(self.exact, lossless.Fixed) else lossless.FAST.store
         return coded.pack(values, codes, patches, store, offset, scale)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._codecs import coded, plain
+from duckdarray._codecs import bitpacked, coded, plain
 from duckdarray._memory import scratch
 from duckdarray._typing import Array, DType
 
@@ -37,11 +37,10 @@ class Narrowed(NamedTuple):
 @functools.lru_cache(256)
 def lane_type(dtype: DType) -> DType | None:
     """Return the type of the numbers that make up `dtype`, if they might be narrowed."""
-    parts = {"c": ("f", dtype.itemsize // 2), "m": ("i", 8), "M": ("i", 8), "U": ("u", 4)}
-    kind, size = parts.get(dtype.kind, (dtype.kind, dtype.itemsize))
-    if (kind in "iu" and size > 1) or (kind == "f" and size in (4, 8)):
-        return np.dtype(f"{kind}{size}").newbyteorder(dtype.byteorder)
-    return None
+    if dtype.kind == "U":
+        return np.dtype("u4").newbyteorder(dtype.byteorder)
+    lane = bitpacked.lane_type(dtype)
+    return lane if lane is not None and lane.itemsize > (2 if lane.kind == "f" else 1) else None
 
 
 def narrow(lanes: Array, *, thorough: bool) -> Narrowed | None:

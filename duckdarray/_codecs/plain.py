@@ -1,8 +1,10 @@
-"""The encodings that keep elements at their full width: constant, raw, blosc2, padded, delta."""
+"""The encodings that keep elements at their full width: blosc2's, and a few simple ones."""
 
 import functools
 import math
+import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +20,12 @@ RAW = "raw"
 BLOSC2 = "blosc2"
 #: A file's chunk that goes on past the tile's end. It lives in memory only, and in no pickle.
 PADDED = "padded"
+#: Differences through the whole tile. It is read, and no longer written.
 DELTA = "delta"
+#: Differences that start again in each block.
+STEPS = "steps"
+#: The size of an element, and the elements in a block.
+STEPS_HEADER = struct.Struct("<BI")
 
 BYTE = np.dtype(np.uint8)
 #: Views through these compare and copy bits, whatever they mean.
@@ -75,22 +82,29 @@ def cast(values: Array, dtype: DType) -> Array:
     return result
 
 
-def steps(values: Array) -> Array:
-    """Return each element's bits less those before, with the sign moved to the lowest bit."""
+def steps(values: Array, block: int) -> Array:
+    """Return each element's bits less those before it in its block, with the sign lowest."""
     bits = values.view(SIGNED[values.itemsize])
     result = scratch.empty(bits.shape, bits.dtype)
-    result[0] = bits[0]
     np.subtract(bits[1:], bits[:-1], out=result[1:])
+    result[::block] = bits[::block]
     signs = np.right_shift(result, 8 * bits.itemsize - 1, out=scratch.empty(bits.shape, bits.dtype))
     result += result
     result ^= signs
     return result
 
 
-def _decode_constant(payload: Bytes, out: Array) -> None:
+class Decoder(NamedTuple):
+    #: ``fill(payload, nbytes, start, out)`` gives whole blocks of a tile of `nbytes`, from `start`.
+    fill: Callable[[Bytes, int, int, Array], None]
+    #: The decoded size of a block. Without it, the tile is one block.
+    block_bytes: Callable[[Bytes], int] | None = None
+
+
+def _decode_constant(payload: Bytes, nbytes: int, start: int, out: Array) -> None:
     size = len(payload)
-    if not size or out.size % size:
-        raise CorruptDataError(f"a constant of {size} bytes cannot fill a tile of {out.size}")
+    if not size or nbytes % size:
+        raise CorruptDataError(f"a constant of {size} bytes cannot fill a tile of {nbytes}")
     kind = UNSIGNED.get(size) or np.dtype(f"V{size}")
     out.view(kind)[:] = np.frombuffer(payload, kind)
 
@@ -102,31 +116,59 @@ def read_raw(payload: Bytes, nbytes: int) -> Array:
     return np.frombuffer(payload, BYTE)
 
 
-def _decode_raw(payload: Bytes, out: Array) -> None:
-    out[:] = read_raw(payload, out.size)
+def _decode_raw(payload: Bytes, nbytes: int, start: int, out: Array) -> None:
+    out[:] = read_raw(payload, nbytes)[start : start + out.size]
 
 
-def _decode_padded(payload: Bytes, out: Array) -> None:
-    whole = scratch.empty((chunks.decoded_size(payload),), BYTE)
-    chunks.decompress(payload, whole)
-    out[:] = whole[: out.size]
+def _decode_blosc2(payload: Bytes, nbytes: int, start: int, out: Array) -> None:
+    if out.size == nbytes:
+        chunks.decompress(payload, out)
+    else:
+        chunks.checked_header(payload, nbytes)
+        chunks.decompress_part(payload, start, out)
 
 
-def _decode_delta(payload: Bytes, out: Array) -> None:
-    if not payload or payload[0] not in UNSIGNED or out.size % payload[0]:
-        raise CorruptDataError("a delta tile states an impossible element size")
-    chunks.decompress(memoryview(payload)[1:], out)
-    bits = out.view(UNSIGNED[payload[0]])
+def _decode_padded(payload: Bytes, nbytes: int, start: int, out: Array) -> None:
+    chunks.decompress_part(payload, start, out)
+
+
+def _add_up(out: Array, size: int, block: int) -> None:
+    bits = out.view(UNSIGNED[size])
     signs = np.bitwise_and(bits, 1, out=scratch.empty(bits.shape, bits.dtype))
     bits >>= 1
     bits ^= np.negative(signs, out=signs)
-    np.add.accumulate(bits, dtype=bits.dtype, out=bits)
+    for start in range(0, bits.size, block):
+        part = bits[start : start + block]
+        np.add.accumulate(part, dtype=bits.dtype, out=part)
 
 
-DECODERS: dict[str, Callable[[Bytes, Array], None]] = {
-    CONSTANT: _decode_constant,
-    RAW: _decode_raw,
-    BLOSC2: chunks.decompress,
-    PADDED: _decode_padded,
-    DELTA: _decode_delta,
+def _decode_delta(payload: Bytes, nbytes: int, start: int, out: Array) -> None:
+    if not payload or payload[0] not in UNSIGNED or nbytes % payload[0]:
+        raise CorruptDataError("a delta tile states an impossible element size")
+    chunks.decompress(memoryview(payload)[1:], out)
+    _add_up(out, payload[0], nbytes)
+
+
+def _steps_block_bytes(payload: Bytes) -> int:
+    size, block = STEPS_HEADER.unpack_from(payload) if len(payload) > STEPS_HEADER.size else (0, 0)
+    if size not in UNSIGNED or not block:
+        raise CorruptDataError("a tile of steps has an impossible header")
+    return int(size * block)
+
+
+def _decode_steps(payload: Bytes, nbytes: int, start: int, out: Array) -> None:
+    block_bytes = _steps_block_bytes(payload)
+    if nbytes % payload[0]:
+        raise CorruptDataError("a tile of steps states an impossible element size")
+    _decode_blosc2(memoryview(payload)[STEPS_HEADER.size :], nbytes, start, out)
+    _add_up(out, payload[0], block_bytes // payload[0])
+
+
+DECODERS = {
+    CONSTANT: Decoder(_decode_constant, lambda payload: len(payload) or 1),
+    RAW: Decoder(_decode_raw, lambda _: 1),
+    BLOSC2: Decoder(_decode_blosc2, chunks.block_bytes),
+    PADDED: Decoder(_decode_padded, chunks.block_bytes),
+    DELTA: Decoder(_decode_delta),
+    STEPS: Decoder(_decode_steps, _steps_block_bytes),
 }

@@ -5,12 +5,12 @@ import reprlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, SupportsBytes
 
 from duckdarray import _options
-from duckdarray._codecs import coded, lossless, lossy, pco, plain, user
+from duckdarray._codecs import bitpacked, coded, lossless, lossy, pco, plain, user
 from duckdarray._codecs.base import Bound, Codec, real_number
-from duckdarray._codecs.chunks import Bytes
+from duckdarray._codecs.plain import Decoder
 from duckdarray._codecs.user import UserCodec
 from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
@@ -40,11 +40,16 @@ _ROUNDINGS: dict[str, Callable[[Codec, Any], Codec]] = {
     "keepbits": lossy.KeepBits,
     "abs_error": lossy.AbsoluteError,
 }
-_DECODERS: dict[str, Callable[[Bytes, Array], None]] = {
+
+
+_DECODERS: dict[str, Decoder] = {
     **plain.DECODERS,
-    coded.NARROW: partial(coded.decode, coded.NARROW),
-    coded.SCALED: partial(coded.decode, coded.SCALED),
-    pco.PCODEC: pco.decode,
+    **{
+        name: Decoder(partial(coded.decode, name), partial(coded.block_bytes, name))
+        for name in (coded.NARROW, coded.SCALED)
+    },
+    bitpacked.BITPACKED: Decoder(bitpacked.decode, bitpacked.block_bytes),
+    pco.PCODEC: Decoder(lambda payload, nbytes, start, out: pco.decode(payload, out)),
 }
 
 _registered: dict[str, user.Registered] = {}
@@ -153,10 +158,19 @@ def _check_default(value: Any, option: str) -> str:
 _options.CHECKS["codec"] = _check_default
 
 
-def decode(encoding: str, payload: bytes, out: Array) -> None:
-    """Fill `out`, a contiguous 1-D uint8 array of the tile's decoded size."""
+def block_bytes(encoding: str, payload: bytes, nbytes: int) -> int:
+    """Return the least that can be decoded of a tile of `nbytes`."""
+    decoder = _DECODERS.get(encoding)
+    return min(nbytes, decoder.block_bytes(payload)) if decoder and decoder.block_bytes else nbytes
+
+
+def decode(encoding: str, payload: bytes, out: Array, nbytes: int = 0, start: int = 0) -> None:
+    """Fill `out`, a contiguous 1-D uint8 array, with a tile.
+
+    Given the tile's `nbytes`, `out` may take only some whole blocks, from `start` on.
+    """
     if (decoder := _DECODERS.get(encoding)) is not None:
-        decoder(payload, out)
+        decoder.fill(payload, nbytes or out.size, start, out)
     elif not encoding.startswith(user.PREFIX):
         raise CorruptDataError(
             f"unknown tile encoding {encoding!r}: the data is damaged, or from a newer duckdarray"
@@ -167,10 +181,15 @@ def decode(encoding: str, payload: bytes, out: Array) -> None:
         raise ValueError(f"this data needs the codec {name!r}: add it with register_codec")
 
 
-def decode_narrow(encoding: str, payload: bytes, dtype: DType, count: int) -> Array | None:
+def decode_narrow(
+    encoding: str, payload: SupportsBytes | bytes, dtype: DType, count: int, checked: Any = None
+) -> Array | None:
     """Return a tile's `count` values in the smaller dtype that it stores, if it has one.
 
     That is an integer of up to 32 bits, or float32. ``result.astype(dtype)`` is bit for bit what
-    `decode` gives when read as `dtype`. The result may be read-only.
+    `decode` gives when read as `dtype`. The result may be read-only. `checked` is the core's
+    handle to the payload, if the caller has one.
     """
-    return coded.decode_codes(payload, dtype, count) if encoding == coded.NARROW else None
+    if encoding == bitpacked.BITPACKED:
+        return bitpacked.decode_whole(bytes(payload), dtype, count, checked)
+    return coded.decode_codes(bytes(payload), dtype, count) if encoding == coded.NARROW else None

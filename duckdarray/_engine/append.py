@@ -1,15 +1,13 @@
 """Results whose length is known only at the end."""
 
-from bisect import bisect_left
-
 import numpy as np
 
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.reduce import stream
 from duckdarray._layout import Layout
-from duckdarray._memory import allocator
-from duckdarray._storage import CompressedBuffer, Tile, View
+from duckdarray._memory import allocator, scratch
+from duckdarray._storage import Encoded, Tile, TileTable, View
 from duckdarray._typing import Array, DType
 
 #: Full tiles, already encoded, and the elements left over.
@@ -32,7 +30,7 @@ class Appender:
 
     def prepare(self, values: Array) -> Chunk:
         """Encode what is worth a tile of its own. Any thread may do this, ahead of `add`."""
-        flat = output.fitted(values, values.shape, self._dtype).reshape(-1)
+        flat = scratch.fitted(values, values.shape, self._dtype).reshape(-1)
         if 2 * flat.size <= self._length or not self._grain.compressed:
             return [], flat.copy()
         count = -(-flat.size // self._length)
@@ -55,28 +53,23 @@ class Appender:
 
     def extend(self, view: View) -> None:
         """Add an array's elements in C order, sharing its tiles where it covers them."""
-        buffer, layout = view.buffer, view.layout
-        if type(buffer) is CompressedBuffer and layout.is_packed() and view.size:
-            itemsize = self._dtype.itemsize
-            start, stop = layout.span()
-            first, last = (
-                bisect_left(buffer.bounds, start),
-                bisect_left(buffer.bounds, stop + 1) - 1,
-            )
-            same = buffer.dtype == layout.dtype == self._dtype and start % itemsize == 0
-            # Sharing many short tiles would make every later pass slow.
-            long = 2 * layout.nbytes > self._length * itemsize
-            if same and long and first < last and self._grain.compressed:
-                self._extend_range(buffer, start, buffer.bounds[first])
-                self.add((buffer.tiles(first, last), np.empty(0, self._dtype)))
-                self._extend_range(buffer, buffer.bounds[last], stop)
-                return
-        stream([view], lambda _, block: self.prepare(block), self.add)
+        # Sharing many short tiles would make every later pass slow.
+        suits = (
+            self._grain.compressed and view.dtype == self._dtype and 2 * view.size > self._length
+        )
+        found = view.form(Encoded) if suits and view.layout.is_packed() else None
+        if found is None or found.in_file:
+            stream([view], lambda _, block: self.prepare(block), self.add)
+            return
+        (start, stop), (low, high) = view.layout.span(), found.span
+        self._extend_range(found.table, start, low)
+        self.add((found.tiles(), np.empty(0, self._dtype)))
+        self._extend_range(found.table, high, stop)
 
-    def _extend_range(self, buffer: CompressedBuffer, start: int, stop: int) -> None:
+    def _extend_range(self, table: TileTable, start: int, stop: int) -> None:
         itemsize = self._dtype.itemsize
         layout = Layout(start, ((stop - start) // itemsize,), (itemsize,), self._dtype)
-        self.append(View(buffer, layout).read())
+        self.append(View(table, layout).read())
 
     def _joined(self) -> Array:
         values = np.concatenate([np.empty(0, self._dtype), *self._pending], dtype=self._dtype)
@@ -92,7 +85,5 @@ class Appender:
             return output.from_values(self._joined(), self._grain)
         self._flush()
         itemsize = self._dtype.itemsize
-        buffer = CompressedBuffer(
-            self._tiles, self._dtype, self._grain.codec, self._length * itemsize
-        )
-        return View(buffer, Layout.packed((buffer.nbytes // itemsize,), self._dtype))
+        buffer = TileTable(self._tiles, self._dtype, self._grain.codec, self._length * itemsize)
+        return View(buffer, Layout.packed((buffer.facts.nbytes // itemsize,), self._dtype))

@@ -19,9 +19,9 @@ from duckdarray._engine.grain import Grain, bands
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.map import cast
 from duckdarray._engine.relayout import Pieces, Read, copy_values, is_costly, reader, write_blocks
-from duckdarray._engine.scheduler import check_cancelled, run_length
 from duckdarray._layout import Blocks, Layout, box_shape, inverse
 from duckdarray._memory import allocator, scratch
+from duckdarray._pool import check_cancelled, run_length
 from duckdarray._storage import View
 from duckdarray._storage.expression import Expression
 from duckdarray._typing import Array, Axes, Box, DType

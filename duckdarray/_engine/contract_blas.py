@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from duckdarray._engine.scheduler import run
 from duckdarray._memory.locks import after_fork, new_lock
+from duckdarray._pool import run
 
 T = TypeVar("T")
 

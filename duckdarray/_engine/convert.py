@@ -14,7 +14,7 @@ from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
 from duckdarray._options import get_options
 from duckdarray._sizes import format_size
-from duckdarray._storage import Buffer, CompressedBuffer, DeferredBuffer, View
+from duckdarray._storage import Deferred, Storage, TileTable, View
 from duckdarray._typing import Array, Axes, Shape
 from duckdarray.errors import DensifyError
 
@@ -49,19 +49,18 @@ def decode(view: View, order: Axes | None = None, action: str = "this conversion
 def covers(view: View) -> bool:
     """Tell whether a view is all of its buffer, in C order."""
     layout = view.layout
-    return layout.offset == 0 and layout.nbytes == view.buffer.nbytes and layout.is_packed()
+    return layout.offset == 0 and layout.nbytes == view.facts.nbytes and layout.is_packed()
 
 
-def _share(view: View) -> Buffer | None:
+def _share(view: View) -> Storage | None:
     """Return a buffer with the same C-ordered contents, if that needs no decoding."""
-    buffer = view.buffer
-    if not covers(view) or getattr(buffer, "dtype", None) != view.dtype:
+    if not covers(view) or view.facts.dtype != view.dtype:
         return None
-    if type(buffer) is DeferredBuffer:
-        return buffer  # never written: an array stores it, as its own tiles, before a write
-    if type(buffer) is not CompressedBuffer:
+    if type(view.buffer) is Deferred:
+        return view.buffer  # never written: an array stores it, as its own tiles, before a write
+    if (found := view.own_tiles()) is None:
         return None
-    shared = buffer.copy()
+    shared = found.table.copy()
     shared.is_copy = True
     return shared
 
@@ -118,7 +117,7 @@ def _to_dense(view: View) -> View:
 
 
 def _to_compressed(view: View, codec: Codec | None = None) -> View:
-    if codec is None and type(view.buffer) is CompressedBuffer and (shared := _share(view)):
+    if codec is None and type(view.buffer) is TileTable and (shared := _share(view)):
         return View(shared, Layout.packed(view.shape, view.dtype))
     codec = codec or get_codec()
     codec.check(view.dtype)
@@ -135,9 +134,9 @@ def convert(view: View, storage: str, order: Axes | None = None, **settings: Any
     return STORERS[storage](view.transpose(order), **settings).transpose(inverse(order))
 
 
-def convert_buffer(view: View, storage: str, **settings: Any) -> Buffer:
+def convert_buffer(view: View, storage: str, **settings: Any) -> Storage:
     """Return a buffer in `storage` that holds the view's elements at the same offsets."""
-    nbytes = view.buffer.nbytes
+    nbytes = view.facts.nbytes
     if view.size == 0:
         return convert(view, storage, **settings).buffer
     view = view.with_layout(view.layout.unbroadcast().ascending()[0])
@@ -147,8 +146,8 @@ def convert_buffer(view: View, storage: str, **settings: Any) -> Buffer:
     # The elements are spread out, so the bytes between them become zeros.
     dtype = BYTE if nbytes % view.dtype.itemsize else view.dtype
     zeros = View.of(np.zeros((), dtype)).broadcast_to((nbytes // dtype.itemsize,))
-    codec = result.buffer.codec
+    codec = result.codec
     spread = convert(zeros, storage, **({"codec": codec.exact} if codec else settings)).buffer
     copy_values(View(spread, view.layout), result)
-    spread.codec = codec
+    spread.facts = spread.facts._replace(codec=codec)
     return spread

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._engine.scheduler import run
 from duckdarray._options import get_options
+from duckdarray._pool import run
 from duckdarray._typing import Array
 
 #: Long runs keep threads off each other's fresh pages. This bounds the wait after Ctrl-C.

@@ -6,18 +6,17 @@ from collections.abc import Callable
 import numpy as np
 
 from duckdarray._engine import convert, output
-from duckdarray._engine.cells import Cells, read_cells
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.relayout import copy_values, write_blocks
 from duckdarray._engine.scatter import by_place
-from duckdarray._engine.scheduler import run
 from duckdarray._engine.selection import INTP, Records, Selection
 from duckdarray._engine.shuffle import Shuffle
 from duckdarray._layout import Blocks, Layout, box_shape, whole_box
 from duckdarray._memory import allocator, scratch
 from duckdarray._options import get_options
-from duckdarray._storage import DenseBuffer, View
+from duckdarray._pool import run
+from duckdarray._storage import DenseStorage, Picks, View
 from duckdarray._typing import Array, Axes, Box
 
 #: For each storage, a form of `gather` that is tried first, and may return None.
@@ -49,7 +48,8 @@ def gather(selection: Selection, grain: Grain, order: Axes | None = None) -> Vie
 
 
 def _fill(records: Records, box: Box, values: Array) -> Array:
-    read_cells(records.buffer, records.cells(box, values))
+    picks = records.picks(box)
+    records.buffer.read(picks, values.reshape(picks.shape))
     return values
 
 
@@ -62,11 +62,11 @@ def _gather(records: Records, grain: Grain) -> View:
 
     size = math.prod(shape)
     if size <= grain.length(dtype) or (
-        not records.buffer.random_access and len(records.bands()) == 1
+        not records.buffer.facts.random_access and len(records.bands()) == 1
     ):
         values = _fill(records, whole_box(shape), np.empty(shape, dtype))
         return output.from_values(values, grain)
-    records.buffer.admit(records.layout)
+    View(records.buffer, records.layout).admit()
     tiles = output.result_tiles(shape, dtype, grain)
     records.prepare(tiles)
     if records.is_local(tiles) or _hold(records):
@@ -76,7 +76,7 @@ def _gather(records: Records, grain: Grain) -> View:
         write_blocks(result, bands, compute, weight=get_options().band_bytes)
     else:
         _shuffle(records, bands, result)
-    result.buffer.flush()
+    result.buffer.settle()
     return result
 
 
@@ -85,7 +85,9 @@ def _hold(records: Records) -> bool:
     start, stop = records.reach()
     if stop - start > min(lane_limit(), get_options().max_dense_bytes):
         return False
-    records.buffer = DenseBuffer(convert.decode(View(records.buffer, Layout.of_bytes(start, stop))))
+    records.buffer = DenseStorage(
+        convert.decode(View(records.buffer, Layout.of_bytes(start, stop)))
+    )
     records.layout = records.layout._replace(offset=records.layout.offset - start)
     return True
 
@@ -107,7 +109,7 @@ def _shuffle(records: Records, bands: Blocks, result: View) -> None:
 
     def answer(steps: Array, places: Array) -> None:
         values = np.empty((steps.size, *inner), dtype)
-        read_cells(records.buffer, Cells.of(cell, 0, steps, values))
+        records.buffer.read(Picks.of(cell, 0, steps), values)
         answers.put(0, places, values)
 
     rows = result.with_layout(Layout.packed((count, *inner), dtype))

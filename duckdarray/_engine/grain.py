@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._layout import Blocks, Layout
+from duckdarray._layout.blocks import TILE_PARTS
 from duckdarray._options import get_options
 from duckdarray._storage import View
-from duckdarray._storage.tiled import TiledBuffer
 from duckdarray._typing import Axes, DType, Shape
 
 #: Dense blocks need no decoding, so larger ones cost less in overhead than they lose in cache.
@@ -47,13 +47,12 @@ class Grain(NamedTuple):
             widest = max((view.dtype for view in views), key=lambda dtype: dtype.itemsize)
             return Grain.fresh(widest, compressed=False)
         view = stored[0] if len(stored) == 1 else max(stored, key=lambda v: (v.size, v.nbytes))
-        buffer, itemsize = view.buffer, view.dtype.itemsize
-        elements = actual = max(1, buffer.tile_bytes // itemsize)
-        if isinstance(buffer, TiledBuffer):
-            actual = buffer.first_tile_bytes // itemsize
-        codec = buffer.codec.exact if buffer.codec else get_codec()
-        admit = next((v.buffer.admit for v in stored if v.storage == "sparse"), None)
-        return Grain(True, elements, actual, buffer.tile_bytes, codec, admit)
+        facts, tile_bytes, itemsize = view.facts, view.tile_bytes, view.dtype.itemsize
+        elements = max(1, tile_bytes // itemsize)
+        actual = facts.first_tile_bytes // itemsize or elements
+        codec = facts.codec.exact if facts.codec else get_codec()
+        admit = next((v.admit for v in stored if v.storage == "sparse"), None)
+        return Grain(True, elements, actual, tile_bytes, codec, admit)
 
     def length(self, dtype: DType) -> int:
         """Return the most elements of `dtype` in a tile. Much wider types get fewer."""
@@ -67,11 +66,11 @@ class Grain(NamedTuple):
     ) -> Blocks:
         """Return flat blocks of one tile each, lined up with the operand's where they can be."""
         length = self.length(dtype)
-        if length // 2 < self.actual < length:
+        if length // 2 < self.actual <= length:
             blocks = Blocks.flat(shape, self.actual, order, whole)
             if blocks.elements == self.actual:
                 return blocks
-        return Blocks.flat(shape, length, order, whole)
+        return Blocks.flat(shape, length, order, whole, parts=TILE_PARTS)
 
     def blocks(
         self, shape: Shape, dtype: DType, order: Axes | None = None, whole: Axes = ()

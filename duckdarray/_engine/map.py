@@ -11,16 +11,17 @@ import numpy as np
 
 from duckdarray._engine import output
 from duckdarray._engine.errstate import capture
-from duckdarray._engine.evaluate import begin_pass, evaluate
+from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain, fits_tile
 from duckdarray._engine.relayout import copy_values, in_order
-from duckdarray._engine.scheduler import run_each
 from duckdarray._layout import Blocks, Layout, inverse, iteration_order
 from duckdarray._layout.blocks import part_of
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._storage import DeferredBuffer, View
+from duckdarray._pool import run_each
+from duckdarray._storage import Constant, Deferred, View
 from duckdarray._storage.expression import Expression, Program, inner_expression
+from duckdarray._storage.sparse.entries import Entries
 from duckdarray._typing import Array, Axes, DType, Shape
 
 Kernel = Callable[..., Any]
@@ -62,10 +63,12 @@ def _in_step(operands: Sequence[Any], blocks: Blocks, axes: Axes) -> list[Any]:
             operand = operand.with_layout(layout)
             buffer = operand.buffer
             if not operand.is_dense and inner_expression(operand, shape) is None:
-                buffer.admit(layout)
-                if type(buffer) is DeferredBuffer and layout.shape != shape:
-                    if buffer.nbytes <= layout.nbytes:  # or it would be computed for every repeat
-                        operand = View(evaluate(buffer), layout)
+                operand.admit()
+                if type(buffer) is Deferred and layout.shape != shape:
+                    if (
+                        buffer.facts.nbytes <= layout.nbytes
+                    ):  # or it would be computed for every repeat
+                        operand = View(buffer.store(), layout)
                 spread = in_order(operand.broadcast_to(shape), blocks)
                 operand = spread.with_layout(spread.layout.unbroadcast())
         result.append(operand)
@@ -121,9 +124,9 @@ def elementwise(
             frozen = tuple([x.snapshot() if type(x) is View else x for x in operands])
             expression = Expression(kernel, frozen, shape, dtype, takes_out, context)
             depth = _depth(views_in(frozen))
-            buffer = DeferredBuffer(expression, blocks, grain.length(dtype), grain.codec, depth)
+            buffer = Deferred(expression, blocks, grain.length(dtype), grain.codec, depth)
             if depth > MAX_DEPTH:
-                evaluate(buffer)
+                buffer.store()
             return View(buffer, layout).transpose(inverse(order))
     result = output.dense_result(shape, dtype, grain, None)
     if len(blocks):
@@ -239,6 +242,22 @@ def cast(view: View, dtype: DType, order: str | Axes | None = "K") -> View:
     return elementwise(kernel, [view], dtype, takes_out=True, order=order, eager=eager)
 
 
+def _handed_over(target: View, source: View) -> bool:
+    """Copy elements of the same shape and dtype without visiting them, if that can be done."""
+    if target.is_dense or (source.is_dense and any(source.layout.strides)):
+        return False
+    order = target.layout.order()
+    target, source = target.transpose(order), source.transpose(order)
+    form: Any = None
+    if target.storage != "sparse":
+        form = source.own_tiles() if source.layout[1:] == target.layout[1:] else None
+    elif any(source.layout.strides):
+        form = source.form(Entries)
+    elif (value := source.constant()) is not None:
+        form = Constant(value)
+    return form is not None and target.buffer.write(target.layout, form)
+
+
 def assign(target: View, source: View, *, where: View | None = None) -> None:
     """Do ``target[...] = source``, with NumPy's broadcasting, casting, overlap rule and errors."""
     while source.ndim > target.ndim and source.shape[0] == 1:
@@ -268,7 +287,7 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
     elif where is not None:
         kernel = caster(source.dtype, target.dtype)
         _store(target, kernel, [source], True, where, capture("cast")[0])
-    elif not target.buffer.take_over(target.layout, spread.buffer, spread.layout):
+    elif not _handed_over(target, spread):
         target.admit()
         copy_values(target, detached(spread, target))
 

@@ -11,10 +11,10 @@ from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import detached, prepared
 from duckdarray._engine.relayout import is_costly
 from duckdarray._engine.scatter import scatter
-from duckdarray._engine.scheduler import run, run_each
 from duckdarray._engine.selection import INTP, Selection, Term
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._memory import allocator, scratch
+from duckdarray._pool import run, run_each
 from duckdarray._storage import View
 from duckdarray._typing import Array, Box, DType
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from duckdarray._engine.grain import Grain
-from duckdarray._engine.scheduler import run_each
-from duckdarray._layout import Blocks, Layout, box_shape, inverse
-from duckdarray._memory import allocator, scratch
-from duckdarray._storage import CompressedBuffer, ComputedBuffer, DenseBuffer, Tile, View
+from duckdarray._layout import Blocks, Layout, inverse
+from duckdarray._memory import allocator
+from duckdarray._pool import run_each
+from duckdarray._storage import Computed, DenseStorage, TileTable, View
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 #: More tiles than this would take gigabytes just to list.
@@ -26,7 +26,7 @@ def new_dense(shape: Shape, dtype: DType, order: Axes | None = None) -> View:
 def _dense(shape: Shape, dtype: DType, order: Axes | None, *, dense_only: bool) -> View | None:
     layout = Layout.packed(shape, dtype, order)
     memory = allocator.current.get().allocate(layout.nbytes, dense_only=dense_only)
-    return None if memory is None else View(DenseBuffer(memory), layout)
+    return None if memory is None else View(DenseStorage(memory), layout)
 
 
 def dense_result(shape: Shape, dtype: DType, grain: Grain, order: Axes | None) -> View | None:
@@ -56,7 +56,7 @@ def filled(shape: Shape, value: Array, grain: Grain, order: Axes | None = None) 
     dtype = value.dtype
     bounds = result_tiles(shape, dtype, grain, order).bounds(dtype.itemsize)
     tile_bytes = grain.length(dtype) * dtype.itemsize
-    buffer = CompressedBuffer.filled(value, bounds, grain.codec, tile_bytes)
+    buffer = TileTable.filled(value, bounds, grain.codec, tile_bytes)
     return View(buffer, Layout.packed(shape, dtype, order))
 
 
@@ -64,13 +64,6 @@ def empty(shape: Shape, dtype: DType, grain: Grain, order: Axes | None = None) -
     """Return a result to be written in any order. Its contents are unspecified until then."""
     dense = dense_result(shape, dtype, grain, order)
     return dense or filled(shape, np.zeros((), dtype), grain, order)
-
-
-def fitted(values: Array, shape: Shape, dtype: DType) -> Array:
-    """Return `values` cast and broadcast, as an assignment would."""
-    if values.dtype != dtype:
-        values = scratch.contiguous(values, dtype)
-    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def encode(
@@ -82,25 +75,9 @@ def encode(
 ) -> View:
     """Like `build`, but the result is compressed whatever its size."""
     blocks = result_tiles(shape, dtype, grain, order)
-    buffer = encode_blocks(blocks, dtype, grain, compute)
-    return View(buffer, Layout.packed(shape, dtype, order))
-
-
-def encode_blocks(
-    blocks: Blocks, dtype: DType, grain: Grain, compute: Callable[[Box], Array]
-) -> CompressedBuffer:
-    """Return a buffer with a tile for each of the flat `blocks`."""
-    home = allocator.current.get()
-    tiles: dict[int, Tile] = {}
-
-    def task(index: int) -> None:
-        box = blocks[index]
-        values = fitted(compute(box), box_shape(box), dtype)
-        tiles[index] = Tile.encode(values.transpose(blocks.order), grain.codec, home)
-
-    run_each(task, len(blocks), weight=blocks.elements * dtype.itemsize)
-    ordered = [tiles[index] for index in range(len(blocks))]
-    return CompressedBuffer(ordered, dtype, grain.codec, grain.length(dtype) * dtype.itemsize)
+    tile_bytes = grain.length(dtype) * dtype.itemsize
+    table = TileTable.encode(blocks, dtype, grain.codec, tile_bytes, compute)
+    return View(table, Layout.packed(shape, dtype, order))
 
 
 def build(
@@ -130,7 +107,7 @@ def build(
 def computed(shape: Shape, dtype: DType, grain: Grain, compute: Callable[[Box], Array]) -> View:
     """Return a read-only array that stores nothing, and calls the pure `compute` when read."""
     blocks = result_tiles(shape, dtype, grain)
-    buffer = ComputedBuffer(blocks, dtype, compute, grain.length(dtype), grain.codec)
+    buffer = Computed(blocks, dtype, compute, grain.length(dtype), grain.codec)
     return View(buffer, Layout.packed(shape, dtype))
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import broadcast_shape, prepared
-from duckdarray._engine.scheduler import check_cancelled, run, run_length
 from duckdarray._layout import Blocks, box_shape, iteration_order
+from duckdarray._pool import check_cancelled, run, run_length
 from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, Box, DType
 

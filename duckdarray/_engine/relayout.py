@@ -12,13 +12,13 @@ from duckdarray._codecs import get_codec
 from duckdarray._engine import output
 from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain, bands
-from duckdarray._engine.scheduler import check_cancelled, run, run_each
 from duckdarray._layout import Blocks, box_shape, inverse
 from duckdarray._layout.blocks import meet, part_of, within
 from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._memory import allocator, events, scratch
 from duckdarray._options import get_options
+from duckdarray._pool import check_cancelled, run, run_each
 from duckdarray._storage import Tile, View
 from duckdarray._typing import Array, Axes, Box, DType
 
@@ -32,7 +32,7 @@ _FAN_OUT = 256
 
 def is_costly(view: View, blocks: Blocks) -> bool:
     """Tell whether visiting `view` in `blocks` would decode its tiles many times over."""
-    if view.buffer.random_access or len(blocks) <= _WORTHWHILE:
+    if view.facts.random_access or len(blocks) <= _WORTHWHILE:
         return False
     tile_bytes, band_bytes = view.tile_bytes, get_options().band_bytes
     one = footprint(view.layout.box(blocks[0]), tile_bytes)
@@ -53,7 +53,7 @@ class Pieces:
         self._codec = get_codec("fast")
 
     def put(self, box: Box, values: Array) -> None:
-        values = output.fitted(values, box_shape(box), self._dtype)
+        values = scratch.fitted(values, box_shape(box), self._dtype)
         for index in self._blocks.touching(box):
             part = meet(box, self._blocks[index])
             piece = values[within(part, box)].transpose(self._order)
@@ -143,7 +143,7 @@ def copy_values(target: View, source: View) -> None:
 
 
 def _copy_values(target: View, source: View) -> None:
-    order = (source if target.buffer.random_access else target).layout.order()
+    order = (source if target.facts.random_access else target).layout.order()
     blocks = Grain.of(target, source).blocks(target.shape, target.dtype, order)
     if is_costly(source, blocks):
         widest = max(source.dtype, target.dtype, key=lambda dtype: dtype.itemsize)
@@ -156,7 +156,7 @@ def _copy_values(target: View, source: View) -> None:
 
         def task(index: int) -> None:
             box = blocks[index]
-            source.buffer.read_into(source.layout.box(box), part_of(memory, box))
+            source.buffer.read(source.layout.box(box), part_of(memory, box))
 
         # In short runs, threads would fault on the same huge pages of fresh memory.
         length = len(blocks) // (4 * get_options().threads)

@@ -12,11 +12,11 @@ import numpy as np
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
-from duckdarray._engine.scheduler import check_cancelled, run
 from duckdarray._layout import Blocks, box_shape, inverse, iteration_order
 from duckdarray._memory import scratch
 from duckdarray._options import get_options
-from duckdarray._storage import View
+from duckdarray._pool import check_cancelled, run
+from duckdarray._storage import Narrow, View
 from duckdarray._typing import Array, Box, DType
 
 #: NumPy holds the GIL while it accumulates several lanes, unless they are at least this many.
@@ -90,8 +90,8 @@ def _whole_sums(view: View, box: Box, axis: int, dtype: DType) -> Array | None:
     zero = view.constant(box)
     if zero is not None:
         return None if zero else zero
-    codes = view.buffer.narrow(view.layout.box(box))
-    if codes is None or codes.dtype.kind not in "iu":
+    found = view.box(box).form(Narrow)
+    if found is None or (codes := found.values).dtype.kind not in "iu":
         return None
     largest = 255 if codes.itemsize == 1 else max(int(codes.max()), -int(codes.min()))
     if largest * codes.shape[axis] >= 1 << min(31, np.finfo(dtype).nmant + 1):

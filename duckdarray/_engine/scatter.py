@@ -4,14 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckdarray._engine.cells import Apply, Cells, change_cells, put
 from duckdarray._engine.map import detached, prepared
-from duckdarray._engine.scheduler import run
 from duckdarray._engine.selection import Records, Selection
 from duckdarray._engine.shuffle import Shuffle
 from duckdarray._layout import Layout
 from duckdarray._options import get_options
-from duckdarray._storage import View
+from duckdarray._pool import run
+from duckdarray._storage import Apply, Picks, View, put
 from duckdarray._typing import DType, Shape
 
 #: For each storage, a form of `scatter` that is tried first, and tells whether it did the work.
@@ -23,7 +22,7 @@ def by_place(records: Records, shape: Shape, dtype: DType) -> Shuffle:
     offset, _, (unit, *_), _ = records.lone_cell()
     start, stop = records.reach()
     keys = range((start - offset) // unit, (stop - offset) // unit + 1)
-    width = max(records.buffer.tile_bytes, records.batch() * records.cell_bytes) // unit
+    width = max(records.tile_bytes, records.batch() * records.cell_bytes) // unit
     return Shuffle(keys, max(1, width), shape, dtype, records.batch())
 
 
@@ -46,14 +45,15 @@ def scatter(selection: Selection, values: View, apply: Apply = put) -> None:
     values = detached(values, target).transpose(records.axes)
     blocks = records.bands()
     if len(blocks) > 1:
-        buffer.admit(base.layout)
+        base.admit()
         records.prepare(blocks)
         values = prepared(values, blocks)
-    if records.is_local(blocks):
+    if records.is_local(blocks, writing=True):
 
         def direct(index: int) -> None:
             box = blocks[index]
-            change_cells(buffer, records.cells(box, values.read(box)), apply)
+            picks = records.picks(box)
+            buffer.write(picks, values.read(box).reshape(picks.shape), apply)
 
         # Blocks may name the same element, so they take turns, and the threads share each one.
         run(direct, len(blocks), weight=get_options().work_bytes)
@@ -67,4 +67,4 @@ def scatter(selection: Selection, values: View, apply: Apply = put) -> None:
         shuffle.put(index, steps, np.reshape(values.read(box), (-1, *records.inner)))
 
     run(route, len(blocks), weight=get_options().band_bytes)
-    shuffle.drain(lambda steps, own: change_cells(buffer, Cells.of(cell, 0, steps, own), apply))
+    shuffle.drain(lambda steps, own: buffer.write(Picks.of(cell, 0, steps), own, apply))

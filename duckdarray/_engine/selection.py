@@ -12,17 +12,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from duckdarray._engine.cells import Cells
 from duckdarray._engine.map import prepared
 from duckdarray._engine.reduce import stream
-from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._layout import Blocks, Layout, box_shape, clip_box
 from duckdarray._options import get_options
-from duckdarray._storage import View
+from duckdarray._pool import check_cancelled
+from duckdarray._storage import Picks, View
 from duckdarray._typing import Array, Axes, Box, Shape
 
 Mode = Literal["raise", "wrap", "clip"]
 INTP = np.dtype(np.intp)
+#: Where any element can be read by decoding less than this share of a tile, order is no matter.
+_SLIVER = 1 / 16
 
 
 class Term(NamedTuple):
@@ -120,7 +121,7 @@ class Records:
         self.axes: Axes = tuple(axes)
         self.first, self.last = first, last
         self.buffer, self.layout = base.buffer, base.layout.transpose(axes)
-        self.shape = self.layout.shape
+        self.shape, self.tile_bytes = self.layout.shape, base.tile_bytes
         self.terms = [
             term._replace(indices=term.indices.with_layout(own.transpose(axes)))
             for term, own in zip(terms, indices, strict=True)
@@ -170,14 +171,14 @@ class Records:
         shape = (*[1] * first, *box_shape(box[first : self.last]), *[1] * len(self.inner))
         return (total if total.shape == shape else np.broadcast_to(total, shape)).reshape(-1)
 
-    def cells(self, box: Box, values: Array) -> Cells:
-        """Return the cells in `box`. `values` has its shape, and is C-ordered if to be filled."""
+    def picks(self, box: Box) -> Picks:
+        """Return the cells in `box`, with one axis for all of its records."""
         first, last = self.first, self.last
         corner = (*box[:first], *[slice(0, 1)] * (last - first), *box[last:])
         offset, shape, strides, dtype = self.layout.box(corner)
         shape = (*shape[:first], -1, *shape[last:])
         layout = Layout(offset, shape, (*strides[:first], self.unit, *strides[last:]), dtype)
-        return Cells.of(layout, first, self.steps(box, first, self.unit), values.reshape(shape))
+        return Picks.of(layout, first, self.steps(box, first, self.unit))
 
     def lone_cell(self) -> Layout:
         """Return the cell for records that take in the outer axes too. Its first axis steps."""
@@ -185,15 +186,23 @@ class Records:
         unit = math.gcd(self.unit, *strides[: self.first])
         return Layout(offset, (1, *self.inner), (unit, *strides[self.last :]), dtype)
 
-    def is_local(self, blocks: Blocks) -> bool:
+    def _least_read(self) -> int:
+        """Estimate the bytes that a read of one element decodes, where that is most."""
+        (start, stop), dtype = self.reach(), self.layout.dtype
+        places = range(start, stop - dtype.itemsize + 1, max(1, (stop - start) // 7))
+        return int(max(self.buffer.cost(Layout(place, (), (), dtype)) for place in places))
+
+    def is_local(self, blocks: Blocks, *, writing: bool = False) -> bool:
         """Tell whether going through `blocks` one by one would decode each tile about once."""
-        tile_bytes = self.buffer.locality_bytes
-        most = min(tile_bytes, max(self.buffer.tile_bytes, 4 * get_options().band_bytes))
-        if self.buffer.random_access or len(blocks) == 1 or 4 * self.cell_bytes > most:
+        if self.buffer.facts.random_access or len(blocks) == 1:
+            return True
+        tile_bytes = max(self._least_read(), self.tile_bytes if writing else 0)
+        most = min(tile_bytes, max(self.tile_bytes, 4 * get_options().band_bytes))
+        if tile_bytes < _SLIVER * self.tile_bytes or 4 * self.cell_bytes > most:
             return True
         if blocks.chunk[self.first :] == self.shape[self.first :] and self.first:
             return True
-        if tile_bytes > self.buffer.tile_bytes:  # the jumps from one block to the next count too
+        if tile_bytes > self.tile_bytes:  # the jumps from one block to the next count too
             records = min(
                 8 * tile_bytes // self.cell_bytes, get_options().band_bytes // INTP.itemsize
             )

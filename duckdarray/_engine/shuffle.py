@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from duckdarray._codecs import get_codec
-from duckdarray._engine.cells import grouped
-from duckdarray._engine.scheduler import check_cancelled, run
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._pool import check_cancelled, run
 from duckdarray._storage import Tile
+from duckdarray._storage.picks import grouped
 from duckdarray._typing import Array, DType, Shape
 
 #: The fewest and the most pieces to cut a batch into, and the size below which one costs more in

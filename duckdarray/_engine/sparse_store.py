@@ -7,14 +7,15 @@ import numpy as np
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
 from duckdarray._engine.relayout import read_or_constant
-from duckdarray._engine.scheduler import run
 from duckdarray._layout import box_shape
 from duckdarray._memory import scratch
-from duckdarray._storage import ComputedBuffer, View
+from duckdarray._pool import run
+from duckdarray._storage import Computed, View
 from duckdarray._storage.sparse.entries import Entries, entries, fill_of
 from duckdarray._storage.sparse.grid import steps
 from duckdarray._storage.sparse.runs import INDEX, Run, affordable, differs, joined, raw
-from duckdarray._storage.sparse.storage import check_visit
+from duckdarray._storage.sparse.storage import MAX_VISITED
+from duckdarray._storage.view import check_visit
 from duckdarray._typing import Array, DType
 from duckdarray.errors import DensifyError
 
@@ -91,8 +92,8 @@ def gather_entries(view: View, fill: Array | None = None) -> Entries:
         return Entries.none(view.shape, fill)
     if own is not None and not differs(own, fill) and (listed := entries(view)) is not None:
         return listed
-    if type(view.buffer) is ComputedBuffer:  # a creation function's, which nobody has had to store
-        check_visit(view.layout)
+    if type(view.buffer) is Computed:  # a creation function's, which nobody has had to store
+        check_visit(view.layout, MAX_VISITED)
     if (value := view.constant()) is not None:
         if not differs(value, fill):
             return Entries.none(view.shape, fill)

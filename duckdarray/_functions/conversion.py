@@ -21,8 +21,8 @@ from duckdarray._functions.elementwise import cast_dtype, with_subarray_axes
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options, options
-from duckdarray._storage import CompressedBuffer, View, is_streamable
-from duckdarray._storage.dense import SourceBuffer
+from duckdarray._storage import TileTable, View, is_streamable
+from duckdarray._storage.dense import Borrowed
 from duckdarray._storage.mapped import mapped_view
 from duckdarray._typing import Array, DType
 
@@ -154,7 +154,7 @@ def store(
     if source is None:
         return _from_values(obj, request, stays_dense)
     own = "sparse" if source.storage == "sparse" else None
-    with options(threads=1) if source.buffer.one_thread else nullcontext():
+    with options(threads=1) if source.facts.one_thread else nullcontext():
         return _converted(source, default_storage(request.storage or own, source.dtype), request)
 
 
@@ -180,7 +180,7 @@ def _from_values(obj: Any, request: _Request, stays_dense: bool) -> DuckArray:
         return wrap_values(values) if is_own else from_ndarray(values.view())
     view = View.of(values)
     if storage != "dense":
-        view = View(SourceBuffer.around(values)[0], view.layout)
+        view = View(Borrowed.around(values)[0], view.layout)
     return _converted(view, storage, request)
 
 
@@ -220,7 +220,7 @@ def _converted(view: View, storage: str, request: _Request) -> DuckArray:
     if dtype != view.dtype:
         with allocator.intermediate():
             view = cast(view, dtype, axes)
-        if isinstance(view.buffer, CompressedBuffer) and storage == "compressed" and not settings:
+        if isinstance(view.buffer, TileTable) and storage == "compressed" and not settings:
             return wrap(View(view.buffer.rehoused(), view.layout))
     return wrap(convert.convert(view, storage, axes, **settings))
 

@@ -23,7 +23,7 @@ from duckdarray._engine.output import encode
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._storage import DenseBuffer, View, is_streamable
+from duckdarray._storage import DenseStorage, View, is_streamable
 from duckdarray._typing import Box, DType
 
 _SMALL = 1 << 14
@@ -76,7 +76,7 @@ def on_plain_memory(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> DuckArray | Non
 
         return wrap(encode(shape, dtype, Grain.fresh(dtype, nbytes=layout.nbytes), compute))
     in_runs(ufunc, operands, layout.over(memory))
-    return wrap(View(DenseBuffer(memory), layout))
+    return wrap(View(DenseStorage(memory), layout))
 
 
 def are_small(values: tuple[Any, ...]) -> bool:

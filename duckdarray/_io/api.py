@@ -21,7 +21,7 @@ def running(name: str, source: View | None = None) -> Iterator[None]:
     """Give the progress bar a name, and keep to this thread if `source` must."""
     token = events.running.set(events.running.get() or name)
     try:
-        with options(threads=1) if source and source.buffer.one_thread else nullcontext():
+        with options(threads=1) if source and source.facts.one_thread else nullcontext():
             yield
     finally:
         events.running.reset(token)

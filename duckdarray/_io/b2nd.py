@@ -1,6 +1,7 @@
 """Reading a ``.b2nd``: what every one has, and ours, under its checksums."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,17 +15,24 @@ from duckdarray._io import chunks, dtypes, frame, limits, seal
 from duckdarray._io.chunks import HEADER_BYTES, BadChunk, Header
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Blocks, Layout
-from duckdarray._memory.allocator import Allocator
+from duckdarray._layout.layout import BYTE
+from duckdarray._layout.split import footprint
+from duckdarray._memory import scratch
+from duckdarray._memory.allocator import HEAP, Allocator
 from duckdarray._storage import Tile
-from duckdarray._storage.file import Contents
-from duckdarray._typing import Array, DType
+from duckdarray._storage.source import OpenArray
+from duckdarray._typing import Array, DType, Shape
+from duckdarray.errors import CorruptDataError
+
+#: Beyond its bytes, fetching a chunk takes as long as decoding this many bytes.
+_CALL_BYTES = 1 << 17
 
 
 def _plugin_error(file: OpenFile, error: chunks.NeedsPlugin) -> ValueError:
     return ValueError(f"{file.name!r} needs {error}, a blosc2 plugin, and duckdarray loads none")
 
 
-class B2nd(Contents):
+class B2nd(OpenArray):
     """What both kinds of file share: the grid of chunks, and their offsets."""
 
     def __init__(self, source: frame.Frame, index: bytes, dtype: DType | None) -> None:
@@ -73,7 +81,9 @@ class B2nd(Contents):
 
 
 class Sealed(B2nd):
-    """A file that duckdarray wrote. Each chunk is one flat tile, of one block."""
+    """A file that duckdarray wrote. Each chunk is one flat tile, of whole flat blocks."""
+
+    has_tiles = True
 
     def __init__(self, source: frame.Frame, index: bytes, record: seal.Record) -> None:
         super().__init__(source, index, record.dtype)
@@ -88,7 +98,9 @@ class Sealed(B2nd):
         self._sizes[stored] = edges[1:] - edges[:-1]
         shape, chunk, block, _ = self.geometry
         flat = 0 in shape or Layout.packed(shape, self.dtype)._replace(shape=chunk).is_packed()
-        flat = flat and block == chunk and self._sizes.min(initial=0) >= 0
+        flat = (
+            flat and (block == chunk or _divides(block, chunk)) and self._sizes.min(initial=0) >= 0
+        )
         if not flat or len(record.checksums) != len(self._offsets):
             raise self.file.corrupt("its record does not match its chunks")
 
@@ -135,10 +147,43 @@ class Sealed(B2nd):
         ((encoding, payload, _),) = self._fetch(tile, tile + 1)
         return np.ndarray((), self.dtype, payload) if encoding == CONSTANT else None
 
+    def part_cost(self, layout: Layout) -> float:
+        # A chunk is fetched and checked whole, which takes a fraction of the time of decoding it.
+        each = _CALL_BYTES + self._room // len(self._sizes) // 2
+        count = min(layout.size, footprint(layout, self._chunk_bytes) / self._chunk_bytes)
+        return footprint(layout, self._block_bytes) + count * each
+
+    def read_close(self, layout: Layout) -> Array | int:
+        (start, stop), bounds = layout.span(), self.bounds
+        first, last = bisect_right(bounds, start) - 1, bisect_left(bounds, stop)
+        if last - first > 1 and stop - start > layout.nbytes:
+            return layout.slowest_axis()
+        memory = scratch.empty((stop - start,), BYTE)
+        for number in range(first, last):
+            low, high = max(start, bounds[number]), min(stop, bounds[number + 1])
+            tile, skipped = self.encoded(number), low - bounds[number]
+            try:
+                blocks, offset = tile.decode_blocks(skipped, skipped + high - low)
+            except CorruptDataError as error:
+                raise self.file.corrupt(f"chunk {number} cannot be decoded") from error
+            memory[low - start : high - start] = blocks[skipped - offset :][: high - low]
+        return layout.over(memory, start)
+
+    def encoded(self, tile: int) -> Tile:
+        return self.as_tiles(tile, tile + 1, HEAP)[0]
+
     def as_tiles(self, start: int, stop: int, home: Allocator) -> list[Tile]:
         """Return a range of chunks as tiles, without decoding them."""
         fetched = self._fetch(start, stop)
         return [Tile.of(encoding, payload, nbytes, home) for encoding, payload, nbytes in fetched]
+
+
+def _divides(block: Shape, chunk: Shape) -> bool:
+    """Tell whether a chunk's blocks, one after another, hold its elements in C order."""
+    flat = Layout.packed(chunk, BYTE)._replace(shape=block).is_packed()
+    return flat and all(
+        part and whole % part == 0 for part, whole in zip(block, chunk, strict=True)
+    )
 
 
 def _recorded_codec(record: seal.Record) -> Codec | None:

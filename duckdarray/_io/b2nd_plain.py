@@ -7,10 +7,17 @@ from functools import partial
 import numpy as np
 
 from duckdarray import _codecs
+from duckdarray._codecs.chunk_header import (
+    HEADER_BYTES,
+    BadChunk,
+    Fetch,
+    Header,
+    check_built_in,
+    select_blocks,
+)
 from duckdarray._io import chunks, frame, limits
 from duckdarray._io.b2nd import B2nd
 from duckdarray._io.cells import Cells
-from duckdarray._io.chunks import HEADER_BYTES, BadChunk, Fetch, Header
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._layout.blocks import meet, within
@@ -34,7 +41,7 @@ class Plain(B2nd):
             raise self.file.corrupt("its header mistakes where its chunks are")
         with self._naming("the header"):
             codec = self.settings.codec
-            chunks.check_built_in(codec if codec > 5 else 0, self.settings.filters)
+            check_built_in(codec if codec > 5 else 0, self.settings.filters)
         self._directory = directory
         shape = self.geometry.shape
         self._unit = tuple(map(min, self.geometry.block, self.geometry.chunk))
@@ -135,7 +142,7 @@ class Plain(B2nd):
                 self._read_blocks(header, fetch, part, out)
                 return
             stored = fetch(HEADER_BYTES, header.stored_bytes - HEADER_BYTES)
-            element = chunks.run_value(header.kind, stored, self.dtype.itemsize)
+            element = chunks.run_value(header.kind, bytes(stored), self.dtype.itemsize)
         out[...] = np.ndarray((), self.dtype, element)
 
     def _read_blocks(self, header: Header, fetch: Fetch, part: Box, out: Array) -> None:
@@ -162,16 +169,16 @@ class Plain(B2nd):
             for row, number in zip(out.reshape(-1, size), wanted, strict=True):
                 row[:] = np.frombuffer(fetch(HEADER_BYTES + number * size, size), BYTE)
         elif out.size == header.nbytes:
-            self._decode(fetch(0, header.stored_bytes), out)
+            self._decode(bytes(fetch(0, header.stored_bytes)), out)
         elif header.block_bytes == size:
-            chunk, lead = chunks.select_blocks(header, fetch, wanted)
+            chunk, lead = select_blocks(header, fetch, wanted)
             decoded = scratch.empty((lead + out.size,), BYTE) if lead else out
             self._decode(chunk, decoded)
             if lead:
                 out[:] = decoded[lead:]
         else:
             decoded = np.empty(header.nbytes, BYTE)
-            self._decode(fetch(0, header.stored_bytes), decoded)
+            self._decode(bytes(fetch(0, header.stored_bytes)), decoded)
             out[:] = decoded.reshape(-1, size)[wanted].reshape(-1)
 
     def _decode(self, chunk: bytes, out: Array) -> None:

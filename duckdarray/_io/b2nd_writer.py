@@ -1,6 +1,7 @@
 """Writing a standard ``.b2nd``, front to back, with a chunk for each flat tile."""
 
 import dataclasses
+import math
 import os
 import warnings
 from array import array
@@ -12,22 +13,21 @@ from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
 from duckdarray._codecs import CONSTANT, Codec, plain
+from duckdarray._codecs.chunks import block_shape
 from duckdarray._engine.convert import covers
 from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.relayout import in_order
-from duckdarray._engine.scheduler import run
 from duckdarray._io import chunks, dtypes, entries, frame, limits, seal
 from duckdarray._io.atomic import Writeback, replacing
-from duckdarray._io.b2nd import Sealed
 from duckdarray._io.chunks import Header
 from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
 from duckdarray._lazy import lazy
-from duckdarray._memory import allocator, events, scratch
-from duckdarray._storage import CompressedBuffer, Tile, View
-from duckdarray._storage.file import FileBuffer
-from duckdarray._typing import Array, Box, DType
+from duckdarray._memory import events, scratch
+from duckdarray._pool import run
+from duckdarray._storage import Encoded, Tile, View
+from duckdarray._typing import Array, Box, DType, Shape
 
 _ZEROS = frame.NOT_STORED | chunks.ZEROS << 56
 #: How many times smaller another filter must make a sample, to take the place of the shuffle.
@@ -58,27 +58,36 @@ def _grid(view: View) -> Blocks:
 
 def _stored_tiles(view: View, grid: Blocks, codec: Codec) -> Callable[[int], Tile | None]:
     """Return a way to get each box of `grid` as it is already encoded, where there is one."""
-    buffer = view.buffer
-    if buffer.codec == codec and covers(view):
-        bounds = grid.bounds(view.dtype.itemsize)
-        if type(buffer) is CompressedBuffer and buffer.bounds == bounds:
-            return buffer.tiles().__getitem__
-        if type(buffer) is FileBuffer and isinstance(contents := buffer.contents, Sealed):
-            if buffer.bounds == bounds:
-                return lambda n: (
-                    contents.as_tiles(n, n + 1, allocator.HEAP)[0] if buffer.in_file(n) else None
-                )
-    return lambda _: None
+    found = view.form(Encoded) if view.codec == codec and covers(view) else None
+    if found is None or found.table.bounds != grid.bounds(view.dtype.itemsize):
+        return lambda _: None
+    return found.table.tile if found.in_file else found.tiles().__getitem__
+
+
+def _block(grid: Blocks, dtype: DType, codec: Codec, stored: Callable[[int], Tile | None]) -> Shape:
+    """Return the shape of the file's blocks: the tiles' own, if those can go in as they are."""
+    lengths = [codec.exact.block_length(dtype.itemsize)]
+    for number in range(0, len(grid), -(-len(grid) // _SAMPLED_CHUNKS) or 1):
+        tile = stored(number)
+        if tile is not None and tile.encoding in (plain.BLOSC2, plain.PADDED):
+            lengths.insert(0, Header.of(bytes(tile.payload)).block_bytes // dtype.itemsize)
+            break
+    for length in lengths:
+        block = block_shape(grid.chunk, max(1, length)) if len(grid) else None
+        if block is not None and (math.prod(block) == length or length == lengths[-1]):
+            return block
+    return grid.chunk
 
 
 class _Encoder:
-    """Makes chunks of exactly one block. An empty result stands for a chunk of zeros."""
+    """Makes chunks of the file's size and blocks. An empty result stands for a chunk of zeros."""
 
     def __init__(
-        self, dtype: DType, elements: int, codec: Codec, sample: Callable[[], Array]
+        self, dtype: DType, elements: int, block: int, codec: Codec, sample: Callable[[], Array]
     ) -> None:
         self._codec, self._sample = codec.exact, sample
         self._dtype, self._nbytes = dtype, elements * dtype.itemsize
+        self._block_bytes = block * dtype.itemsize
         self._typesize = dtype.itemsize if dtype.itemsize < 256 else 1
         parameters = codec.blosc2_parameters(dtype)
         self.settings = frame.Settings(
@@ -105,12 +114,12 @@ class _Encoder:
                 other = _codecs.get_codec(codec.name, **codec.parameters, filters=name)
                 if (found := size(parameters := other.blosc2_parameters(dtype))) < least:
                     best, least = parameters, found
-        return best | {"blocksize": self._nbytes}
+        return best | {"blocksize": self._block_bytes}
 
     def _suits(self, chunk: bytes) -> bool:
         header = Header.of(chunk)
         sizes = header.typesize, header.nbytes, min(header.block_bytes, header.nbytes)
-        return sizes == (self._typesize, self._nbytes, self._nbytes)
+        return sizes == (self._typesize, self._nbytes, self._block_bytes)
 
     def constant(self, element: bytes) -> bytes | None:
         if not any(element):
@@ -184,7 +193,9 @@ def _write(
     rounding = codec if codec is not None and codec.lossy else None
     codec = codec or view.codec or _codecs.get_codec()
     grid = _grid(view)
-    geometry = frame.Geometry(view.shape, grid.chunk, grid.chunk, dtypes.to_text(dtype))
+    stored = _stored_tiles(view, grid, codec)
+    block = _block(grid, dtype, codec, stored)
+    geometry = frame.Geometry(view.shape, grid.chunk, block, dtypes.to_text(dtype))
 
     def sample() -> Array:
         count = min(_SAMPLED_CHUNKS, len(grid))
@@ -192,7 +203,7 @@ def _write(
         length = max(1, _SAMPLED_BYTES // dtype.itemsize) * dtype.itemsize
         return np.concatenate([_flat(source, box, rounding).view(BYTE)[:length] for box in boxes])
 
-    encoder = _Encoder(dtype, grid.elements, codec, sample)
+    encoder = _Encoder(dtype, grid.elements, math.prod(block), codec, sample)
     offsets, checksums = array("Q"), array("I")
     written, writeback = 0, Writeback(file)
 
@@ -222,11 +233,11 @@ def _write(
     file.write(header(0))
     if view.size:
         begin_pass(view)
-        stored, source = _stored_tiles(view, grid, codec), in_order(view, grid)
+        source = in_order(view, grid)
         with writeback:
             run(task, len(grid), append, weight=grid.elements * dtype.itemsize)
-        if type(view.buffer) is FileBuffer:
-            view.buffer.contents.check()
+        if view.storage == "file":  # a read notices a change, and copying its chunks does not
+            view.read((slice(0, 1),) * view.ndim)
     index = chunks.index_of(np.array(offsets, "<u8"))
     descriptor = dataclasses.asdict(
         _codecs.describe(codec, "file", view.size, dtype.itemsize, written)

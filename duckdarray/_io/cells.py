@@ -14,14 +14,14 @@ from collections.abc import Callable
 from itertools import islice
 
 from duckdarray._codecs import get_codec
-from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._layout import Blocks, Layout, box_shape
 from duckdarray._layout.blocks import meet, within
 from duckdarray._memory import allocator, scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._memory.locks import new_lock
 from duckdarray._options import get_options
-from duckdarray._storage import CompressedBuffer, Tile, View
+from duckdarray._pool import check_cancelled
+from duckdarray._storage import Tile, TileTable, View
 from duckdarray._storage.tile import new_key
 from duckdarray._typing import Array, Box, DType, Shape
 
@@ -131,5 +131,5 @@ class Cells:
         piece_bytes = min(tile_bytes, max(elements * dtype.itemsize, _SMALLEST_PIECE))
         pieces = Blocks.flat(values.shape, max(1, piece_bytes // dtype.itemsize))
         tiles = [Tile.encode(values[box], codec, allocator.INTERMEDIATES) for box in pieces]
-        buffer = CompressedBuffer(tiles, dtype, codec, piece_bytes)
+        buffer = TileTable(tiles, dtype, codec, piece_bytes)
         return View(buffer, Layout.packed(values.shape, dtype))

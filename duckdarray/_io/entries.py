@@ -6,14 +6,14 @@ import numpy as np
 
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
-from duckdarray._engine.scheduler import run_each
 from duckdarray._io import limits, seal
 from duckdarray._io.b2nd import Sealed
 from duckdarray._layout import box_shape
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import scratch
+from duckdarray._pool import run_each
 from duckdarray._storage import View
-from duckdarray._storage.file import Contents
+from duckdarray._storage.source import OpenArray
 from duckdarray._storage.sparse.entries import Entries, entries
 from duckdarray._typing import Array, Box, DType
 
@@ -59,7 +59,7 @@ def fill_value(contents: Sealed) -> Array:
     return np.ndarray((), dtype["value"], sparse.fill)
 
 
-def restore(contents: Contents) -> View | None:
+def restore(contents: OpenArray) -> View | None:
     """Return the sparse array that a file stands for, in memory; or None for any other file."""
     if not isinstance(contents, Sealed) or contents.record.sparse is None:
         return None

@@ -5,13 +5,13 @@ from typing import Any
 
 from duckdarray._codecs.base import label
 from duckdarray._engine.relayout import read_or_constant
-from duckdarray._engine.scheduler import run
 from duckdarray._io import b2nd, entries, frame, nd4j_flat, nd4j_stream, npy, opening, seal
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
+from duckdarray._pool import run
 from duckdarray._storage import View
-from duckdarray._storage.file import FileBuffer
+from duckdarray._storage.source import Source
 from duckdarray._typing import DType, Shape
 from duckdarray.errors import CorruptDataError
 
@@ -118,7 +118,7 @@ def verify(path: str) -> bool:
         contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file)
         if entries.restore(contents) is None:
             tiles = contents.tiles
-            view = View(FileBuffer(contents), Layout.packed(tiles.shape, contents.dtype))
+            view = View(Source(contents), Layout.packed(tiles.shape, contents.dtype))
             run(lambda number: read_or_constant(view, tiles[number]), len(tiles))
         return isinstance(contents, b2nd.Sealed)
     return False

@@ -4,6 +4,7 @@ import math
 
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Blocks
+from duckdarray._layout.blocks import TILE_PARTS
 from duckdarray._options import get_options
 from duckdarray._typing import DType, Shape
 from duckdarray.errors import CorruptDataError
@@ -22,7 +23,7 @@ _USUAL_TILES = 1 << 20
 def flat_tiles(shape: Shape, dtype: DType) -> Blocks:
     """Return tiles of ``tile_bytes``, or larger ones where there would be millions."""
     elements = min(get_options().tile_bytes, MAX_BLOCK_BYTES) // dtype.itemsize
-    return Blocks.flat(shape, max(1, elements, math.prod(shape) // _USUAL_TILES))
+    return Blocks.flat(shape, max(1, elements, math.prod(shape) // _USUAL_TILES), parts=TILE_PARTS)
 
 
 def check_claim(file: OpenFile, what: str, claimed: int, limit: int) -> None:

@@ -13,7 +13,7 @@ from duckdarray._layout.layout import BYTE
 from duckdarray._layout.split import footprint
 from duckdarray._memory import scratch
 from duckdarray._storage import View
-from duckdarray._storage.file import Contents
+from duckdarray._storage.source import OpenArray
 from duckdarray._typing import Array, DType, Shape
 from duckdarray.errors import FormatVersionError
 
@@ -36,7 +36,7 @@ def _parse(text: str) -> tuple[Shape, DType, bool]:
     return fields["shape"], numpy_format.descr_to_dtype(fields["descr"]), fields["fortran_order"]
 
 
-class Npy(Contents):
+class Npy(OpenArray):
     """The elements in the order that they are stored, so with reversed axes if `fortran`."""
 
     def __init__(self, file: OpenFile) -> None:

@@ -4,15 +4,15 @@ import os
 
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine.convert import convert
-from duckdarray._engine.scheduler import run
 from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy, seal
 from duckdarray._io.b2nd_plain import Plain
 from duckdarray._io.disk import OpenFile, Path
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
-from duckdarray._storage import CompressedBuffer, Tile, View
-from duckdarray._storage.file import FileBuffer
+from duckdarray._pool import run
+from duckdarray._storage import Tile, TileTable, View
+from duckdarray._storage.source import Source
 from duckdarray.errors import CorruptDataError
 
 #: The most chunks that a thread reads in a row. Short runs defeat the system's read-ahead.
@@ -78,7 +78,8 @@ def contents_of(path: Path, *, verify: bool = True) -> b2nd.B2nd | npy.Npy:
 
 def stored_view(contents: b2nd.B2nd | npy.Npy, *, writeable: bool = False) -> View:
     """Return the array that the file literally holds. For a sparse one, that is its entries."""
-    buffer = FileBuffer.copy_on_write(contents) if writeable else FileBuffer(contents)
+    is_table = writeable or contents.has_tiles
+    buffer = TileTable.in_file(contents, writeable=writeable) if is_table else Source(contents)
     view = View(buffer, Layout.packed(contents.tiles.shape, contents.dtype))
     if isinstance(contents, npy.Npy) and contents.fortran:
         return view.transpose(range(view.ndim)[::-1])
@@ -105,5 +106,5 @@ def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
     run(task, -(-count // length))
     contents.check()
     tiles = [tile for index in range(len(stretches)) for tile in stretches[index]]
-    buffer = CompressedBuffer(tiles, view.dtype, kept, view.tile_bytes, contents.bounds)
+    buffer = TileTable(tiles, view.dtype, kept, view.tile_bytes, contents.bounds)
     return View(buffer, view.layout)

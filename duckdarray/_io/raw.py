@@ -6,9 +6,9 @@ from typing import Any, Protocol
 from duckdarray._engine.evaluate import begin_pass
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.relayout import in_order
-from duckdarray._engine.scheduler import run
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import scratch
+from duckdarray._pool import run
 from duckdarray._storage import View
 from duckdarray._typing import Array
 

@@ -10,7 +10,7 @@ from duckdarray._io import chunks, dtypes, frame
 from duckdarray._typing import Array, DType, Shape
 from duckdarray.errors import FormatVersionError
 
-VERSION = 1
+VERSION = 2
 #: The name of both markers: one is in the header, and the other in the trailer.
 NAME = "duckdarray"
 #: Follows any failed checksum, since blosc2 carries the markers into files that it changes.

@@ -57,5 +57,5 @@ def import_view(source: Any) -> View | None:
     cells = Cells(shape, dtype, unit, slack=1)
     view = output.computed(shape, dtype, Grain.fresh(dtype), partial(cells.read, read))
     # h5py holds its lock while it iterates over a group, so another thread would wait for ever.
-    view.buffer.one_thread = not packages & {"blosc2", "zarr"}
+    view.buffer.facts = view.facts._replace(one_thread=not packages & {"blosc2", "zarr"})
     return view

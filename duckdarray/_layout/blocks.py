@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from duckdarray._typing import Array, Axes, Box, Shape
 
 _FIRST = slice(0, 1)
+#: A tile has about this many blosc2 blocks, which in a file must divide it evenly.
+TILE_PARTS = 16
 
 
 def whole_box(shape: Shape) -> Box:
@@ -59,12 +61,18 @@ class Blocks:
 
     @classmethod
     def flat(
-        cls, shape: Shape, elements: int, order: Axes | None = None, whole: Axes = ()
+        cls,
+        shape: Shape,
+        elements: int,
+        order: Axes | None = None,
+        whole: Axes = (),
+        *,
+        parts: int = 1,
     ) -> "Blocks":
         """Return boxes of at most `elements`, each a flat run of an array packed in `order`.
 
         Boxes hold whole rows where rows fit. The axes in `whole` are never cut, whatever that
-        costs in size or flatness.
+        costs in size or flatness. A box of many rows gets a number that `parts` divides.
         """
         chunk = [shape[axis] if axis in whole else 1 for axis in range(len(shape))]
         room = elements // max(1, math.prod(chunk))
@@ -72,10 +80,12 @@ class Blocks:
         for axis in reversed(free):
             length = max(1, shape[axis])
             if length > room:
-                room = max(1, room)
+                unit = parts if room >= 4 * parts else 1
+                room = max(1, room - room % unit)
                 # An inner axis is cut once for each outer index, so avoid short remainders.
                 inner = any(shape[outer] > 1 for outer in free[: free.index(axis)])
                 chunk[axis] = -(-length // -(-length // room)) if inner else room
+                chunk[axis] += -chunk[axis] % unit
                 break
             chunk[axis] = length
             room //= length

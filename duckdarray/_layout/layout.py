@@ -86,6 +86,12 @@ class Layout(NamedTuple):
             shape.append(part.stop - part.start)
         return Layout(offset, tuple(shape), self.strides, self.dtype)
 
+    def along(self, axis: int, start: int, count: int) -> "Layout":
+        """Return a range of one axis, which may reach past its ends."""
+        offset, shape, strides, dtype = self
+        shape = (*shape[:axis], count, *shape[axis + 1 :])
+        return Layout(offset + start * strides[axis], shape, strides, dtype)
+
     def sliced(self, index: Any) -> "Layout | None":
         """Apply plain integers in range and slices that select something, or else return None.
 

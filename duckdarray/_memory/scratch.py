@@ -68,3 +68,10 @@ def empty_like(values: Array, dtype: DType) -> Array:
         return empty(values.shape, dtype)
     order = sorted(range(values.ndim), key=lambda axis: -abs(values.strides[axis]))
     return empty(values.transpose(order).shape, dtype).transpose(np.argsort(order))
+
+
+def fitted(values: Array, shape: Shape, dtype: DType) -> Array:
+    """Return `values` cast and broadcast, as an assignment would."""
+    if values.dtype != dtype:
+        values = contiguous(values, dtype)
+    return values if values.shape == shape else np.broadcast_to(values, shape)

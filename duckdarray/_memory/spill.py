@@ -8,7 +8,10 @@ import os
 import tempfile
 import weakref
 
+from zlib_ng.zlib_ng import crc32
+
 from duckdarray._memory.locks import after_fork, new_lock
+from duckdarray.errors import CorruptDataError
 
 _SEGMENT_BYTES = 256 << 20  # disk space comes back a segment at a time
 
@@ -24,16 +27,20 @@ class _Segment:
 class Spilled:
     """A handle to bytes on disk."""
 
-    __slots__ = ("_offset", "_segment", "_size")
+    __slots__ = ("_checksum", "_offset", "_segment", "_size")
 
-    def __init__(self, segment: _Segment, offset: int, size: int) -> None:
-        self._segment, self._offset, self._size = segment, offset, size
+    def __init__(self, segment: _Segment, offset: int, payload: bytes) -> None:
+        self._segment, self._offset = segment, offset
+        self._size, self._checksum = len(payload), crc32(payload)
 
     def __len__(self) -> int:
         return self._size
 
     def __bytes__(self) -> bytes:
-        return os.pread(self._segment.descriptor, self._size, self._offset)
+        payload = os.pread(self._segment.descriptor, self._size, self._offset)
+        if crc32(payload) != self._checksum:
+            raise CorruptDataError("a tile in a spill file fails its checksum")
+        return payload
 
 
 _open: "weakref.WeakValueDictionary[str | None, _Segment]" = weakref.WeakValueDictionary()
@@ -52,4 +59,4 @@ def spill(payload: bytes, directory: str | None = None) -> Spilled:
     written = 0
     while written < len(payload):
         written += os.pwrite(segment.descriptor, memoryview(payload)[written:], offset + written)
-    return Spilled(segment, offset, len(payload))
+    return Spilled(segment, offset, payload)

@@ -29,7 +29,7 @@ from duckdarray._storage.sparse.runs import (
     raw,
     union,
 )
-from duckdarray._storage.sparse.storage import SparseBuffer
+from duckdarray._storage.sparse.storage import SparseStorage
 from duckdarray._typing import Array, Axes, DType, Shape
 
 #: Calls the kernel on scalars and on arrays that broadcast to a shape.
@@ -249,7 +249,7 @@ def _map(
         return stored(*mapped).transpose(inverse(order))
     for view in views_in(operands):
         if view.storage == "sparse" and view.size == max(x.size for x in views_in(operands)):
-            view.buffer.admit(view.broadcast_to(shape).layout)
+            view.admit(view.broadcast_to(shape).layout)
     return None
 
 
@@ -268,7 +268,7 @@ def _update(
     target: View, kernel: Kernel, operands: Sequence[Any], takes_out: bool, where: View | None
 ) -> bool:
     buffer, order = target.buffer, target.layout.order()
-    assert isinstance(buffer, SparseBuffer)
+    assert isinstance(buffer, SparseStorage)
     if where is not None:
         kernel, operands, takes_out = _masked(kernel, takes_out), [where, target, *operands], True
     mapped = _mapped_in_order(kernel, operands, target.dtype, takes_out, target.shape, order)

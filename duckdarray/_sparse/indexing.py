@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from duckdarray._engine import convert
-from duckdarray._engine.cells import Apply, put
 from duckdarray._engine.gather import GATHERERS
 from duckdarray._engine.scatter import SCATTERERS
 from duckdarray._engine.selection import Selection, Term
 from duckdarray._layout import Layout, inverse
 from duckdarray._options import get_options
 from duckdarray._sparse.results import stored, summary
-from duckdarray._storage import View
+from duckdarray._storage import Apply, View, put
+from duckdarray._storage.records import has_gaps
 from duckdarray._storage.sparse.entries import Entries, entries, fill_of
 from duckdarray._storage.sparse.grid import offsets, restride, source_keys
 from duckdarray._storage.sparse.runs import (
@@ -27,8 +27,7 @@ from duckdarray._storage.sparse.runs import (
     sorting,
     stands_for,
 )
-from duckdarray._storage.sparse.storage import SparseBuffer
-from duckdarray._storage.view import has_gaps
+from duckdarray._storage.sparse.storage import SparseStorage
 from duckdarray._typing import Array, Axes, Shape
 
 
@@ -80,7 +79,7 @@ class _Plan:
             shape, strides = term.shape + shape, term.strides + strides
         self.source = base.with_layout(Layout(offset, shape, strides, dtype))
 
-    def is_aligned(self, buffer: SparseBuffer) -> bool:
+    def is_aligned(self, buffer: SparseStorage) -> bool:
         return buffer.is_aligned(self.source.layout) and buffer.is_aligned(self.base.layout)
 
     def byte_offsets(self, indices: Array | None = None) -> Array:
@@ -143,10 +142,10 @@ def _planned(selection: Selection) -> _Plan | None:
     return _Plan(selection) if selection.terms and affordable(listed) else None
 
 
-def _elements(buffer: SparseBuffer, plan: _Plan) -> tuple[Run, Array, Array]:
+def _elements(buffer: SparseStorage, plan: _Plan) -> tuple[Run, Array, Array]:
     """Return the buffer's elements under a selection, its part of each, and which is where."""
     size = buffer.dtype.itemsize
-    indices, order = sorting(plan.byte_offsets() // size, buffer.nbytes // size)
+    indices, order = sorting(plan.byte_offsets() // size, buffer.facts.nbytes // size)
     starts = firsts(indices)
     slots = np.empty(indices.size, np.intp)
     slots[order] = np.repeat(np.arange(starts.size), np.diff(starts, append=indices.size))
@@ -158,7 +157,7 @@ def _elements(buffer: SparseBuffer, plan: _Plan) -> tuple[Run, Array, Array]:
 def _gather(selection: Selection, order: Axes | None) -> View | None:
     base, plan = selection.base, _planned(selection)
     buffer, fill = base.buffer, fill_of(base)
-    assert isinstance(buffer, SparseBuffer)
+    assert isinstance(buffer, SparseStorage)
     if plan is None or fill is None:
         return None
     order = order or tuple(range(base.ndim))
@@ -177,7 +176,7 @@ def _gather(selection: Selection, order: Axes | None) -> View | None:
     return stored(result, listed.nnz).transpose(inverse(order))
 
 
-def _replace_cells(buffer: SparseBuffer, plan: _Plan, values: View) -> bool:
+def _replace_cells(buffer: SparseStorage, plan: _Plan, values: View) -> bool:
     """Assign values that are mostly the fill value, at the cost of the entries on both sides."""
     base, size = plan.base, buffer.dtype.itemsize
     if plan.sheared or base.dtype.itemsize != size or has_gaps(base.dtype):
@@ -199,9 +198,9 @@ def _replace_cells(buffer: SparseBuffer, plan: _Plan, values: View) -> bool:
     chosen = plan.taken(Entries(old.shape, old.indices, places, np.array(-1, INDEX)))
     if chosen is None:
         return False
-    assert isinstance(chosen.buffer, SparseBuffer)
+    assert isinstance(chosen.buffer, SparseStorage)
     gone = np.unique(chosen.buffer.settled().runs[0].values.view(INDEX))
-    indices, order = sorting(plan.byte_offsets(new.indices) // size, buffer.nbytes // size)
+    indices, order = sorting(plan.byte_offsets(new.indices) // size, buffer.facts.nbytes // size)
     removed = Run(gone, np.full(gone.size, raw(fill)))
     buffer.scatter(overlay(removed, Run(indices, raw(new.values)[order])))
     return True
@@ -210,13 +209,13 @@ def _replace_cells(buffer: SparseBuffer, plan: _Plan, values: View) -> bool:
 def _scatter(selection: Selection, values: View, apply: Apply) -> bool:
     base, plan = selection.base, _planned(selection)
     buffer = base.buffer
-    assert isinstance(buffer, SparseBuffer)
+    assert isinstance(buffer, SparseStorage)
     if plan is None or not plan.is_aligned(buffer):
         return False
     if base.size > plan.listed and apply is put and _replace_cells(buffer, plan, values):
         return True
     if base.size > plan.listed and base.size * INDEX.itemsize > get_options().band_bytes:
-        buffer.admit(base.layout)
+        base.admit()
         return False
     run, parts, slots = _elements(buffer, plan)
     apply(parts, slots, _whole(values).reshape(-1))

@@ -25,7 +25,7 @@ from duckdarray._storage import View
 from duckdarray._storage.sparse.entries import Entries, entries, fill_of
 from duckdarray._storage.sparse.grid import split_last
 from duckdarray._storage.sparse.runs import INDEX, SMALL, affordable, firsts
-from duckdarray._storage.sparse.storage import SparseBuffer
+from duckdarray._storage.sparse.storage import SparseStorage
 from duckdarray._typing import Array, Axes, Box, DType
 
 Labels = Sequence[Hashable]
@@ -85,7 +85,7 @@ def _is_finite(values: Array) -> bool:
 def _csr(factor: _Factor, dtype: DType) -> _Csr | None:
     """Return the factor less its fill value. It is kept until the array is written."""
     buffer = factor.view.buffer
-    assert isinstance(buffer, SparseBuffer)
+    assert isinstance(buffer, SparseStorage)
     cache, key = buffer.settled().cache, (factor.view.layout, *factor[1:], dtype)
     known: _Csr | None = cache.get(key)
     if known is None and (listed := entries(factor.view)) is not None:
@@ -150,7 +150,7 @@ def _with_dense(left: _Factor, right: _Factor, dtype: DType) -> View | None:
     if math.prod(shape) * dtype.itemsize <= max(grain.tile_bytes, csr.nbytes + dense.nbytes):
         product = _rows(csr, slice(0, shape[0]), dense, rest).astype(dtype, copy=False)
         return output.from_values(product, grain._replace(compressed=False))
-    left.view.buffer.admit(Layout.packed(shape, dtype))
+    left.view.admit(Layout.packed(shape, dtype))
 
     def compute(box: Box) -> Array:
         return _rows(csr, box[0], dense[:, box[1]], None if rest is None else rest[box[1]])

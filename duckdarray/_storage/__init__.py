@@ -1,20 +1,32 @@
 """Flat runs of bytes behind one contract, and the views that give them a shape."""
 
-from duckdarray._storage.base import Buffer
-from duckdarray._storage.compressed import CompressedBuffer
-from duckdarray._storage.deferred import ComputedBuffer, DeferredBuffer
-from duckdarray._storage.dense import DenseBuffer
+from duckdarray._storage.base import Facts, Storage
+from duckdarray._storage.computed import Computed, Deferred
+from duckdarray._storage.dense import DenseStorage
+from duckdarray._storage.forms import Constant, Encoded, Memory, Narrow
+from duckdarray._storage.records import is_streamable
 from duckdarray._storage.tile import Tile
-from duckdarray._storage.view import Unstreamable, View, is_streamable
+from duckdarray._storage.tiles import TileTable
+from duckdarray._storage.view import Unstreamable, View
+from duckdarray._storage.where import Apply, Masked, Picks, put
 
 __all__ = [
-    "Buffer",
-    "CompressedBuffer",
-    "ComputedBuffer",
-    "DeferredBuffer",
-    "DenseBuffer",
+    "Apply",
+    "Computed",
+    "Constant",
+    "Deferred",
+    "DenseStorage",
+    "Encoded",
+    "Facts",
+    "Masked",
+    "Memory",
+    "Narrow",
+    "Picks",
+    "Storage",
     "Tile",
+    "TileTable",
     "Unstreamable",
     "View",
     "is_streamable",
+    "put",
 ]

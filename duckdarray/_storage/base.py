@@ -2,117 +2,166 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from duckdarray._codecs import Codec
 from duckdarray._layout import Layout
-from duckdarray._typing import Array, DType, Shape
+from duckdarray._layout.blocks import halves
+from duckdarray._layout.layout import BYTE
+from duckdarray._memory import scratch
+from duckdarray._options import get_options
+from duckdarray._storage import picks
+from duckdarray._storage.where import Apply, Masked, Picks, put
+from duckdarray._typing import Array, DType
+
+F = TypeVar("F")
 
 
-class Buffer(ABC):
-    """A flat run of bytes, read and written through layouts.
-
-    Any number of threads may read at once, and may write disjoint bytes at once. The layouts
-    given to these methods are never empty.
-    """
+class Facts(NamedTuple):
+    """What never changes about a storage."""
 
     #: What ``DuckArray.storage`` reports.
-    storage: str
+    name: str
     #: The decoded size.
     nbytes: int
-    #: The size of the blocks that this buffer serves best.
-    tile_bytes: int
+    #: The type that the contents were stored as. Layouts may read them as any.
+    dtype: DType = BYTE
+    #: The size of the blocks that it serves best, or 0 if any will do.
+    tile_bytes: int = 0
+    #: The size of its first tile, which whole rows may have cut short; 0 if it has no tiles.
+    first_tile_bytes: int = 0
     #: The codec that made the contents, where there is one.
     codec: Codec | None = None
-    #: Whether reading any layout costs about its own size. If not, it costs whole tiles.
-    random_access = False
-    #: Whether arrays over this buffer may be written.
-    writeable = True
-    #: Whether only the thread that made this buffer may read it. It is only copied from, at once.
-    one_thread = False
+    #: Whether arrays over it may be written.
+    writeable: bool = True
+    #: Whether only the thread that made it may read it. It is only copied from, at once.
+    one_thread: bool = False
+    #: The most elements that one operation may visit, unless they would fit in memory.
+    visit_limit: float = math.inf
+    #: Whether any layout costs about its own size to read and to write. If not, work goes by tiles.
+    random_access: bool = False
 
-    @property
+
+class Storage(ABC):
+    """A flat run of bytes, read and written through layouts, which are never empty.
+
+    Any number of threads may read at once, and may write disjoint bytes at once. Other layers use
+    the facts and the seven public methods. A subclass fills in the private ones.
+    """
+
+    facts: Facts
+    #: For the array's compiled methods: a table that they may use, and the most bytes in a call.
+    fast_path: tuple[Any, int] | None = None
+
+    def read(self, where: Layout | Picks, out: Array | None = None) -> Array:
+        """Return the elements, in `out` if that is given, and otherwise with any strides.
+
+        A writeable result is the caller's own. A read-only one may be the storage's memory.
+        """
+        if isinstance(where, Picks):
+            out = scratch.empty(where.shape, where.layout.dtype) if out is None else out
+            self._read_picks(where, out)
+        elif out is None:
+            return self._read(where)
+        else:
+            self._read_into(where, out)
+        return out
+
+    def write(self, where: Layout | Picks | Masked, values: Any, apply: Apply = put) -> bool:
+        """Store `values`, and touch no other byte.
+
+        They are an ndarray of the same shape, with any strides; or, for a layout, a form that
+        another storage gave. Return False if that form cannot be taken as it is, so that the
+        elements must be visited. Picks take their values in order, through `apply`, and for
+        anything but `put` those may have another dtype.
+        """
+        if isinstance(where, Layout):
+            if not isinstance(values, np.ndarray):
+                return self._take(where, values)
+            self._write(where, values)
+        elif isinstance(where, Picks):
+            self._write_picks(where, values, apply)
+        else:
+            self._write_masked(*where, values)
+        return True
+
+    def form(self, layout: Layout, *kinds: type[F]) -> F | None:
+        """Return the elements in the first of `kinds` that is cheap. None is never wrong."""
+        for kind in kinds:
+            if (found := self._form(layout, kind)) is not None:
+                return found  # type: ignore[no-any-return]
+        return None
+
+    def cost(self, layout: Layout) -> float:
+        """Estimate the bytes that a read would decode."""
+        return layout.nbytes
+
+    @abstractmethod
+    def snapshot(self) -> "Storage | None":
+        """Return today's contents, which later writes do not reach. Never write to a snapshot.
+
+        None means that others may change the contents, so that they must be copied or used at once.
+        """
+
+    def settle(self) -> "Storage":
+        """Finish deferred work and encode pending writes. Return the storage to use from now on."""
+        return self
+
     @abstractmethod
     def stored_nbytes(self) -> int:
-        """The bytes that the contents occupy."""
+        """Return the bytes that the contents occupy."""
 
     @abstractmethod
-    def read(self, layout: Layout) -> Array:
-        """Return the elements, with any strides.
-
-        A writeable result is the caller's own. A read-only one may be the buffer's memory.
-        """
+    def _read(self, layout: Layout) -> Array: ...
 
     @abstractmethod
-    def write(self, layout: Layout, values: Array) -> None:
-        """Store `values`, which have the layout's shape and dtype, and any strides."""
+    def _write(self, layout: Layout, values: Array) -> None: ...
 
-    @abstractmethod
-    def snapshot(self) -> "Buffer":
-        """Return a buffer with today's contents, which later writes to this one do not reach.
+    def _form(self, layout: Layout, kind: type) -> Any:
+        return None
 
-        Snapshots may be shared, so never write to one.
-        """
-
-    def edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
-        """Let `change` alter a range of bytes in place, given as uint8."""
-        layout = Layout.of_bytes(start, stop)
-        memory = self.read(layout).copy()
-        change(memory)
-        self.write(layout, memory)
-
-    def item(self, layout: Layout) -> Any:
-        """Return the element of a 0-d layout as a NumPy scalar."""
-        values = self.read(layout)
-        if layout.dtype.names:  # such a scalar is a view, and a write to it would be lost
-            values = values.copy()
-            values.setflags(write=False)
-        return values[()]
-
-    def write_item(self, layout: Layout, value: Any) -> None:
-        """Assign a number to the element of a 0-d layout, as ``ndarray[()] = value`` does."""
-        values = np.empty((), layout.dtype)
-        values[()] = value
-        self.write(layout, values)
-
-    def flush(self) -> None:  # noqa: B027
-        """Bring pending writes into their stored form."""
-
-    def admit(self, layout: Layout) -> None:  # noqa: B027
-        """Raise if visiting every element of `layout` would take unreasonably long."""
-
-    def take_over(self, layout: Layout, source: "Buffer", source_layout: Layout) -> bool:
-        """Copy elements of the same shape and dtype without visiting them, if that can be done."""
+    def _take(self, layout: Layout, form: Any) -> bool:
         return False
 
-    def constant(self, layout: Layout) -> Array | None:
-        """Return a 0-d array if the elements are known, cheaply, to have the same bits."""
+    def _read_into(self, layout: Layout, out: Array) -> None:
+        out[...] = self._read(layout)
+
+    def _read_picks(self, where: Picks, out: Array) -> None:
+        picks.read(self, where, out)
+
+    def _read_few(self, where: Picks) -> Array | None:
+        """Return picks that lie in one tile, if that is cheaper than reading all between them."""
         return None
 
-    def fetch_tile(self, start: int, shape: Shape, dtype: DType, narrow: bool) -> Array | None:
-        """A shortcut for `View.fetch`, when packed elements from byte `start` are one tile."""
-        return None
+    def _write_picks(self, where: Picks, values: Array, apply: Apply) -> None:
+        picks.change(self, where, values, apply)
 
-    def read_into(self, layout: Layout, out: Array) -> None:
-        """Do ``out[...] = self.read(layout)``, with no copy between where that can be done."""
-        out[...] = self.read(layout)
+    def _edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
+        """Let `change` alter a range of bytes, given as uint8. It may be called again.
 
-    def narrow(self, layout: Layout) -> Array | None:
-        """Return the elements in a smaller dtype that holds them exactly, if stored that way."""
-        return None
+        Within one tile, no other thread's write to that range is lost.
+        """
+        raise NotImplementedError
 
     @property
-    def locality_bytes(self) -> int:
-        """The length of the run that is decoded for a read of any part of it."""
-        return self.tile_bytes
+    def _tile_bytes(self) -> int:
+        return self.facts.tile_bytes or get_options().tile_bytes
 
-    def part_cost(self, layout: Layout) -> float:
-        """Estimate a read that goes around the tiles, in bytes decoded. Few buffers have one."""
-        return math.inf
+    def _bounds(self) -> Sequence[int]:
+        """Return the offset of each tile, and one at or past the end of the last."""
+        return range(0, self.facts.nbytes + self._tile_bytes, self._tile_bytes)
 
-    def block_of(self, offsets: Array) -> Array:
-        """Return the number of the natural block that holds each byte offset."""
-        return offsets // self.tile_bytes
+    def _write_masked(self, layout: Layout, mask: Array, values: Array) -> None:
+        if not mask.any():
+            return
+        start, stop = layout.span()
+        if stop <= picks.tile_around(self, start)[1] or layout.size == 1:
+            self._edit(
+                start, stop, lambda raw: np.copyto(layout.over(raw, start), values, where=mask)
+            )
+        else:
+            for part in halves(layout.shape, layout.slowest_axis()):
+                self._write_masked(layout.box(part), mask[part], values[part])

@@ -1,6 +1,5 @@
-"""An ndarray's memory as a buffer."""
+"""An ndarray's memory as a storage."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,33 +8,31 @@ import numpy as np
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
 from duckdarray._lazy import lazy
-from duckdarray._options import get_options
-from duckdarray._storage.base import Buffer
+from duckdarray._storage import picks
+from duckdarray._storage.base import Facts, Storage
+from duckdarray._storage.forms import Memory
+from duckdarray._storage.where import Apply, Picks
 from duckdarray._typing import Array
 
 
-class DenseBuffer(Buffer):
+class DenseStorage(Storage):
     """Bytes in memory that others may also hold."""
 
-    storage = "dense"
-    random_access = True
+    _name = "dense"
 
     def __init__(self, memory: Array) -> None:
         self.memory = memory
-        self.nbytes = memory.size
-        self.writeable = memory.flags.writeable
-
-    @property
-    def tile_bytes(self) -> int:  # type: ignore[override]
-        return get_options().tile_bytes
+        self.facts = Facts(
+            self._name, memory.size, writeable=memory.flags.writeable, random_access=True
+        )
 
     @lazy
     def address(self) -> int:
         return address(self.memory)
 
     @classmethod
-    def around(cls, values: Array) -> tuple["DenseBuffer", Layout]:
-        """Return the buffer that spans `values`, and their layout in it. Nothing is copied."""
+    def around(cls, values: Array) -> tuple["DenseStorage", Layout]:
+        """Return the storage that spans `values`, and their layout in it. Nothing is copied."""
         layout = Layout(0, values.shape, values.strides, values.dtype)
         if values.flags.c_contiguous and values.nbytes:
             return cls(np.ndarray(values.nbytes, np.uint8, values)), layout
@@ -49,35 +46,43 @@ class DenseBuffer(Buffer):
         memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=values))
         return cls(memory), layout._replace(offset=-start)
 
-    @property
-    def stored_nbytes(self) -> int:
-        return self.nbytes
+    def snapshot(self) -> Storage | None:
+        return None
 
-    def read(self, layout: Layout) -> Array:
+    def stored_nbytes(self) -> int:
+        return self.memory.size
+
+    def _form(self, layout: Layout, kind: type) -> Any:
+        return Memory(layout.over(self.memory)) if kind is Memory else None
+
+    def _read(self, layout: Layout) -> Array:
         values = layout.over(self.memory)
         values.setflags(write=False)
         return values
 
-    def item(self, layout: Layout) -> Any:
-        return layout.over(self.memory)[()]
+    def _read_picks(self, where: Picks, out: Array) -> None:
+        picks.read_span(self, where, out)
 
-    def write(self, layout: Layout, values: Array) -> None:
+    def _write(self, layout: Layout, values: Array) -> None:
         layout.over(self.memory)[...] = values
 
-    def edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
-        change(self.memory[start:stop])
+    def _write_picks(self, where: Picks, values: Array, apply: Apply) -> None:
+        apply(where.layout.over(self.memory), where.at(where.steps), values)
 
-    def snapshot(self) -> "DenseBuffer":
-        return DenseBuffer(self.memory.copy())
+    def _write_masked(self, layout: Layout, mask: Array, values: Array) -> None:
+        np.copyto(layout.over(self.memory), values, where=mask)
 
 
-class SourceBuffer(DenseBuffer):
+class Borrowed(DenseStorage):
     """Memory that is being converted to another storage, and is let go of in the same call.
 
     It counts as stored, so a cast on the way is fused with the conversion and is never whole.
     """
 
-    storage = "source"
+    _name = "borrowed"
 
-    def snapshot(self) -> "SourceBuffer":
+    def snapshot(self) -> Storage:
         return self
+
+    def _form(self, layout: Layout, kind: type) -> Any:
+        return None

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from duckdarray._layout import box_shape, clip_box
-from duckdarray._memory import scratch
+from duckdarray._memory import allocator, scratch
+from duckdarray._memory.allocator import Allocator
 from duckdarray._storage.view import View
 from duckdarray._typing import Array, Box, DType, Shape
 
@@ -30,16 +31,22 @@ class Expression:
     takes_out: bool
     context: Context
 
+    @property
+    def outline(self) -> tuple[Shape, DType]:
+        return self.shape, self.dtype
+
+    @property
+    def home(self) -> Allocator:
+        """Who holds the values once they are stored."""
+        return self.context.get(allocator.variable, allocator.HEAP)
+
     def views(self) -> list[View]:
         return [operand for operand in self.operands if type(operand) is View]
 
 
 def inner_expression(view: View, shape: Shape) -> Expression | None:
     """Return the expression behind `view`, if it can be computed in step with `shape`."""
-    inner: Expression | None = getattr(view.buffer, "expression", None)
-    if inner is None or inner.shape != shape or view.shape != shape or view.dtype != inner.dtype:
-        return None
-    return inner if view.layout.offset == 0 and view.layout.is_packed() else None
+    return view.form(Expression) if view.shape == shape else None
 
 
 @dataclass(slots=True)

@@ -7,19 +7,20 @@ import numpy as np
 
 from duckdarray._layout import Layout
 from duckdarray._layout.layout import address
-from duckdarray._storage.dense import SourceBuffer
-from duckdarray._storage.view import View, is_streamable
+from duckdarray._storage.dense import Borrowed
+from duckdarray._storage.records import is_streamable
+from duckdarray._storage.view import View
 from duckdarray._typing import Array
 
 
-class _MappedBuffer(SourceBuffer):
+class _Mapped(Borrowed):
     def __init__(self, memory: Array, mapping: mmap.mmap) -> None:
         super().__init__(memory)
         self._mapping = mapping
         self._start = self.address - address(np.frombuffer(mapping, np.uint8))
 
-    def read(self, layout: Layout) -> Array:
-        values = super().read(layout).copy("K")
+    def _read(self, layout: Layout) -> Array:
+        values = super()._read(layout).copy("K")
         start, stop = (self._start + place for place in layout.span())
         start -= start % mmap.PAGESIZE
         self._mapping.madvise(mmap.MADV_DONTNEED, start, stop - start)
@@ -33,5 +34,5 @@ def mapped_view(values: Any) -> View | None:
         return None
     if not is_streamable(values.dtype) or values.size == 0:
         return None
-    buffer, layout = SourceBuffer.around(np.asarray(values))
-    return View(_MappedBuffer(buffer.memory, mapping), layout)
+    buffer, layout = Borrowed.around(np.asarray(values))
+    return View(_Mapped(buffer.memory, mapping), layout)

@@ -1,11 +1,11 @@
-"""Reading any layout from a buffer that produces whole tiles."""
+"""Reading any layout, through NumPy, from a storage that is made of tiles."""
 
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import islice
-from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -15,23 +15,16 @@ from duckdarray._layout.split import footprint, split
 from duckdarray._memory import scratch
 from duckdarray._memory.cache import Cache
 from duckdarray._options import get_options
-from duckdarray._storage.base import Buffer
-from duckdarray._storage.view import has_gaps
-from duckdarray._typing import Array, DType
+from duckdarray._pool import run
+from duckdarray._storage.base import Storage
+from duckdarray._storage.forms import Constant
+from duckdarray._storage.records import has_gaps
+from duckdarray._typing import Array
 
 #: Decoded tiles that were read in part, since the rest is likely to be wanted next.
 decoded: Cache[Array] = Cache(share=8)
 Parts = list[tuple[Layout, Array]]
 _BATCH = 256
-
-
-def _in_turn(task: Callable[[int], object], count: int) -> None:
-    for index in range(count):
-        task(index)
-
-
-#: ``runner.run(task, count)`` calls each task. The scheduler, a layer above, installs its pool.
-runner = SimpleNamespace(run=_in_turn)
 
 
 def _visit_one(
@@ -58,51 +51,84 @@ def each_tile(
             groups.setdefault(tile, []).append((part, piece))
         items = list(groups.items())
         if many and len(items) > 4:
-            runner.run(partial(_visit_one, visit, items), len(items))
+            run(partial(_visit_one, visit, items), len(items))
         else:
             for tile, parts in items:
                 visit(tile, parts, False)
 
 
-class TiledBuffer(Buffer):
-    """Tile ``i`` holds whole elements of `dtype`, from byte ``bounds[i]`` to ``bounds[i + 1]``."""
+def span_of(parts: Parts) -> tuple[int, int]:
+    starts, stops = zip(*[part.span() for part, _ in parts], strict=True)
+    return min(starts), max(stops)
 
-    dtype: DType
 
-    @property
+def empty_like(layout: Layout) -> Array:
+    """Return uninitialised scratch with the layout's shape, dtype and order of axes."""
+    order = layout.order()
+    return scratch.empty(layout.transpose(order).shape, layout.dtype).transpose(inverse(order))
+
+
+def cached(key: Hashable, nbytes: int, fill: Callable[[Array], object]) -> Array:
+    """Return a tile that never changes, read-only, from the cache or else by way of it."""
+    memory = decoded.get(key)
+    if memory is None:
+        fill(memory := np.empty(nbytes, BYTE))
+        memory.setflags(write=False)
+        decoded.put(key, memory, nbytes)
+    return memory
+
+
+class Tiled(Storage):
+    """Tile ``i`` holds whole elements, from byte ``bounds[i]`` to ``bounds[i + 1]``."""
+
+    bounds: list[int]
+    #: Names the storage in caches. Unlike ``id``, one is never used twice.
+    key: int
+
     @abstractmethod
-    def bounds(self) -> list[int]: ...
+    def _whole(self, tile: int, out: Array | None) -> Array:
+        """Return a tile as uint8: in `out`, or else in memory that the caller may keep.
 
-    @property
-    def first_tile_bytes(self) -> int:
-        return self.bounds[1] if self.nbytes else 0
-
-    @abstractmethod
-    def _key(self, tile: int) -> Hashable:
-        """Return a cache key that changes whenever the tile does."""
+        The cache stays as it is, since a streaming pass would flush it.
+        """
 
     @abstractmethod
-    def _produce(self, tile: int, out: Array | None) -> Array:
-        """Return a tile as uint8: in `out`, or else in memory that the caller may keep."""
+    def _part(self, tile: int, layout: Layout) -> Array:
+        """Read a layout that lies within a tile."""
 
-    def _pending(self, tile: int) -> Array | None:
-        """Return the bytes of a tile that is being written."""
+    def _tile_constant(self, tile: int) -> Array | None:
         return None
 
-    def read(self, layout: Layout) -> Array:
+    def _bounds(self) -> list[int]:
+        return self.bounds
+
+    def _size_of(self, tile: int) -> int:
+        return self.bounds[tile + 1] - self.bounds[tile]
+
+    def _tiles_between(self, start: int, stop: int) -> range:
+        return range(bisect_right(self.bounds, start) - 1, bisect_right(self.bounds, stop - 1))
+
+    def _covered_tile(self, layout: Layout) -> int | None:
+        """Return the tile whose bytes are exactly those of the layout, if there is one."""
         bounds = self.bounds
+        tile = bisect_right(bounds, layout.offset) - 1
+        if layout.offset != bounds[tile] or layout.nbytes != bounds[tile + 1] - bounds[tile]:
+            return None
+        return tile if layout.is_packed() or layout.is_packed(layout.order()) else None
+
+    def cost(self, layout: Layout) -> float:
+        return footprint(layout, self._tile_bytes)
+
+    def _read(self, layout: Layout) -> Array:
+        if (tile := self._covered_tile(layout)) is not None:
+            return layout.over(self._whole(tile, None), layout.offset)
         start, stop = layout.span()
-        tile = bisect_right(bounds, start) - 1
-        if stop <= bounds[tile + 1]:
-            size = bounds[tile + 1] - bounds[tile]
-            if stop - start == size == layout.nbytes and layout.is_packed(layout.order()):
-                return layout.over(self._whole(tile, None), start)
+        tile = bisect_right(self.bounds, start) - 1
+        if stop <= self.bounds[tile + 1]:
             return self._part(tile, layout)
         if stop - start <= 2 * layout.nbytes:
             return self._over_span(layout, start, stop)
-        order = layout.order()
-        out = scratch.empty(layout.transpose(order).shape, layout.dtype).transpose(inverse(order))
-        each_tile(self._gather, layout, out, bounds)
+        each_tile(self._gather, layout, out := empty_like(layout), self.bounds)
         return out
 
     def _gather(self, tile: int, parts: Parts, many: bool) -> None:
@@ -123,11 +149,11 @@ class TiledBuffer(Buffer):
             values.setflags(write=False)
         return values
 
-    def read_into(self, layout: Layout, out: Array) -> None:
+    def _read_into(self, layout: Layout, out: Array) -> None:
         if out.flags.c_contiguous and out.dtype == layout.dtype and layout.is_packed():
             if not has_gaps(layout.dtype):
                 return self._fill(out.reshape(-1).view(BYTE), *layout.span())
-        return super().read_into(layout, out)
+        return super()._read_into(layout, out)
 
     def _fill(self, memory: Array, start: int, stop: int) -> None:
         bounds = self.bounds
@@ -139,58 +165,52 @@ class TiledBuffer(Buffer):
             else:
                 target[:] = self._part(tile, Layout.of_bytes(low, high))
 
-    def _tiles_between(self, start: int, stop: int) -> range:
-        return range(bisect_right(self.bounds, start) - 1, bisect_right(self.bounds, stop - 1))
+    def _holds_elements(self, layout: Layout) -> bool:
+        """Tell whether the layout's elements are this storage's own, not parts of them."""
+        dtype = self.facts.dtype
+        return layout.dtype == dtype and not any(
+            step % dtype.itemsize for step in (layout.offset, *layout.strides)
+        )
+
+    def _form(self, layout: Layout, kind: type) -> Any:
+        if kind is not Constant:
+            return None
+        own = bisect_right(self.bounds, layout.offset) - 1
+        first = self._tile_constant(own)
+        if first is None or not self._holds_elements(layout):
+            return None
+        tiles = self._tiles_between(*layout.span())
+        if len(tiles) > layout.size:  # checking would cost more than reading
+            return None
+        for tile in tiles:
+            value = first if tile == own else self._tile_constant(tile)
+            if value is None or value.tobytes() != first.tobytes():
+                return None
+        return Constant(first)
+
+
+class Produced(Tiled):
+    """Tiles that never change, and that come whole."""
+
+    @abstractmethod
+    def _produce(self, tile: int, out: Array | None) -> Array:
+        """Like `_whole`, with no look at the cache."""
 
     def _whole(self, tile: int, out: Array | None) -> Array:
-        """Return all of a tile, leaving the cache as it is: a streaming pass would flush it."""
-        ready = self._pending(tile)
+        ready = decoded.get((self.key, tile))
         if ready is None:
-            ready = decoded.get(self._key(tile))
-            if ready is None:
-                return self._produce(tile, out)
+            return self._produce(tile, out)
         if out is None:
             return ready.copy()
         out[:] = ready
         return out
 
     def _part(self, tile: int, layout: Layout) -> Array:
-        if (pending := self._pending(tile)) is not None:
-            return layout.over(pending, self.bounds[tile]).copy("K")
-        key = self._key(tile)
-        memory = decoded.get(key)
-        if memory is None:
-            memory = self._produce(tile, np.empty(self.bounds[tile + 1] - self.bounds[tile], BYTE))
-            memory.setflags(write=False)
-            if key == self._key(tile):  # otherwise a writer came between
-                decoded.put(key, memory, memory.size)
+        memory = cached((self.key, tile), self._size_of(tile), partial(self._produce, tile))
         return layout.over(memory, self.bounds[tile])
 
-    def _holds_elements(self, layout: Layout) -> bool:
-        """Tell whether the layout's elements are this buffer's own, not parts of them."""
-        size = self.dtype.itemsize
-        return layout.dtype == self.dtype and not any(
-            step % size for step in (layout.offset, *layout.strides)
-        )
+    def snapshot(self) -> Storage:
+        return self
 
-    def _tile_constant(self, tile: int) -> Array | None:
-        return None
-
-    def constant(self, layout: Layout) -> Array | None:
-        first = self._tile_constant(bisect_right(self.bounds, layout.offset) - 1)
-        if first is None or not self._holds_elements(layout):
-            return None
-        tiles = self._tiles_between(*layout.span())
-        if len(tiles) > 1:
-            if len(tiles) > layout.size:  # checking would cost more than reading
-                return None
-            for value in map(self._tile_constant, tiles):
-                if value is None or value.tobytes() != first.tobytes():
-                    return None
-        return first
-
-    def block_of(self, offsets: Array) -> Array:
-        first, last = int(offsets.min()), int(offsets.max())
-        tiles = self._tiles_between(first, last + 1)
-        starts = np.array(self.bounds[tiles.start + 1 : tiles.stop], np.int64)
-        return np.searchsorted(starts, offsets, "right") + tiles.start
+    def _write(self, layout: Layout, values: Array) -> None:
+        raise ValueError("this storage is read-only")

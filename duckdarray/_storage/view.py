@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from duckdarray._codecs import Codec
 from duckdarray._layout import Layout
-from duckdarray._layout.blocks import halves
-from duckdarray._memory import scratch
-from duckdarray._storage.base import Buffer
-from duckdarray._storage.dense import DenseBuffer
+from duckdarray._memory import events, scratch
+from duckdarray._options import get_options
+from duckdarray._sizes import format_size
+from duckdarray._storage.base import Facts, Storage
+from duckdarray._storage.dense import DenseStorage
+from duckdarray._storage.forms import Constant, Encoded, Memory, Narrow
+from duckdarray._storage.records import is_streamable, write_fields
+from duckdarray._storage.where import Masked
 from duckdarray._typing import Array, Box, DType, Shape
+from duckdarray.errors import DensifyError
+
+F = TypeVar("F")
 
 
 class Unstreamable(Exception):
@@ -22,33 +29,31 @@ class Unstreamable(Exception):
     """
 
 
-def is_streamable(dtype: DType) -> bool:
-    """Tell whether elements are plain bytes. Object and StringDType arrays hold pointers."""
-    return not dtype.hasobject and dtype.itemsize > 0
-
-
-def has_gaps(dtype: DType) -> bool:
-    """Tell whether a structured dtype skips bytes, which another view may own."""
-    fields = [dtype[name] for name in dtype.names or ()]
-    covered = sum(field.itemsize for field in fields)
-    return bool(fields) and (covered != dtype.itemsize or any(has_gaps(f.base) for f in fields))
+def check_visit(layout: Layout, limit: float) -> None:
+    """Refuse to visit more than `limit` elements, unless they would fit in memory."""
+    if layout.size > limit and layout.nbytes > get_options().max_dense_bytes:
+        raise DensifyError(
+            f"{events.running.get() or 'this operation'} would have to visit all "
+            f"{layout.size:,} elements ({format_size(layout.nbytes)}) of a sparse array of "
+            f"shape {layout.shape}, not only those that are stored; work on slices or on "
+            "to_coo(), or raise max_dense_bytes past that size to let it run"
+        )
 
 
 class View:
     """An array as the engine sees it. It never changes buffers, as a DuckArray can."""
 
-    __slots__ = ("_packed", "buffer", "layout")
+    __slots__ = ("buffer", "layout")
 
-    def __init__(self, buffer: Buffer, layout: Layout) -> None:
+    def __init__(self, buffer: Storage, layout: Layout) -> None:
         self.buffer, self.layout = buffer, layout
-        self._packed: bool | None = None
 
     @staticmethod
     def of(values: Array) -> "View":
         """Return a view of an ndarray's own memory."""
         if not is_streamable(values.dtype):
             raise Unstreamable
-        return View(*DenseBuffer.around(values))
+        return View(*DenseStorage.around(values))
 
     @property
     def shape(self) -> Shape:
@@ -72,23 +77,27 @@ class View:
 
     @property
     def is_dense(self) -> bool:
-        return type(self.buffer) is DenseBuffer
+        return type(self.buffer) is DenseStorage
+
+    @property
+    def facts(self) -> Facts:
+        return self.buffer.facts
 
     @property
     def storage(self) -> str:
-        return self.buffer.storage
+        return self.buffer.facts.name
 
     @property
     def tile_bytes(self) -> int:
-        return self.buffer.tile_bytes
+        return self.buffer.facts.tile_bytes or get_options().tile_bytes
 
     @property
     def codec(self) -> Codec | None:
-        return self.buffer.codec
+        return self.buffer.facts.codec
 
-    def admit(self) -> None:
-        """Raise if visiting every element would take unreasonably long."""
-        self.buffer.admit(self.layout)
+    def admit(self, layout: Layout | None = None) -> None:
+        """Raise if visiting every element, or those of `layout`, would take unreasonably long."""
+        check_visit(layout or self.layout, self.buffer.facts.visit_limit)
 
     def with_layout(self, layout: Layout) -> "View":
         return View(self.buffer, layout)
@@ -122,35 +131,38 @@ class View:
             return np.empty(layout.shape, layout.dtype)
         return self.buffer.read(layout)
 
+    def form(self, *kinds: type[F]) -> F | None:
+        """Return the elements in the first of `kinds` that the storage can give cheaply."""
+        return None if 0 in self.layout.shape else self.buffer.form(self.layout, *kinds)
+
+    def item(self) -> Any:
+        """Return the element of a 0-d view as a NumPy scalar."""
+        if not self.layout.dtype.names:
+            return self.buffer.read(self.layout)[()]
+        if self.is_dense:
+            return self.memory()[()]
+        values = self.read().copy()
+        values.setflags(write=False)  # such a scalar is a view, and a write to it would be lost
+        return values[()]
+
     def read_narrow(self, box: Box) -> Array:
         """Like `read`, but the same values may come in a smaller dtype."""
-        layout = self.layout.box(box)
-        values = None if 0 in layout.shape else self.buffer.narrow(layout)
-        return self.read(box) if values is None else values
+        found = self.box(box).form(Narrow)
+        return self.read(box) if found is None else found.values
 
     def fetch(self, box: Box, narrow: bool = False) -> Array:
-        """Return a box with elements in its cheapest form, which is the quickest way to a tile.
+        """Return a box with elements in its cheapest form.
 
         That is 0-d if the box is constant, in a smaller dtype if `narrow` allows, or as `read`.
         """
-        if self._packed is None:
-            self._packed = not self.buffer.random_access and self.layout.is_packed()
-        if self._packed:
-            start, _, strides, dtype = self.layout
-            shape, extent, size = [], dtype.itemsize, dtype.itemsize
-            for part, stride in zip(box, strides, strict=True):
-                length = part.stop - part.start
-                start += part.start * stride
-                extent += (length - 1) * stride
-                size *= length
-                shape.append(length)
-            if extent == size:
-                values = self.buffer.fetch_tile(start, tuple(shape), dtype, narrow)
-                if values is not None:
-                    return values
-        if (values := self.constant(box)) is not None:
-            return values
-        return self.read_narrow(box) if narrow else self.read(box)
+        buffer, layout = self.buffer, self.layout.box(box)
+        if 0 in layout.shape:
+            return np.empty(layout.shape, layout.dtype)
+        if not any(layout.strides):
+            return buffer.read(Layout(layout.offset, (), (), layout.dtype))
+        kinds: tuple[type[Constant | Narrow], ...] = (Constant, Narrow) if narrow else (Constant,)
+        found = buffer.form(layout, *kinds)
+        return buffer.read(layout) if found is None else found.values
 
     def constant(self, box: Box | None = None) -> Array | None:
         """Return a 0-d array if the box is known, cheaply, to repeat one element."""
@@ -159,7 +171,13 @@ class View:
             return None
         if not any(layout.strides):
             return self.buffer.read(Layout(layout.offset, (), (), layout.dtype))
-        return self.buffer.constant(layout)
+        found = self.buffer.form(layout, Constant)
+        return None if found is None else found.values
+
+    def own_tiles(self) -> Encoded | None:
+        """Return the tiles, if they hold exactly these elements and are not in a file."""
+        found = self.form(Encoded)
+        return found if found and found.span == self.layout.span() and not found.in_file else None
 
     def write(self, box: Box | None, values: Array) -> None:
         """Store `values` in a box, broadcasting and casting as an assignment does."""
@@ -170,11 +188,7 @@ class View:
             values = scratch.contiguous(values, layout.dtype)
         if values.shape != layout.shape:
             values = np.broadcast_to(values, layout.shape)
-        if layout.dtype.names and has_gaps(layout.dtype):
-            for name in layout.dtype.names:
-                View(self.buffer, layout).field(name).write(None, values[name])
-        else:
-            self.buffer.write(layout, values)
+        write_fields(self.buffer, layout, values)
 
     def write_where(self, box: Box, values: Array, mask: Array) -> None:
         """Store the elements of a box that `mask` selects, and never touch the others.
@@ -183,35 +197,25 @@ class View:
         """
         layout = self.layout.box(box)
         if mask.all():
-            return self.write(box, values)
-        values, mask = np.broadcast_to(values, layout.shape), np.broadcast_to(mask, layout.shape)
-        if not mask.any():
-            return None
-        start, stop = layout.span()
-        if self.is_dense or np.ptp(self.buffer.block_of(np.array([start, stop - 1]))) == 0:
-            return self.buffer.edit(
-                start,
-                stop,
-                lambda memory: np.copyto(layout.over(memory, start), values, where=mask),
-            )
-        # Only an edit within one block is safe from other writers.
-        for part in halves(layout.shape, layout.slowest_axis()):
-            View(self.buffer, layout).write_where(part, values[part], mask[part])
-        return None
+            self.write(box, values)
+        else:
+            where = Masked(layout, np.broadcast_to(mask, layout.shape))
+            self.buffer.write(where, np.broadcast_to(values, layout.shape))
 
     def memory(self) -> Array:
         """Return a dense view's ndarray, writeable if its memory is."""
-        assert isinstance(self.buffer, DenseBuffer)
-        if 0 in self.shape:
+        if 0 in self.layout.shape:
             return self.layout._replace(offset=0).over(np.empty(1, np.uint8))
-        return self.layout.over(self.buffer.memory)
+        found = self.buffer.form(self.layout, Memory)
+        assert found is not None
+        return found.values
 
     def snapshot(self) -> "View":
         """Return today's elements, out of reach of later writes. Only dense ones are copied."""
-        if self.is_dense:
-            own = View(self.buffer, self.layout.unbroadcast()).read().copy("K")
-            return View.of(own).broadcast_to(self.shape)
-        return View(self.buffer.snapshot(), self.layout)
+        if (frozen := self.buffer.snapshot()) is not None:
+            return View(frozen, self.layout)
+        own = View(self.buffer, self.layout.unbroadcast()).read().copy("K")
+        return View.of(own).broadcast_to(self.shape)
 
     def may_overlap(self, other: "View") -> bool:
         """Tell whether a write to one may show in the other. Dense memory is judged by address."""

@@ -47,8 +47,8 @@ def as_strided(
         raise ValueError("mismatch in length of strides and shape")
     layout = Layout(view.layout.offset, lengths, tuple(map(operator.index, strides)), view.dtype)
     start, stop = layout.span()
-    if layout.size and (start < 0 or stop > view.buffer.nbytes):
+    if layout.size and (start < 0 or stop > view.facts.nbytes):
         raise ValueError(
-            f"the view reaches bytes {start:,} to {stop:,} of only {view.buffer.nbytes:,}"
+            f"the view reaches bytes {start:,} to {stop:,} of only {view.facts.nbytes:,}"
         )
     return x._derive(layout, writeable)

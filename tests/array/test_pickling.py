@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from tests.helpers import EVERY_KIND, RECORD, assert_eq, pairs, tile_sizes, tiny
+from tests.helpers import EVERY_KIND, KERNELS, RECORD, assert_eq, kernels, pairs, tile_sizes, tiny
 
 FIXTURES = Path(__file__).parent / "pickles"
 
@@ -28,9 +28,14 @@ def fixture_values():
     }
 
 
+@pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize("version", range(1, dk._array.pickling.VERSION + 1))
-def test_every_released_version_loads(version):
-    loaded = pickle.loads((FIXTURES / f"version-{version}.pickle").read_bytes())
+def test_every_released_version_loads(version, name):
+    with kernels(name):
+        assert_loads(pickle.loads((FIXTURES / f"version-{version}.pickle").read_bytes()))
+
+
+def assert_loads(loaded):
     for storage in "dense", "compressed":
         for name, values in fixture_values().items():
             array = loaded[storage][name]
@@ -65,3 +70,13 @@ def test_a_newer_or_damaged_pickle_says_so():
         restore(version + 1, {})
     with pytest.raises(dk.CorruptDataError, match="shape needs 80"):
         restore(version, state | {"shape": (10,)})
+
+
+@pytest.mark.parametrize("codec", ["fast", "zstd", "noop"])
+def test_any_flipped_bit_of_a_tile_is_noticed(codec):
+    restore, (version, state) = dk.compressed(np.arange(99) % 7, codec).__reduce_ex__(4)
+    for bit in range(8 * len(state["payloads"][0])):
+        damaged = bytearray(state["payloads"][0])
+        damaged[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(dk.CorruptDataError, match="checksum"):
+            restore(version, state | {"payloads": [damaged]})

@@ -54,6 +54,16 @@ EXPECTED = {
     "narrow one patch": gappy(N % 7 * 1.0, np.nan),
     "narrow patches": gappy(N % 7 * 1.0, np.nan, -0.0),
     "scaled": gappy((N % 7 / 4 - 9).astype("<f4"), np.inf),
+    "steps": 10**15 + 1_000_003 * N,
+    "bitpacked bits": (N * N % 1009 - 500).astype(">i2"),
+    "bitpacked linear": 10**15 + 60_000 * (N * N % 1009),
+    "bitpacked folded": np.ldexp((N * N % 1009 - 504.5), N % 200).astype("<f8"),
+    "bitpacked whole": gappy((N * N % 1009).astype("<f4"), np.nan, -0.0, 1e9),
+    "bitpacked divided": N * N % 1009 / 100,
+    "bitpacked affine": N * N % 1009 / 64,
+    "bitpacked dictionary": np.array([0.1, 1 / 3, -1e300, 2 / 7, 1e-9])[N * N % 1009 % 5],
+    "bitpacked masked": np.where((N % 11 == 0) & (N < 500), N, 0).astype("<u4"),
+    "bitpacked runs": (N // 13) ** 3,
 }
 STORED = {
     name: (encoding, base64.b64decode(payload))

@@ -17,6 +17,9 @@ from tests.helpers import run_python
 
 FILTERS = ("none", "shuffle", "bitshuffle", "delta")
 
+#: With a setting of blosc2's, "fast" never bit-packs.
+FAST_BLOSC2 = get_codec("fast", level=5)
+
 
 def round_trip(codec, values):
     """Check every way to decode, and return the encoding, the payload and any narrow values."""
@@ -95,8 +98,8 @@ def test_levels_and_filters_are_honoured():
 )
 def test_narrow_values_come_in_the_smallest_type(dtype, texture, limits, stored):
     values = make(dtype, 5000, texture, sorted(limits))
-    for name in "fast", "small":
-        encoding, payload, narrow = round_trip(get_codec(name), values)
+    for codec in FAST_BLOSC2, get_codec("small"):
+        encoding, payload, narrow = round_trip(codec, values)
         assert narrow.dtype == stored
         assert decode_narrow(encoding, payload, np.dtype(f"V{values.itemsize}"), 5000) is None
 
@@ -106,7 +109,7 @@ def test_offsets_and_missing_values_still_narrow():
     gappy[1000:20_000] = np.nan
     clock = make("M8[s]", 50_000, "whole", (1_700_000_000, 1_700_000_255))
     for values in gappy, clock, make("c16", 25_000, "whole"), make("U3", 10_000, "whole"):
-        encoding, payload, narrow = round_trip(get_codec("fast"), values)
+        encoding, payload, narrow = round_trip(FAST_BLOSC2, values)
         assert (encoding, narrow) == ("narrow", None)
         assert len(payload) < 50_100
 

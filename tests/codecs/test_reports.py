@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from tests.helpers import STORAGES, peak_bytes
+from tests.helpers import STORAGES, kernels, peak_bytes
 
 X = (100 * np.sin(np.arange(6000) / 50)).reshape(60, 100)
 
@@ -70,7 +70,10 @@ def test_the_strip_shows_each_tile():
     x = np.random.default_rng(0).integers(2**63, size=(3, 1000))
     x[0], x[1] = 0, x[1] % 256
     with dk.options(tile_bytes=8000):
-        page = Page(dk.compressed(x))
+        packed = Page(dk.compressed(x))
+        with kernels("python"):
+            page = Page(dk.compressed(x))
+    assert packed.titles[1].endswith("bitpacked") == (dk.build_info()["kernels"] != "python")
     assert [title.rsplit(", ", 1)[1] for title in page.titles] == ["constant", "narrow", "raw"]
     assert page.titles[1].startswith("tile 1: 7.8")
     assert page.heights[0] == 100 > page.heights[1] > page.heights[2] > 0

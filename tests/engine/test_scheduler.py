@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._engine import progress
-from duckdarray._engine.scheduler import run
+from duckdarray._pool import progress, run
 from tests.helpers import STORAGES, assert_eq, run_python, stored, tiny
 
 BUFFERS = [*STORAGES, "deferred", "file"]

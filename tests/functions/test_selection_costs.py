@@ -8,7 +8,7 @@ import pytest
 
 import duckdarray as dk
 from duckdarray._memory import events
-from tests.helpers import assert_eq, check, peak_bytes, stored, tiny
+from tests.helpers import assert_eq, check, compiled, kernels, peak_bytes, stored, tiny
 
 KIB = 1024
 RNG = np.random.default_rng(0)
@@ -46,12 +46,20 @@ def matrix():
         yield dk.compressed(RNG.random((1024, 64)))
 
 
+@kernels("python")  # whose tiles are blosc2's, of one block each
 def test_a_batch_decodes_the_tiles_that_it_touches_once(matrix):
     rows = RNG.integers(0, 400, 30)
+    matrix = dk.compressed(np.asarray(matrix))
     touched = len(set(rows // 8)) * 4 * KIB
     assert counted(lambda: matrix[rows]).decode == touched
     cost = counted(lambda: assigned(matrix, rows + 600, 1.5))
     assert (cost.decode, cost.encode) == (touched, touched)
+
+
+@compiled
+def test_a_batch_of_bit_packed_rows_decodes_only_those(matrix):
+    rows = RNG.integers(0, 400, 30)
+    assert counted(lambda: matrix[rows]).decode == rows.size * matrix[0].nbytes
 
 
 def test_columns_and_masks_take_one_pass(matrix):

@@ -11,7 +11,7 @@ import pytest
 
 import duckdarray as dk
 from duckdarray._cli import main
-from duckdarray._engine import progress
+from duckdarray._pool import progress
 from tests.helpers import ROOT, assert_eq, run_python
 
 VALUES = np.random.default_rng(0).normal(size=(40, 30)).round(1).astype("f4")

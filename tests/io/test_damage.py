@@ -89,10 +89,10 @@ def test_blosc2_may_add_attributes_but_not_change_values(path, ours):
 
 def test_a_newer_version_says_to_upgrade(path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(seal, "VERSION", 2)
+        patch.setattr(seal, "VERSION", 3)
         dk.save(path, VALUES)
     for reader in dk.load, dk.open:
-        with pytest.raises(dk.FormatVersionError, match=r"version 2.*upgrade"):
+        with pytest.raises(dk.FormatVersionError, match=r"version 3.*upgrade"):
             reader(path)
 
 

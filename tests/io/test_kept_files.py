@@ -25,6 +25,9 @@ FILES = {
     "v1-scalar.b2nd": (np.array(2 + 3j, "<c16"), "fast", {}),
     "v1-empty.b2nd": (np.empty((0, 4), "<i2"), "fast", {}),
     "v1-sparse.b2nd": (np.where(RAMP == 3, RAMP, np.float32("nan")), None, {}),
+    "v2-fast.b2nd": (RAMP, "fast", {}),
+    "v2-blocks.b2nd": (np.tile(RAMP[:5].astype("<f8"), (1300, 1)), "lz4", {}),
+    "v2-sparse.b2nd": (np.where(RAMP == 3, RAMP, np.float32("nan")), None, {}),
 }
 
 

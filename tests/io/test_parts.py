@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import b2nd_plain, chunks, npy
+from duckdarray._io import b2nd, b2nd_plain, chunks, npy
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
 from duckdarray._layout.slicing import slicing
@@ -22,6 +22,7 @@ def cheap_calls():
     """As if these small files were large, so that going around their tiles pays."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(b2nd_plain, "_CALL_BYTES", 8)
+        patch.setattr(b2nd, "_CALL_BYTES", 8)
         patch.setattr(npy, "_CALL_BYTES", 8)
         yield
 
@@ -116,6 +117,16 @@ def test_a_loop_over_rows_and_a_pass_read_little_more_than_the_file(path, read, 
         read.clear()
         assert [row.max() for row in dk.open(path)] == VALUES.max(axis=1).tolist()
         assert sum(read) < 1.7 * VALUES.nbytes
+
+
+@pytest.mark.parametrize("index", [517, np.s_[130:132], np.s_[::400, 5], [900, 3], np.s_[7, 7]])
+def test_a_small_read_of_our_own_file_decodes_only_its_blocks(path, index):
+    values = np.random.default_rng(0).integers(0, 9, (1000, 1000)) / 4
+    dk.save(path, values)
+    with dk.options(work_bytes="16 MiB"), dk.profile() as profile:
+        assert_eq(dk.open(path)[index], values[index])
+    assert 0 < profile.to_dict()["decode"]["nbytes"] < 500_000
+    assert np.array_equal(blosc2.open(str(path), mode="r")[500:600, 3:9], values[500:600, 3:9])
 
 
 def test_shuffling_a_file_of_cubes_decodes_it_about_once(path, read):

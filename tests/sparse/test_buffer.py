@@ -46,7 +46,7 @@ def overlapping(rng, layout):
 def assert_shows(buffer, layout, memory):
     want = layout.over(memory).tobytes()
     assert buffer.read(layout).tobytes() == want
-    if (value := buffer.constant(layout)) is not None:
+    if (value := View(buffer, layout).constant()) is not None:
         assert value.tobytes() * layout.size == want
     if (listed := entries(View(buffer, layout))) is not None:
         assert (np.diff(listed.indices) > 0).all()
@@ -78,7 +78,7 @@ def test_reads_and_writes_match_plain_bytes(kind, density, seed):
                 assert array[index].tobytes() == values[index].tobytes()
         elif action == 1:
             start, stop = layout.span()
-            buffer.edit(start, stop, lambda part: part[::5].fill(1))
+            buffer._edit(start, stop, lambda part: part[::5].fill(1))
             memory[start:stop:5] = 1
         elif action == 2:
             frozen.append((buffer.snapshot(), memory.copy()))
@@ -128,7 +128,7 @@ def test_threads_write_different_parts_of_the_same_elements():
             if index % 2:
                 buffer.write(Layout.of_bytes(start, start + 1), value)
             else:
-                buffer.edit(start, start + 1, lambda memory: memory.fill(part + 1))
+                buffer._edit(start, start + 1, lambda memory: memory.fill(part + 1))
 
     threads = [threading.Thread(target=write, args=(part,)) for part in range(4)]
     for thread in threads:

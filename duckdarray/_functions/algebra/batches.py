@@ -13,10 +13,10 @@ from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.map import assign, broadcast_shape
 from duckdarray._engine.relayout import copy_values, is_costly, reader
-from duckdarray._engine.scheduler import run
 from duckdarray._layout import Blocks, clip_box, whole_box
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._pool import run
 from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box, DType, Shape
 

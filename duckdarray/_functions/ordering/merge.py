@@ -15,11 +15,11 @@ from duckdarray._codecs import get_codec
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.reduce import stream
-from duckdarray._engine.scheduler import run
 from duckdarray._layout import Blocks
 from duckdarray._layout.layout import BYTE
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._pool import run
 from duckdarray._storage import Tile, View
 from duckdarray._typing import Array, Box, DType, Shape
 

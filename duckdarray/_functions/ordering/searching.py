@@ -10,11 +10,11 @@ from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
 from duckdarray._engine.map import elementwise
-from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._functions.ordering.merge import INDEX, Table, scattered, sorted_bands, temporary
 from duckdarray._functions.ordering.unique import unique
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._pool import check_cancelled
 from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, DType
 

@@ -12,7 +12,6 @@ from duckdarray._engine import convert, output
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import elementwise, prepared
-from duckdarray._engine.scheduler import run
 from duckdarray._functions.ordering.counting import count_codes, counted_values, is_countable
 from duckdarray._functions.ordering.merge import (
     INDEX,
@@ -29,6 +28,7 @@ from duckdarray._functions.ordering.wide_rows import equal_rows
 from duckdarray._layout import Layout, box_shape
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._pool import run
 from duckdarray._storage import View
 from duckdarray._typing import Array, DType
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from duckdarray._engine.grain import bands
 from duckdarray._engine.relayout import reader
-from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._functions.ordering.merge import INDEX
+from duckdarray._pool import check_cancelled
 from duckdarray._storage import View
 from duckdarray._typing import Array
 

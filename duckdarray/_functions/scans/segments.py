@@ -11,13 +11,13 @@ from duckdarray._array import as_view, deliver, implements, read_all, wrap
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_fits, lanes
-from duckdarray._engine.scheduler import run
 from duckdarray._functions.scans.cumulative import axis_and_dtype, home_for
 from duckdarray._functions.shaping.mosaic import join
 from duckdarray._functions.shaping.parts import as_duck, cut, replaced
 from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
+from duckdarray._pool import run
 from duckdarray._storage import View
 from duckdarray._typing import Array, DType
 

@@ -60,7 +60,7 @@ def _mesh(view: View, items: list[Any]) -> View | None:
         if not item.size == item.shape[axis] > 0:
             return None
     lengths = [item.size for item in items]
-    if count < 2 or view.buffer.random_access or not view.layout.is_packed():
+    if count < 2 or view.facts.random_access or not view.layout.is_packed():
         return None
     # No temporary may be much larger than the result.
     if math.prod(map(max, lengths[1:], view.shape[1:count])) > 8 * math.prod(lengths[1:]):

@@ -13,7 +13,7 @@ from duckdarray._functions.shaping.parts import readable, replaced, with_range
 from duckdarray._layout import Layout, box_shape, inverse
 from duckdarray._memory import allocator, scratch
 from duckdarray._options import get_options
-from duckdarray._storage import CompressedBuffer, View
+from duckdarray._storage import TileTable, View
 from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 #: The most pieces that lie side by side in one pass. Each costs a call for every tile.
@@ -97,9 +97,8 @@ def _groups(pieces: list[View]) -> Iterator[list[View]]:
     held: set[object] = set()
     cost = 0
     for piece in pieces:
-        buffer = piece.buffer
-        tile = buffer, piece.layout.offset // buffer.tile_bytes
-        size = 0 if buffer.random_access else min(buffer.nbytes, buffer.tile_bytes)
+        tile = piece.buffer, piece.layout.offset // piece.tile_bytes
+        size = 0 if piece.facts.random_access else min(piece.facts.nbytes, piece.tile_bytes)
         if len(group) == _FAN_IN or (len(group) > 2 and tile not in held and cost + size > room):
             yield group
             group, held, cost = [], set(), 0
@@ -146,7 +145,11 @@ def _built(pieces: Sequence[View], axis: int, dtype: DType, grain: Grain) -> Vie
 
 def _is_shareable(piece: View) -> bool:
     buffer = piece.buffer
-    if type(buffer) is not CompressedBuffer or 2 * piece.nbytes <= buffer.tile_bytes:
+    if (
+        type(buffer) is not TileTable
+        or piece.storage == "file"
+        or 2 * piece.nbytes <= piece.tile_bytes
+    ):
         return False
     # A result must not keep temporary tiles, which use up the work budget or lie on disk.
     lasting = buffer.home is not allocator.INTERMEDIATES or buffer.home is allocator.current.get()

@@ -15,11 +15,11 @@ import numpy as np
 
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.map import prepared
-from duckdarray._engine.scheduler import run
 from duckdarray._functions.ordering.merge import sort_in_place
 from duckdarray._layout import Blocks
 from duckdarray._memory import scratch
 from duckdarray._options import get_options
+from duckdarray._pool import run
 from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, Box, DType
 

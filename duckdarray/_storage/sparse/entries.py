@@ -9,7 +9,6 @@ import numpy as np
 from duckdarray._layout import Layout
 from duckdarray._storage.sparse.grid import split_last
 from duckdarray._storage.sparse.runs import INDEX, Run, differs, raw
-from duckdarray._storage.sparse.storage import SparseBuffer
 from duckdarray._storage.view import View
 from duckdarray._typing import Array, DType, Shape
 
@@ -55,8 +54,10 @@ class Entries(NamedTuple):
 
     def view(self) -> View:
         """Return a new C-ordered sparse array. No value may be the fill: see `pruned`."""
+        from duckdarray._storage.sparse.storage import SparseStorage  # which gives entries
+
         shape = checked_shape(self.shape, self.fill.dtype)
-        buffer = SparseBuffer(self.size, _trimmed(self.indices), _trimmed(self.values), self.fill)
+        buffer = SparseStorage(self.size, _trimmed(self.indices), _trimmed(self.values), self.fill)
         return View(buffer, Layout.packed(shape, self.fill.dtype))
 
     def coordinates(self) -> Array:
@@ -83,19 +84,16 @@ def entries(view: View) -> Entries | None:
 
     They come with no sorting if the view's axes are in the order of its strides.
     """
-    buffer = view.buffer
-    if not isinstance(buffer, SparseBuffer):
-        return None
-    if view.size == 0:
-        fill = buffer.fill(view.layout)
-        return Entries.none(view.shape, np.zeros((), view.dtype) if fill is None else fill)
-    selected = buffer.select(view.layout)
-    return None if selected is None else Entries(view.shape, *selected[0], selected[1])
+    if view.size or view.storage != "sparse":
+        return view.form(Entries)
+    fill = fill_of(view)
+    return Entries.none(view.shape, np.zeros((), view.dtype) if fill is None else fill)
 
 
 def fill_of(view: View) -> Array | None:
     """Return the fill value of a sparse view, if it has one."""
-    return view.buffer.fill(view.layout) if isinstance(view.buffer, SparseBuffer) else None
+    fill = getattr(view.buffer, "fill", None)
+    return None if fill is None else fill(view.layout)
 
 
 def checked_shape(shape: Any, dtype: DType) -> Shape:

@@ -12,11 +12,13 @@ import numpy as np
 
 from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
-from duckdarray._memory import events, scratch
+from duckdarray._memory import scratch
 from duckdarray._memory.locks import new_lock
 from duckdarray._options import get_options
-from duckdarray._sizes import format_size
-from duckdarray._storage.base import Buffer
+from duckdarray._storage.base import Facts, Storage
+from duckdarray._storage.forms import Constant
+from duckdarray._storage.records import has_gaps
+from duckdarray._storage.sparse.entries import Entries
 from duckdarray._storage.sparse.grid import Grid, offsets, restride, steps
 from duckdarray._storage.sparse.runs import (
     INDEX,
@@ -31,9 +33,8 @@ from duckdarray._storage.sparse.runs import (
     sorting,
     stands_for,
 )
-from duckdarray._storage.view import has_gaps
+from duckdarray._storage.view import check_visit
 from duckdarray._typing import Array, DType
-from duckdarray.errors import DensifyError
 
 #: The most elements that one operation may visit, unless they would fit in ``max_dense_bytes``.
 MAX_VISITED = 1 << 32
@@ -43,18 +44,7 @@ _MAX_RECENT = 1 << 16
 _GROWTH = 4
 
 
-def check_visit(layout: Layout) -> None:
-    """Refuse to visit every element of a sparse array that has very many."""
-    if layout.size > MAX_VISITED and layout.nbytes > get_options().max_dense_bytes:
-        raise DensifyError(
-            f"{events.running.get() or 'this operation'} would have to visit all "
-            f"{layout.size:,} elements ({format_size(layout.nbytes)}) of a sparse array of "
-            f"shape {layout.shape}, not only those that are stored; work on slices or on "
-            "to_coo(), or raise max_dense_bytes past that size to let it run"
-        )
-
-
-class Contents:
+class Runs:
     """Runs of raw words, oldest first, and the fill. Nothing here changes but the cache."""
 
     __slots__ = ("cache", "fill", "runs")
@@ -67,36 +57,39 @@ class Contents:
         self.cache: dict[Any, Any] = {}
 
 
-class SparseBuffer(Buffer):
+class SparseStorage(Storage):
     """The elements whose bits differ from those of a fill value."""
-
-    storage = "sparse"
-    random_access = True
 
     def __init__(self, size: int, indices: Array, values: Array, fill: Array) -> None:
         """`indices` rise strictly, and no value is `fill`. The arrays are never changed again."""
         self.dtype: DType = fill.dtype
-        self.nbytes = size * fill.itemsize
-        self.tile_bytes = max(1, get_options().tile_bytes // fill.itemsize) * fill.itemsize
+        tile_bytes = max(1, get_options().tile_bytes // fill.itemsize) * fill.itemsize
+        self.facts = Facts(
+            "sparse",
+            size * fill.itemsize,
+            fill.dtype,
+            tile_bytes,
+            visit_limit=MAX_VISITED,
+            random_access=True,
+        )
         self._itemsize = fill.itemsize
         self._word = raw(fill).dtype
         # The gaps in a record may belong to another view, so they count.
         self._compared = self.dtype if self.dtype.kind in "fc" else self._word
-        self._contents = Contents((Run(indices, raw(values)),), raw(fill))
+        self._contents = Runs((Run(indices, raw(values)),), raw(fill))
         self._recent: dict[int, bytes] = {}
-        self._element = np.zeros((), self.dtype)
         self._lock = new_lock()
 
     def _is_stored(self, words: Array, fill: Array) -> Array:
         return differs(words.view(self._compared), fill.view(self._compared))
 
-    def _current(self) -> Contents:
+    def _current(self) -> Runs:
         """Return the contents, with every single write in a run."""
         if self._recent:
             with self._lock:
                 if recent := self._recent:
                     indices = np.fromiter(recent, INDEX, len(recent))
-                    indices, order = sorting(indices, self.nbytes // self._itemsize)
+                    indices, order = sorting(indices, self.facts.nbytes // self._itemsize)
                     words = np.frombuffer(b"".join(recent.values()), self._word)
                     self._push(Run(indices, words[order]))
                     self._recent = {}  # last, since readers look here first
@@ -111,38 +104,37 @@ class SparseBuffer(Buffer):
             run = overlay(runs.pop(), run)
         if not runs:
             run = run.where(self._is_stored(run.values, fill))
-        self._contents = Contents((*runs, run), fill)
+        self._contents = Runs((*runs, run), fill)
 
     def _merged(self, runs: list[Run], fill: Array) -> Run:
         run = functools.reduce(lambda newer, older: overlay(older, newer), reversed(runs))
         return run.where(self._is_stored(run.values, fill))
 
-    def settled(self) -> Contents:
+    def settled(self) -> Runs:
         """Return the contents as one run."""
         contents = self._current()
         if len(contents.runs) > 1:
             with self._lock:
                 contents = self._current()
                 run = self._merged(list(contents.runs), contents.fill)
-                contents = self._contents = Contents((run,), contents.fill)
+                contents = self._contents = Runs((run,), contents.fill)
         return contents
 
-    def flush(self) -> None:
+    def settle(self) -> Storage:
         self.settled()
+        return self
 
-    @property
     def stored_nbytes(self) -> int:
         return self.settled().runs[0].size * (INDEX.itemsize + self._itemsize) + self._itemsize
 
-    def snapshot(self) -> "SparseBuffer":
+    def snapshot(self) -> "SparseStorage":
         contents = self._current()
         none = np.empty(0, INDEX), np.empty(0, self.dtype)
-        twin = SparseBuffer(self.nbytes // self._itemsize, *none, contents.fill.view(self.dtype))
-        twin._contents, twin.tile_bytes = contents, self.tile_bytes
+        twin = SparseStorage(
+            self.facts.nbytes // self._itemsize, *none, contents.fill.view(self.dtype)
+        )
+        twin._contents, twin.facts = contents, self.facts
         return twin
-
-    def admit(self, layout: Layout) -> None:
-        check_visit(layout)
 
     def is_aligned(self, layout: Layout) -> bool:
         """Tell whether each element is one of this buffer's, or the same part of one."""
@@ -175,11 +167,16 @@ class SparseBuffer(Buffer):
         start, stop = layout.span()
         return start // self._itemsize, -(-stop // self._itemsize)
 
-    def constant(self, layout: Layout) -> Array | None:
+    def _form(self, layout: Layout, kind: type) -> Any:
+        if kind is Entries:
+            selected = self.select(layout)
+            return None if selected is None else Entries(layout.shape, *selected[0], selected[1])
+        if kind is not Constant:
+            return None
         span = self._span(layout)
         if any(run.between(*span) for run in self._current().runs):
             return None
-        return self.fill(layout)
+        return None if (fill := self.fill(layout)) is None else Constant(fill)
 
     def _words(self, grid: Grid, size: int) -> Array:
         """Return a grid's elements, at their keys."""
@@ -225,11 +222,16 @@ class SparseBuffer(Buffer):
         first, last = start // self._itemsize, -(-stop // self._itemsize)
         return Layout(first * self._itemsize, (last - first,), (self._itemsize,), self._word)
 
-    def read(self, layout: Layout) -> Array:
+    def _read(self, layout: Layout) -> Array:
+        if (
+            not layout.shape
+            and layout.offset % self._itemsize + layout.dtype.itemsize <= self._itemsize
+        ):
+            return self._read_one(layout)
         own = layout.unbroadcast()
         if own.shape != layout.shape:
             return np.broadcast_to(self.read(own), layout.shape)
-        self.admit(layout)
+        check_visit(layout, MAX_VISITED)
         order = layout.order()
         packed = Layout.packed(layout.shape, self._word, order)
         if (grid := self._grid(layout.transpose(order))) is not None:
@@ -245,11 +247,9 @@ class SparseBuffer(Buffer):
         shape = layout.transpose(order).shape
         return windows[chosen].view(layout.dtype).reshape(shape).transpose(inverse(order))
 
-    def item(self, layout: Layout) -> Any:
+    def _read_one(self, layout: Layout) -> Array:
         offset, _, _, dtype = layout
         index, within = divmod(offset, self._itemsize)
-        if dtype.kind == "V" or within + dtype.itemsize > self._itemsize:
-            return super().item(layout)
         word = self._recent.get(index)
         if word is None:
             contents = self._contents
@@ -260,18 +260,7 @@ class SparseBuffer(Buffer):
                     break
             else:
                 word = contents.fill.tobytes()
-        return np.ndarray((), dtype, word, within)[()]
-
-    def write_item(self, layout: Layout, value: Any) -> None:
-        index, within = divmod(layout[0], self._itemsize)
-        if within or layout[3] != self.dtype:
-            super().write_item(layout, value)
-            return
-        with self._lock:
-            self._element[()] = value
-            self._recent[index] = self._element.tobytes()
-            if len(self._recent) >= _MAX_RECENT:
-                self._current()
+        return np.ndarray((), dtype, word, within)
 
     def _rewrite(self, grid: Grid, new: Run) -> None:
         """Make `new` the only entries in the grid. The caller holds the lock."""
@@ -294,7 +283,14 @@ class SparseBuffer(Buffer):
         indices, start = restride(keys, layout.shape, strides), layout.offset // self._itemsize
         return indices + start if start else indices
 
-    def write(self, layout: Layout, values: Array) -> None:
+    def _write(self, layout: Layout, values: Array) -> None:
+        index, within = divmod(layout.offset, self._itemsize)
+        if not layout.shape and not within and values.itemsize == self._itemsize:
+            with self._lock:
+                self._recent[index] = values.tobytes()
+                if len(self._recent) >= _MAX_RECENT:
+                    self._current()
+            return
         rising, reorder = layout.ascending()
         grid = self._grid(rising)
         if grid is not None and layout.dtype.itemsize == self._itemsize:
@@ -312,7 +308,7 @@ class SparseBuffer(Buffer):
                 windows[chosen] = values.view(windows.dtype).reshape(-1)
                 self.scatter(Run(indices, words))
 
-    def edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
+    def _edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
         span = self._whole_span(start, stop)
         with self._lock:
             words = self.read(span)
@@ -377,26 +373,23 @@ class SparseBuffer(Buffer):
         if grid is None or layout.dtype.itemsize != self._itemsize or has_gaps(layout.dtype):
             return False
         mine = self._contents.fill.view(layout.dtype)
-        whole = adopt and layout.nbytes == self.nbytes
+        whole = adopt and layout.nbytes == self.facts.nbytes
         if not (whole or stands_for(mine, fill, layout.size)):
             return False
-        indices, order = sorting(self._indices(run.indices, layout), self.nbytes // self._itemsize)
+        indices, order = sorting(
+            self._indices(run.indices, layout), self.facts.nbytes // self._itemsize
+        )
         new = Run(indices, raw(run.values)[order])
         with self._lock:
             if whole:
-                self._contents = Contents((new,), raw(fill).copy())
+                self._contents = Runs((new,), raw(fill).copy())
                 self._recent = {}
             else:
                 self._rewrite(grid, new)
         return True
 
-    def take_over(self, layout: Layout, source: Buffer, source_layout: Layout) -> bool:
-        if not any(source_layout.strides):
-            value = source.read(Layout(source_layout.offset, (), (), layout.dtype))
+    def _take(self, layout: Layout, form: Any) -> bool:
+        if type(form) is Constant:
             none = Run(np.empty(0, INDEX), np.empty(0, layout.dtype))
-            return self.replace(layout, none, value, adopt=layout.size > SMALL)
-        if not isinstance(source, SparseBuffer):
-            return False
-        order = layout.order()
-        selected = source.select(source_layout.transpose(order))
-        return selected is not None and self.replace(layout.transpose(order), *selected)
+            return self.replace(layout, none, form.values, adopt=layout.size > SMALL)
+        return type(form) is Entries and self.replace(layout, form.run, form.fill)

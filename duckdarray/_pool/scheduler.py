@@ -10,11 +10,10 @@ from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from duckdarray._engine.progress import Bar
 from duckdarray._memory.allocator import handed_over
 from duckdarray._memory.locks import after_fork
 from duckdarray._options import get_options
-from duckdarray._storage.tiled import runner
+from duckdarray._pool.progress import Bar
 
 T = TypeVar("T")
 
@@ -193,9 +192,6 @@ def run(
     finally:
         if bar is not None:
             bar.close(finished)
-
-
-runner.run = run
 
 
 def check_cancelled() -> None:

@@ -1,0 +1,54 @@
+// The hot loops, of which there is one set for each instruction set. All write the same bytes.
+#pragma once
+
+#include <vector>
+
+#include "bitpack/format.hpp"
+
+namespace dk {
+
+struct Point {
+    const Packed *tile;
+    uint8_t *out;
+    uint32_t lane;
+};
+constexpr size_t kMostPoints = 128;
+
+// Where the encoder gets a tile's lanes.
+struct Input {
+    // Every lane; or else null, and then each block is that of `base` unless it has changed.
+    const uint8_t *lanes = nullptr;
+    const Packed *base = nullptr;
+    // Fills `out` with a range of the tile's bytes and returns true, if any of them has changed.
+    bool (*changed)(const void *context, size_t start, size_t size, uint8_t *out) = nullptr;
+    const void *context = nullptr;
+};
+
+struct Kernels {
+    const char *name;
+    // Writes `count` lanes, from `first` on.
+    void (*decode)(const Packed &tile, size_t first, size_t count, uint8_t *out);
+    // Writes every lane as an integer of `size` bytes, which holds the header's range.
+    void (*decode_whole)(const Packed &tile, unsigned size, uint8_t *out);
+    // Writes up to kMostPoints single lanes, with their cache misses overlapped.
+    void (*gather)(const Point *points, size_t count);
+    // Completes a header that has a size, a kind, a byte order and a count, from a sample. If it
+    // names the affine mapping, that is tried too. Writes any dictionary that it starts with.
+    void (*choose)(Header &header, const uint8_t *lanes, uint8_t *dictionary);
+    // Returns the size of the tile that it wrote, or 0 if that needs more than `room` bytes.
+    // `out` has kSlack bytes more.
+    size_t (*encode)(const Header &header, const uint8_t *dictionary, const Input &input,
+                     uint8_t *out, size_t room);
+    // Tells whether long stretches of the lanes, or of their differences, occur again.
+    bool (*repeats)(const Header &header, const uint8_t *lanes);
+};
+constexpr size_t kSlack = kMostBlockBytes + 64;
+
+// Those that this processor can run, the quickest last.
+std::vector<const Kernels *> available_kernels();
+
+// The set in use.
+const Kernels &kernels();
+void use_kernels(const Kernels &chosen);
+
+} // namespace dk

@@ -1,0 +1,141 @@
+// The three steps that compilers do not vectorise by themselves. Everything else is plain loops.
+// Like the other parts of kernels.cpp, this has internal linkage, once for each instruction set.
+#pragma once
+
+#include "bitpack/format.hpp"
+
+namespace dk {
+namespace {
+
+constexpr unsigned kSpare = 16; // what a vector may read or write past the end of a block's lanes
+
+inline uint64_t code_at(const uint8_t *codes, unsigned index, unsigned width) {
+    const unsigned bit = index * width;
+    return (load<uint64_t>(codes + (bit / 8)) >> (bit % 8)) & low_bits(width);
+}
+
+// Writes `count` codes of up to 32 bits. Nothing at or past `end` is read.
+inline void unpack(const uint8_t *codes, [[maybe_unused]] const uint8_t *end, unsigned count,
+                   unsigned width, uint32_t *out) {
+    unsigned done = 0;
+#if DK_LEVEL > 0
+    using Words = uint32_t __attribute__((vector_size(32 * DK_LEVEL)));
+    constexpr unsigned lanes = sizeof(Words) / 4;
+#if DK_LEVEL == 1
+    const Words bit = Words{0, 1, 2, 3, 4, 5, 6, 7} * width;
+#define DK_PICK(words, index) Words(_mm256_permutevar8x32_epi32(__m256i(words), __m256i(index)))
+#else
+    const Words bit = Words{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * width;
+#define DK_PICK(words, index)                                                                      \
+    Words(_mm512_maskz_permutexvar_epi32(0xFFFF, __m512i(index), __m512i(words)))
+#endif
+    const Words word = bit / 32;
+    const Words shift = bit % 32;
+    const auto mask = static_cast<uint32_t>(low_bits(width));
+    for (const uint8_t *at = codes; done < count && end - at >= int64_t{sizeof(Words)};
+         at += size_t{width} * (lanes / 8)) {
+        Words words;
+        std::memcpy(&words, at, sizeof words);
+        const Words high = (DK_PICK(words, word + 1) << 1) << (31 - shift);
+        words = ((DK_PICK(words, word) >> shift) | high) & mask;
+        std::memcpy(out + done, &words, sizeof words);
+        done += lanes;
+    }
+#undef DK_PICK
+#endif
+    for (; done < count; ++done) {
+        out[done] = static_cast<uint32_t>(code_at(codes, done, width));
+    }
+}
+
+// For each byte of a mask, where each of eight lanes comes from. -1 stands for the fill.
+using Moves = std::array<std::array<std::int8_t, 8>, 256>;
+enum class Move : uint8_t { spread, repeat, compact };
+
+constexpr Moves moves_for(Move move) {
+    Moves moves{};
+    for (unsigned bits = 0; bits < 256; ++bits) {
+        std::int8_t seen = 0;
+        for (unsigned lane = 0; lane < 8; ++lane) {
+            const bool is_set = ((bits >> lane) & 1) != 0;
+            if (move == Move::spread) {
+                moves[bits][lane] = is_set ? seen++ : std::int8_t{-1};
+            } else if (move == Move::repeat) { // counted from the run that the first lane is in
+                moves[bits][lane] = is_set && lane > 0 ? ++seen : seen;
+            } else if (is_set) {
+                moves[bits][static_cast<uint8_t>(seen++)] = static_cast<std::int8_t>(lane);
+            }
+        }
+    }
+    return moves;
+}
+constexpr Moves kSpread = moves_for(Move::spread);
+constexpr Moves kRepeat = moves_for(Move::repeat);
+constexpr Moves kCompact = moves_for(Move::compact);
+
+// Reads eight lanes, and writes eight as `move` says.
+template <class T>
+inline void move_eight(const T *from, const std::array<std::int8_t, 8> &move, T fill, void *to) {
+#if DK_LEVEL > 0
+    const __m128i index = _mm_cvtsi64_si128(load<long long>(move.data()));
+    if constexpr (sizeof(T) == 1) {
+        const __m128i moved = _mm_shuffle_epi8(_mm_cvtsi64_si128(load<long long>(from)), index);
+        store(to, _mm_cvtsi128_si64(
+                      _mm_blendv_epi8(moved, _mm_set1_epi8(static_cast<char>(fill)), index)));
+        return;
+    } else if constexpr (sizeof(T) == 2) {
+        const __m128i wide = _mm_cvtepi8_epi16(index);
+        const __m128i bytes =
+            _mm_add_epi16(_mm_mullo_epi16(wide, _mm_set1_epi16(0x0202)), _mm_set1_epi16(0x0100));
+        const __m128i moved =
+            _mm_shuffle_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i *>(from)), bytes);
+        _mm_storeu_si128(static_cast<__m128i *>(to),
+                         _mm_blendv_epi8(moved, _mm_set1_epi16(static_cast<short>(fill)), wide));
+        return;
+    } else if constexpr (sizeof(T) == 4) {
+        const __m256i wide = _mm256_cvtepi8_epi32(index);
+        const __m256i moved = _mm256_permutevar8x32_epi32(
+            _mm256_loadu_si256(reinterpret_cast<const __m256i *>(from)), wide);
+        _mm256_storeu_si256(
+            static_cast<__m256i *>(to),
+            _mm256_blendv_epi8(moved, _mm256_set1_epi32(static_cast<int>(fill)), wide));
+        return;
+    }
+#endif
+#if DK_LEVEL > 1
+    if constexpr (sizeof(T) == 8) {
+        const __m512i wide = _mm512_maskz_cvtepi8_epi64(0xFF, index);
+        const auto taken = static_cast<__mmask8>(~_mm_movemask_epi8(index));
+        _mm512_storeu_si512(
+            to, _mm512_mask_permutexvar_epi64(_mm512_set1_epi64(static_cast<long long>(fill)),
+                                              taken, wide, _mm512_loadu_si512(from)));
+        return;
+    }
+#endif
+    for (size_t lane = 0; lane < 8; ++lane) {
+        const auto is_fill = static_cast<T>(move[lane] >> 7); // all ones, so that nothing branches
+        const T moved = from[move[lane] & 7];
+        store<T>(static_cast<uint8_t *>(to) + (lane * sizeof(T)),
+                 (moved & ~is_fill) | (fill & is_fill));
+    }
+}
+
+// Returns a bit for each of 64 flags, which are 0 or 1.
+inline uint64_t gather_flags(const uint8_t *flags) {
+    uint64_t bits = 0;
+#if DK_LEVEL > 0
+    for (size_t half = 0; half < 2; ++half) {
+        const __m256i some = _mm256_loadu_si256(reinterpret_cast<const __m256i *>(flags) + half);
+        bits |= uint64_t{static_cast<uint32_t>(_mm256_movemask_epi8(_mm256_slli_epi16(some, 7)))}
+                << (32 * half);
+    }
+#else
+    for (size_t group = 0; group < 8; ++group) {
+        bits |= (load<uint64_t>(flags + (8 * group)) * 0x0102040810204080ULL) >> 56 << (8 * group);
+    }
+#endif
+    return bits;
+}
+
+} // namespace
+} // namespace dk

@@ -1,0 +1,69 @@
+// The bytes that have been written over a tile, whatever its encoding.
+//
+// Each page of the tile has a chain of records, oldest first, in one log. So a write costs its own
+// size and decodes nothing. Python merges a tile with its edits once they have grown.
+#pragma once
+
+#include "table/heap.hpp"
+#include "table/stored.hpp"
+
+namespace dk {
+
+class Edits {
+  public:
+    static constexpr size_t kPage = 4096;
+
+    explicit Edits(size_t decoded_bytes)
+        : heads((decoded_bytes + kPage - 1) / kPage), tile_bytes(decoded_bytes) {}
+
+    [[nodiscard]] size_t size() const { return log.size() + (heads.size() * sizeof(uint32_t)); }
+    [[nodiscard]] size_t decoded_bytes() const { return tile_bytes; }
+
+    // The bytes of the pages that have been written to.
+    [[nodiscard]] size_t reach() const;
+
+    // Tells whether a range of the tile has any edit.
+    [[nodiscard]] bool touches(size_t start, size_t count) const;
+
+    // Lays the edits over `out`, which holds a range of the tile.
+    void apply(size_t start, size_t count, uint8_t *out) const;
+
+    // Returns false, perhaps half way, if a page is crowded and `base` cannot be read here.
+    bool write(size_t start, size_t count, const uint8_t *bytes, const Stored &base);
+
+  private:
+    struct Record {
+        uint32_t next; // where the next record's bytes start in the log, or 0
+        uint16_t start;
+        uint16_t length;
+    };
+
+    Vector<uint32_t> heads;
+    Vector<uint8_t> log;
+    size_t tile_bytes;
+
+    [[nodiscard]] Record record(uint32_t at) const {
+        return load<Record>(&log[at - sizeof(Record)]);
+    }
+    void link(size_t page, uint32_t from, uint32_t to);
+    void grow(const uint8_t *bytes, size_t count);
+    bool write_in_page(size_t page, size_t start, size_t count, const uint8_t *bytes,
+                       const Stored &base);
+
+    // Calls `visit(offset in the range, bytes, count)` for each edit within it, until it is false.
+    template <class Visit> bool each(size_t start, size_t count, Visit visit) const {
+        for (size_t page = start / kPage; page * kPage < start + count; ++page) {
+            for (uint32_t at = heads[page]; at != 0; at = record(at).next) {
+                const size_t own = (page * kPage) + record(at).start;
+                const size_t low = std::max(own, start);
+                const size_t high = std::min(own + record(at).length, start + count);
+                if (low < high && !visit(low - start, &log[at + low - own], high - low)) {
+                    return false;
+                }
+            }
+        }
+        return true;
+    }
+};
+
+} // namespace dk

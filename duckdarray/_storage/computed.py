@@ -1,0 +1,131 @@
+"""Storages whose tiles are computed when they are read."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from duckdarray._codecs import Codec
+from duckdarray._layout import Blocks, Layout, box_shape
+from duckdarray._layout.layout import BYTE
+from duckdarray._lazy import lazy
+from duckdarray._memory import allocator, scratch
+from duckdarray._storage.base import Facts, Storage
+from duckdarray._storage.expression import Expression, Program
+from duckdarray._storage.tile import new_key
+from duckdarray._storage.tiled import Produced
+from duckdarray._storage.tiles import TileTable
+from duckdarray._storage.where import Picks
+from duckdarray._typing import Array, Box, DType
+
+
+class Computed(Produced):
+    """A read-only C-ordered array whose boxes come from a pure function."""
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        dtype: DType,
+        compute: Callable[[Box], Array] | None,
+        elements: int,
+        codec: Codec,
+    ) -> None:
+        size = dtype.itemsize
+        nbytes = math.prod(blocks.shape) * size
+        self.facts = Facts(
+            "compressed", nbytes, dtype, elements * size, blocks.elements * size, codec
+        )
+        self.blocks, self.codec, self.key = blocks, codec, new_key()
+        self._compute = compute
+
+    @lazy
+    def bounds(self) -> list[int]:
+        return self.blocks.bounds(self.facts.dtype.itemsize)
+
+    def stored_nbytes(self) -> int:
+        return 0
+
+    def _values(self, box: Box) -> Array:
+        assert self._compute is not None
+        values = scratch.empty(box_shape(box), self.facts.dtype)
+        values[...] = self._compute(box)
+        return values
+
+    def _produce(self, tile: int, out: Array | None) -> Array:
+        memory = self._values(self.blocks[tile]).reshape(-1).view(BYTE)
+        if out is None:
+            return memory
+        out[:] = memory
+        return out
+
+
+class Deferred(Computed):
+    """An elementwise expression over snapshots, until it is stored."""
+
+    def __init__(
+        self, expression: Expression, blocks: Blocks, elements: int, codec: Codec, depth: int
+    ) -> None:
+        super().__init__(blocks, expression.dtype, None, elements, codec)
+        #: None once stored, which lets go of the operands.
+        self.expression: Expression | None = expression
+        self.stored: TileTable | None = None
+        #: The number of operations that one element costs.
+        self.depth = depth
+        #: How many full passes have streamed through the expression.
+        self.passes = 0
+        self._program: Program | None = None
+
+    def program(self) -> Program | None:
+        """Return the compiled expression, or None once it is stored."""
+        program, expression = self._program, self.expression
+        if expression is None:
+            return None
+        if program is None:
+            program = self._program = Program(expression)
+        return program
+
+    def store(self) -> TileTable:
+        """Store the values, in the workspace of the call, and serve every later read from them.
+
+        The result is never written. After an error this can be tried again.
+        """
+        expression, program = self.expression, self.program()
+        if expression is not None and program is not None:
+            dtype, tile_bytes, codec = self.facts.dtype, self.facts.tile_bytes, self.codec
+            with allocator.using(expression.home):
+                self.stored = TileTable.encode(self.blocks, dtype, codec, tile_bytes, program.fetch)
+            self.depth = 0
+            self.expression = self._program = None
+        assert self.stored is not None
+        return self.stored
+
+    def settle(self) -> Storage:
+        stored = self.store()
+        with allocator.using(stored.home):
+            return stored.copy()
+
+    def snapshot(self) -> Storage:
+        return self.stored or self
+
+    def cost(self, layout: Layout) -> float:
+        return self.stored.cost(layout) if self.stored else super().cost(layout)
+
+    def read(self, where: Layout | Picks, out: Array | None = None) -> Array:
+        return self.stored.read(where, out) if self.stored else super().read(where, out)
+
+    def _form(self, layout: Layout, kind: type) -> Any:
+        if kind is Expression:
+            expression = self.expression
+            if expression is None or (layout.shape, layout.dtype) != expression.outline:
+                return None
+            return expression if layout.offset == 0 and layout.is_packed() else None
+        return self.stored._form(layout, kind) if self.stored else super()._form(layout, kind)
+
+    def _values(self, box: Box) -> Array:
+        if (program := self.program()) is not None:
+            return program.run(box)
+        return self.store().read(Layout.packed(self.blocks.shape, self.facts.dtype).box(box))
+
+    def _tile_constant(self, tile: int) -> Array | None:
+        if (program := self.program()) is not None:
+            return program.constant(self.blocks[tile])
+        return self.store()._tile_constant(tile)
