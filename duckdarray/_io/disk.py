@@ -2,9 +2,9 @@
 
 import os
 import stat
-import weakref
 from typing import TypeAlias
 
+from duckdarray._memory.lifetime import Descriptor
 from duckdarray._typing import Array
 from duckdarray.errors import CorruptDataError
 
@@ -24,11 +24,11 @@ class OpenFile:
         self.name: str = os.path.join(within.name, name) if within else name
         flags = os.O_RDONLY | os.O_NONBLOCK  # opening a pipe would otherwise wait for a writer
         if within is None:
-            self._descriptor: int = os.open(name, flags)
+            number = os.open(name, flags)
         else:
-            self._descriptor = os.open(name, flags | os.O_NOFOLLOW, dir_fd=within._descriptor)
-        weakref.finalize(self, os.close, self._descriptor)
-        status = os.fstat(self._descriptor)
+            number = os.open(name, flags | os.O_NOFOLLOW, dir_fd=within._descriptor.number)
+        self._descriptor: Descriptor = Descriptor(number)
+        status = os.fstat(number)
         self.is_directory = stat.S_ISDIR(status.st_mode)
         if not self.is_directory and not stat.S_ISREG(status.st_mode):
             raise ValueError(f"{self.name!r} is a pipe or a device; arrays are read from files")
@@ -40,7 +40,7 @@ class OpenFile:
         return CorruptDataError(f"{self.name!r} is damaged: {problem}")
 
     def check(self) -> None:
-        status = os.fstat(self._descriptor)
+        status = os.fstat(self._descriptor.number)
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
             raise CorruptDataError(f"{self.name!r} was changed in place after it was opened")
 
@@ -56,7 +56,7 @@ class OpenFile:
 
     def read_unchecked(self, offset: int, size: int) -> bytes:
         """For bytes that have a checksum of their own."""
-        return os.pread(self._descriptor, size, offset)
+        return os.pread(self._descriptor.number, size, offset)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
         self.require(offset, size, what)
@@ -67,7 +67,7 @@ class OpenFile:
         return data
 
     def read_into(self, offset: int, out: Array, what: str) -> None:
-        count = os.preadv(self._descriptor, [out.data], offset)
+        count = os.preadv(self._descriptor.number, [out.data], offset)
         self.check()
         if count != out.nbytes:
             raise self.corrupt(f"{what} cannot be read in full")

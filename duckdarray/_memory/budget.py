@@ -1,5 +1,6 @@
 """A workspace's allocator: an arena for dense arrays, a count of tiles, and what lies past both."""
 
+import atexit
 import gc
 import math
 import mmap
@@ -24,11 +25,21 @@ _LARGE = 16 << 20
 _file_backed: "weakref.WeakSet[Budget]" = weakref.WeakSet()
 
 
-def _remove(path: str, status: os.stat_result, process: int) -> None:
-    """Remove the arena's file, unless it has been replaced or this is a forked child."""
-    with suppress(FileNotFoundError):
-        if os.getpid() == process and os.path.samestat(os.stat(path), status):
-            os.remove(path)
+class _ArenaFile:
+    """The name of an arena's file. Arrays need only the mapping, so the name can go at any time."""
+
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._path, self._status = path, os.fstat(descriptor)
+        self._owner: int | None = os.getpid()
+
+    def remove(self) -> None:
+        """Remove the file, unless it has been replaced or this is a forked child."""
+        owner, self._owner = self._owner, None
+        with suppress(FileNotFoundError):
+            if owner == os.getpid() and os.path.samestat(os.stat(self._path), self._status):
+                os.remove(self._path)
+
+    __del__ = remove
 
 
 class Budget(Allocator):
@@ -43,7 +54,7 @@ class Budget(Allocator):
         self.arena = Arena(self._temporary if settings.file else map_ram)
         self._tiles = Account()
         self.lock = new_lock()
-        self._remove_file: Callable[[], object] | None = None
+        self._file: _ArenaFile | None = None
         self._dense_peak = 0
         self.peak = self.allocations = self.reuses = self.spills = self.spilled_bytes = 0
         if settings.file:
@@ -57,8 +68,7 @@ class Budget(Allocator):
     def _map_main(self, size: int) -> mmap.mmap:
         if self._path is None:
             return self._temporary(size) if self._settings.file else map_ram(size)
-        if self._remove_file is not None:
-            self._remove_file()
+        self.remove_file()
         try:
             file = open(self._path, "x+b")  # noqa: SIM115
         except FileExistsError:
@@ -66,15 +76,16 @@ class Budget(Allocator):
                 f"{self._path} exists; overwrite=True lets workspace {self._name!r} replace it"
             ) from None
         with file:
-            remove = weakref.finalize(
-                self, _remove, self._path, os.fstat(file.fileno()), os.getpid()
-            )
-            self._remove_file = remove
+            self._file = _ArenaFile(self._path, file.fileno())
             try:
                 return map_file(file, size)
             except OSError:
-                remove()
+                self.remove_file()
                 raise
+
+    def remove_file(self) -> None:
+        if self._file is not None:
+            self._file.remove()
 
     @property
     def used(self) -> int:
@@ -174,14 +185,19 @@ class Budget(Allocator):
     def release(self) -> None:
         with self.lock:
             self.arena.replace(None)
-            if self._remove_file is not None:
-                self._remove_file()
+            self.remove_file()
 
     def forked(self, *, child: bool) -> None:
         """Both processes see a mapped file, so neither may reuse its blocks."""
         self.arena.replace(None)
         if child:
             self._path = None
+
+
+@atexit.register
+def _remove_files() -> None:
+    for budget in list(_file_backed):
+        budget.remove_file()
 
 
 def _after_fork(*, child: bool) -> None:

@@ -8,6 +8,7 @@ import os
 import tempfile
 import weakref
 
+from duckdarray._memory.lifetime import Descriptor
 from duckdarray._memory.locks import after_fork, new_lock
 
 _SEGMENT_BYTES = 256 << 20  # disk space comes back a segment at a time
@@ -15,9 +16,8 @@ _SEGMENT_BYTES = 256 << 20  # disk space comes back a segment at a time
 
 class _Segment:
     def __init__(self, directory: str | None) -> None:
-        file = tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0)  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        self.descriptor = file.fileno()
+        with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
+            self.descriptor = Descriptor(os.dup(file.fileno()))
         self.size = 0
 
 
@@ -33,7 +33,7 @@ class Spilled:
         return self._size
 
     def __bytes__(self) -> bytes:
-        return os.pread(self._segment.descriptor, self._size, self._offset)
+        return os.pread(self._segment.descriptor.number, self._size, self._offset)
 
 
 _open: "weakref.WeakValueDictionary[str | None, _Segment]" = weakref.WeakValueDictionary()
@@ -49,7 +49,7 @@ def spill(payload: bytes, directory: str | None = None) -> Spilled:
             segment = _open[directory] = _Segment(directory)
         offset = segment.size
         segment.size += len(payload)
-    written = 0
+    descriptor, written = segment.descriptor.number, 0
     while written < len(payload):
-        written += os.pwrite(segment.descriptor, memoryview(payload)[written:], offset + written)
+        written += os.pwrite(descriptor, memoryview(payload)[written:], offset + written)
     return Spilled(segment, offset, len(payload))

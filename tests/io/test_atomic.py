@@ -114,7 +114,6 @@ def test_a_save_while_python_exits(path):
     run_python(
         """
         import atexit, sys, numpy as np, duckdarray as dk
-        import blosc2  # which cannot be imported at exit
         atexit.register(dk.save, sys.argv[1], np.random.default_rng(0).random(1 << 20))
         """,
         path,
