@@ -8,7 +8,7 @@ import numpy as np
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import prepared
+from duckdarray._engine.map import prepared, reads_file
 from duckdarray._engine.relayout import copy_values, is_costly, read_or_constant
 from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
@@ -57,7 +57,7 @@ def _share(view: View) -> Buffer | None:
     buffer = view.buffer
     if not covers(view) or getattr(buffer, "dtype", None) != view.dtype:
         return None
-    if type(buffer) is DeferredBuffer:
+    if type(buffer) is DeferredBuffer and not reads_file(view):
         return buffer  # never written: an array stores it, as its own tiles, before a write
     if type(buffer) is not CompressedBuffer:
         return None

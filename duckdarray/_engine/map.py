@@ -233,9 +233,21 @@ def caster(source: DType, target: DType) -> Kernel:
     return cast
 
 
-def cast(view: View, dtype: DType, order: str | Axes | None = "K") -> View:
-    """Return a new array with the elements cast to `dtype`, however unsafely."""
-    kernel, eager = caster(view.dtype, dtype), _cast_can_fail(view.dtype, dtype)
+def reads_file(view: View) -> bool:
+    """Tell whether `view` is an open file, or a deferred expression that still needs one."""
+    expression: Expression | None = getattr(view.buffer, "expression", None)
+    return any(map(reads_file, expression.views())) if expression else view.storage == "file"
+
+
+def cast(
+    view: View, dtype: DType, order: str | Axes | None = "K", *, is_copy: bool = False
+) -> View:
+    """Return a new array with the elements cast to `dtype`, however unsafely.
+
+    Pass `is_copy` if the result is a copy for the user, which must not need a file.
+    """
+    kernel = caster(view.dtype, dtype)
+    eager = _cast_can_fail(view.dtype, dtype) or (is_copy and reads_file(view))
     return elementwise(kernel, [view], dtype, takes_out=True, order=order, eager=eager)
 
 

@@ -61,7 +61,7 @@ def astype_method(
     axes = copy_order(view.layout, order)
     if target != view.dtype:
         if casting != "same_value":
-            return wrap(cast(view, target, axes))
+            return wrap(cast(view, target, axes, is_copy=True))
         checked = elementwise(
             lambda block: block.astype(target, casting=casting),
             [view],

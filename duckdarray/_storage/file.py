@@ -134,6 +134,10 @@ class FileBuffer(TiledBuffer):
             self.contents.read_part(layout) if self._goes_around(layout) else super().read(layout)
         )
 
+    def read_into(self, layout: Layout, out: Array) -> None:
+        self.contents.check()
+        super().read_into(layout, out)
+
     def part_cost(self, layout: Layout) -> float:
         if self.nbytes <= get_options().work_bytes // 8:  # the cache holds every tile
             return math.inf
