@@ -11,6 +11,7 @@ from duckdarray._functions.conversion import store
 from duckdarray._io.api import running, view_to_write
 from duckdarray._io.atomic import replacing
 from duckdarray._io.disk import is_path
+from duckdarray._io.targets import clear_of
 from duckdarray._options import STORAGES, get_options, one_of
 
 __all__ = ["from_flat", "read", "to_flat", "write"]
@@ -80,7 +81,7 @@ def write(
     """
     from duckdarray._io import nd4j_stream
 
-    view = view_to_write(a)
+    view = view_to_write(clear_of(file, a))
     writer = nd4j_stream.Writer(view, mode, compression, order)
     with running("nd4j.write", view), _opened(file, "write") as target:
         writer.write(target)

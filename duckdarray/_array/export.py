@@ -1,33 +1,16 @@
 """ndarray's methods that give the elements to Python, or write them to a file."""
 
 import io
-import os
 import pickle
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from duckdarray._array.core import Core
+from duckdarray._array.dispatch import call
 from duckdarray._engine.convert import check_dense_size, decode
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import prepared
 from duckdarray._engine.reduce import stream
 from duckdarray._layout import copy_order, named_order
-from duckdarray._storage import View
-from duckdarray._typing import Array, Axes
-
-
-def blocks_in_order(view: View, whole: Axes = ()) -> Iterator[Array]:
-    """Yield the elements in C order, a tile at a time, on the caller's thread."""
-    if view.size:
-        blocks = Grain.of(view).tiles(view.shape, view.dtype, None, whole)
-        yield from map(prepared(view, blocks).read, blocks)
-
-
-def _opened(file: Any) -> AbstractContextManager[Any]:
-    return open(file, "wb") if isinstance(file, (str, bytes, os.PathLike)) else nullcontext(file)
 
 
 class Export(Core):
@@ -60,21 +43,11 @@ class Export(Core):
 
     def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the elements in C order, a tile at a time. See :meth:`numpy.ndarray.tofile`."""
-        if (values := self._ndarray()) is not None:
-            values.tofile(fid, sep, format)
-            return
-        view = self._view()
-        view.admit()
-        with _opened(fid) as file:
-            for number, block in enumerate(blocks_in_order(view)):
-                if number and sep:
-                    np.frombuffer(sep.encode(), np.uint8).tofile(file)
-                np.ascontiguousarray(block).tofile(file, sep, format)
+        call(np.ndarray.tofile, self, fid, sep, format)
 
     def dump(self, file: Any) -> None:
         """Write a pickle of the array, which keeps its storage, to a path or an open file."""
-        with _opened(file) as opened:
-            pickle.dump(self, opened)
+        call(np.ndarray.dump, self, file)
 
     def dumps(self) -> bytes:
         """Return a pickle of the array, which keeps its storage."""

@@ -2,9 +2,11 @@
 
 import os
 import stat
+import weakref
 from typing import TypeAlias
 
 from duckdarray._memory.lifetime import Descriptor
+from duckdarray._memory.locks import new_lock
 from duckdarray._typing import Array
 from duckdarray.errors import CorruptDataError
 
@@ -13,6 +15,19 @@ Path: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes]"
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
+
+
+class _Reading:
+    """Shared by everything that has one file open."""
+
+
+_readings: "weakref.WeakValueDictionary[tuple[int, int], _Reading]" = weakref.WeakValueDictionary()
+_lock = new_lock()
+
+
+def is_being_read(status: os.stat_result) -> bool:
+    """Tell whether an array reads this file, under any of its names."""
+    return (status.st_dev, status.st_ino) in _readings
 
 
 class OpenFile:
@@ -33,6 +48,8 @@ class OpenFile:
         if not self.is_directory and not stat.S_ISREG(status.st_mode):
             raise ValueError(f"{self.name!r} is a pipe or a device; arrays are read from files")
         self.size, self._modified = status.st_size, status.st_mtime_ns
+        with _lock:
+            self._reading = _readings.setdefault((status.st_dev, status.st_ino), _Reading())
 
     def corrupt(self, problem: str) -> CorruptDataError:
         """Return the error for damage, unless the cause is that the file has changed."""

@@ -1,16 +1,26 @@
-"""``np.save`` and ``np.savez``, block by block, and atomic when they are given a path."""
+"""NumPy's writers, block by block. ``np.save`` and ``np.savez`` replace a path atomically."""
 
+import importlib
 import io
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, implements
+from duckdarray._array import DuckArray, as_view, implements
+from duckdarray._engine.grain import Grain
+from duckdarray._engine.map import prepared
 from duckdarray._io.api import view_to_write
 from duckdarray._io.atomic import replacing
+from duckdarray._io.targets import clear_of, overwriting
+from duckdarray._storage import Unstreamable, View
+from duckdarray._typing import Array, Axes
+
+#: The module that compresses a text file, for each suffix that NumPy knows.
+_PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".lzma": "lzma"}
 
 
 @contextmanager
@@ -39,7 +49,7 @@ def save(file: Any, arr: Any, allow_pickle: bool = True, *obsolete: Any, **more:
     if obsolete or more:  # fix_imports, which older NumPy takes, and which has no effect
         np.save(io.BytesIO(), 0, allow_pickle, *obsolete, **more)
     with _target(file, ".npy") as target:
-        _write(target, arr, allow_pickle)
+        _write(target, clear_of(file, arr), allow_pickle)
 
 
 def _zip(file: Any, args: Any, named: dict[str, Any], allow_pickle: bool, deflate: bool) -> None:
@@ -49,6 +59,7 @@ def _zip(file: Any, args: Any, named: dict[str, Any], allow_pickle: bool, deflat
         if f"arr_{number}" in named:
             raise ValueError(f"Cannot use un-named variables and keyword arr_{number}")
         named[f"arr_{number}"] = array
+    named = {name: clear_of(file, array) for name, array in named.items()}
     method = zipfile.ZIP_DEFLATED if deflate else zipfile.ZIP_STORED
     with _target(file, ".npz") as target, zipfile.ZipFile(target, "w", method) as archive:
         for name, array in named.items():
@@ -64,3 +75,73 @@ def savez(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None
 @implements(np.savez_compressed, dense="always")
 def savez_compressed(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
     _zip(file, args, kwds, allow_pickle, deflate=True)
+
+
+def _blocks_in_order(view: View, whole: Axes = ()) -> Iterator[Array]:
+    """Yield the elements in C order, a tile at a time, on the caller's thread."""
+    if view.size:
+        blocks = Grain.of(view).tiles(view.shape, view.dtype, None, whole)
+        yield from map(prepared(view, blocks).read, blocks)
+
+
+@implements(np.ndarray.tofile, dense="always")
+def tofile(a: DuckArray, fid: Any, sep: str, format: str) -> None:
+    a = clear_of(fid, a)
+    if (values := a._ndarray()) is not None:
+        with overwriting(fid, a) as file:
+            values.tofile(file, sep, format)
+        return
+    view = a._view()
+    view.admit()
+    with overwriting(fid, a) as file:
+        for number, block in enumerate(_blocks_in_order(view)):
+            if number and sep:
+                np.frombuffer(sep.encode(), np.uint8).tofile(file)
+            np.ascontiguousarray(block).tofile(file, sep, format)
+
+
+@implements(np.ndarray.dump, dense="always")
+def dump(a: DuckArray, file: Any) -> None:
+    with overwriting(file, a) as opened:
+        pickle.dump(clear_of(file, a), opened)
+
+
+@contextmanager
+def _text_file(fname: Any, array: Any, encoding: str | None) -> Iterator[Any]:
+    if not isinstance(fname, (str, os.PathLike)):
+        yield fname
+        return
+    with overwriting(fname, array) as file:
+        if packer := _PACKERS.get(os.path.splitext(fname)[1]):
+            text = importlib.import_module(packer).open(file, "wt", encoding=encoding)
+        else:
+            text = open(file.fileno(), "w", encoding=encoding, closefd=False)  # noqa: SIM115
+        with text:
+            yield text
+
+
+@implements(np.savetxt, dense="always")
+def savetxt(
+    fname: Any,
+    X: Any,
+    fmt: Any = "%.18e",
+    delimiter: str = " ",
+    newline: str = "\n",
+    header: str = "",
+    footer: str = "",
+    comments: str = "# ",
+    encoding: str | None = None,
+) -> None:
+    view = as_view(clear_of(fname, X))
+    if view.ndim == 2 and view.shape[0] and not view.size:
+        raise Unstreamable  # rows of nothing, which cost nothing to decode
+    view.admit()
+    nothing = np.empty((0, *view.shape[1:]) if view.ndim else (), view.dtype)
+    style = {"fmt": fmt, "delimiter": delimiter, "newline": newline}
+    settings: dict[str, Any] = style | {"comments": comments, "encoding": encoding}
+    np.savetxt(io.StringIO(), nothing, **settings)  # checks the arguments before a file is lost
+    with _text_file(fname, X, encoding) as file:
+        np.savetxt(file, nothing, header=header, **settings)
+        for block in _blocks_in_order(view, (1,) if view.ndim == 2 else ()):
+            np.savetxt(file, block, **settings)
+        np.savetxt(file, nothing, footer=footer, **settings)
