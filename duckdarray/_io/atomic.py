@@ -2,21 +2,34 @@
 
 import errno
 import os
+import shutil
 import stat
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from duckdarray._io.disk import Path
+from duckdarray._io.disk import Path, is_being_read
 
 #: On Linux, the way to give a name to a file that has none.
 _DESCRIPTORS = "/proc/self/fd"
+#: How a folder refuses a new name, or a file its replacement, though the file may be written.
+_FIXED = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS)
+_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 
 def _os_error(code: int, name: str) -> OSError:
     return OSError(code, os.strerror(code), name)
+
+
+def _fsync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 class Writeback:
@@ -45,7 +58,7 @@ class Writeback:
 
     def _sync(self) -> None:
         try:
-            os.fsync(self._descriptor)
+            _fsync(self._descriptor)
         except OSError as error:  # the system reports a failed write only once
             self._error = error
 
@@ -67,12 +80,58 @@ def _create(temporary: str, mode: int) -> tuple[int, bool]:
     return os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), False
 
 
+def _inherit(descriptor: int, old: os.stat_result) -> None:
+    """Only root may give a file away, and some systems have no owners or permissions."""
+    with suppress(AttributeError, OSError):
+        os.fchown(descriptor, old.st_uid, old.st_gid)
+    with suppress(AttributeError, OSError):
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+
+
+def _check_not_read(name: str) -> None:
+    if is_being_read(os.stat(name)):
+        raise PermissionError(
+            f"{name!r} cannot be replaced in its folder, and writing it in place would ruin an "
+            "open array that reads it: save elsewhere, or copy that array and delete it first"
+        )
+
+
+def _copy_over(name: str, source: BinaryIO) -> None:
+    """Write a file in place. It grows first, so that a full disk leaves the old contents."""
+    size = os.path.getsize(name)
+    try:
+        with open(name, "ab") as file:
+            source.seek(size)
+            shutil.copyfileobj(source, file)
+    except BaseException:
+        os.truncate(name, size)
+        raise
+    with open(os.open(name, os.O_WRONLY), "wb") as file:
+        source.seek(0)
+        shutil.copyfileobj(source, file)
+        file.truncate()
+        _fsync(file.fileno())
+
+
+def _move(temporary: str, target: str) -> None:
+    try:
+        os.replace(temporary, target)
+    except OSError as error:  # such as another user's file in /tmp, or one that is mounted
+        if error.errno not in _FIXED or not os.path.isfile(target):
+            raise
+        _check_not_read(target)
+        with open(temporary, "rb") as source:
+            _copy_over(target, source)
+        os.unlink(temporary)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Give a new file that takes the place of `path`, synced, if the block succeeds.
 
     As with a plain write, a link is followed and an existing file keeps its permissions. A pipe or
-    a device has nothing to lose, and is written directly.
+    a device has nothing to lose, and is written directly. A file that can be written but not
+    replaced is overwritten once the new contents are complete.
     """
     name = os.fsdecode(path)
     if name.endswith(os.sep) or os.path.isdir(name):
@@ -93,20 +152,28 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     directory, base = os.path.split(target)
     temporary = os.path.join(directory, f".{base[:40]}.{os.urandom(6).hex()}.tmp")
     try:
-        descriptor, nameless = _create(temporary, 0o666 if old is None else 0o600)
+        try:
+            descriptor, nameless = _create(temporary, 0o666 if old is None else old.st_mode & 0o777)
+        except OSError as error:
+            if old is None or error.errno not in _FIXED:
+                raise
+            descriptor = None
+        if descriptor is None:
+            _check_not_read(name)
+            with tempfile.TemporaryFile(prefix="duckdarray-") as aside:
+                yield aside
+                _copy_over(name, aside)
+            return
         with open(descriptor, "wb") as file:
             yield file
             file.flush()
             if old is not None:
-                with suppress(PermissionError):  # only root may give a file away
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                with suppress(PermissionError):  # some file systems have no permissions
-                    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            os.fsync(descriptor)
+                _inherit(descriptor, old)
+            _fsync(descriptor)
             if nameless:
                 # With a descriptor, which an absolute path ignores, Python follows the link.
                 os.link(f"{_DESCRIPTORS}/{descriptor}", temporary, src_dir_fd=descriptor)
-        os.replace(temporary, target)
+        _move(temporary, target)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)

@@ -3,10 +3,12 @@
 import errno
 import itertools
 import os
+import shutil
 import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 
@@ -229,3 +231,92 @@ def test_a_pipe_is_neither_replaced_nor_waited_for(path):
         with pytest.raises(ValueError, match="pipe"):
             function(path)
     assert path.is_fifo()
+
+
+def _failing(code):
+    def fail(*args):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@every_writer
+@pytest.mark.parametrize("call", ["fchown", "fchmod", "fsync"])
+@pytest.mark.parametrize("code", [errno.EINVAL, errno.ENOSYS, errno.ENOTSUP])
+def test_a_file_system_that_lacks_a_call(tmp_path, monkeypatch, name, write, call, code):
+    write(tmp_path / name, dk.compressed(OLD))
+    (tmp_path / name).chmod(0o640)
+    monkeypatch.setattr(os, call, _failing(code))
+    write(tmp_path / name, dk.compressed(NEW))
+    assert_eq(_read(tmp_path / name), NEW)
+    assert stat.S_IMODE((tmp_path / name).stat().st_mode) == 0o640
+
+
+def _read(path):
+    if path.suffix == ".npz":
+        with np.load(path) as archive:
+            return dk.asarray(archive["arr_0"])
+    return dk.nd4j.read(path) if path.suffix == ".bin" else dk.load(path)
+
+
+@pytest.fixture(params=["read-only folder", "mounted file"])
+def forbid_replacing(request, monkeypatch):
+    """Permissions do not bind root, so the system's refusals are imitated."""
+    if request.param == "mounted file":
+        return lambda: monkeypatch.setattr(os, "replace", _failing(errno.EBUSY))
+    return lambda: monkeypatch.setattr(atomic, "_create", _failing(errno.EACCES))
+
+
+@every_writer
+def test_a_file_that_cannot_be_replaced_is_overwritten(tmp_path, forbid_replacing, name, write):
+    write(tmp_path / name, dk.compressed(OLD))
+    forbid_replacing()
+    for values in NEW, OLD[:3]:
+        write(tmp_path / name, dk.compressed(values))
+        assert_eq(_read(tmp_path / name), values)
+    assert list(tmp_path.iterdir()) == [tmp_path / name]
+
+
+def test_a_failure_leaves_a_file_that_cannot_be_replaced(path, monkeypatch, forbid_replacing):
+    def fill_the_disk(source, target):
+        target.write(source.read(10))
+        raise OSError(errno.ENOSPC, "full")
+
+    dk.save(path, OLD)
+    before = path.read_bytes()
+    forbid_replacing()
+    with dk.options(tile_bytes=800), pytest.raises(ValueError, match="cannot hold"):
+        dk.save(path, NEW * 100, "float16")
+    monkeypatch.setattr(shutil, "copyfileobj", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        dk.save(path, NEW)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: before}
+
+
+def test_an_open_file_that_cannot_be_replaced_is_left_alone(path, forbid_replacing):
+    dk.save(path, OLD)
+    array = dk.open(path)
+    forbid_replacing()
+    for write in dk.save, lambda name, a: a.tofile(name):
+        with pytest.raises(PermissionError, match="an open array"):
+            write(path, array[::-1])
+    assert_eq(array, OLD)
+
+
+def test_a_folder_that_is_really_read_only():
+    with tempfile.TemporaryDirectory() as folder:  # unlike tmp_path, other users can reach it
+        code = """
+            import os, sys, numpy as np, duckdarray as dk
+            os.chdir(sys.argv[1])
+            dk.save("a.b2nd", [0])
+            os.chmod("a.b2nd", 0o666), os.chmod(".", 0o555)
+            if os.getuid() == 0:
+                os.setuid(65534)
+            dk.save("a.b2nd", np.arange(5000.0))
+            try:
+                dk.save("new.b2nd", [0])
+            except PermissionError as error:
+                print(error.filename)
+        """
+        assert run_python(code, folder) == "new.b2nd\n"
+        assert_eq(dk.load(f"{folder}/a.b2nd"), NEW)
