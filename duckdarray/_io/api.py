@@ -54,6 +54,7 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     ----------
     path : str or path-like
         Used as it is. One that ends in ``.npy`` gets NumPy's format, which takes no codec.
+        The suffix of any other format, such as ``.tif``, earns a warning.
     a : array_like
         Of a view, only its own elements are written.
     codec : str, optional
@@ -61,13 +62,14 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
     **parameters
         The codec's parameters.
     """
-    from duckdarray._io import b2nd_writer, npy
+    from duckdarray._io import b2nd_writer, npy, other_formats
 
     name = _checked_path(path, "save")
     view = view_to_write(a)
     chosen = requested_codec(codec, parameters, view.codec)
     with running("save", view):
         if not name.endswith(".npy"):
+            other_formats.warn_if_misnamed(name)
             b2nd_writer.save(name, view, chosen, keep_sparse=isinstance(a, DuckArray))
         elif chosen is not None:
             raise ValueError(f"{name!r} would be a .npy file, which takes no codec; use .b2nd")

@@ -5,7 +5,7 @@ import os
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine.convert import convert
 from duckdarray._engine.scheduler import run
-from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy, seal
+from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy, other_formats, seal
 from duckdarray._io.b2nd_plain import Plain
 from duckdarray._io.disk import OpenFile, Path
 from duckdarray._layout import Layout
@@ -21,14 +21,6 @@ _RECIPES = {
     "LazyArray": "a lazy expression",
     "b2o": "a lazy expression or a reference to another array",
     "proxy-source": "a proxy for another array",
-}
-#: How other formats start, and what to do with them.
-_OTHERS = {
-    b"PK\x03\x04": "a zip archive, such as an .npz; use numpy.load, and then compress",
-    b"\x89HDF": "an HDF5 or netCDF file; open it with h5py, and pass a dataset to dk.compressed",
-    b"\x1f\x8b": "a gzip file; unpack it first",
-    b"\x80": "a pickle, which duckdarray never opens by itself",
-    b"version https://git-lfs": "a Git LFS pointer; fetch the file that it stands for",
 }
 
 
@@ -48,8 +40,7 @@ def format_of(file: OpenFile) -> str:
         return "npy"
     if nd4j_stream.recognises(start):
         return "nd4j"
-    guess = "damaged, or in another format" if start else "empty"
-    guess = next((what for magic, what in _OTHERS.items() if start.startswith(magic)), guess)
+    guess = other_formats.guess(file)
     raise CorruptDataError(f"{file.name!r} is not a .b2nd or .npy file: it is {guess}")
 
 

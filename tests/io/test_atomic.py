@@ -218,6 +218,7 @@ def test_links_and_permissions_are_kept(path, tmp_path):
     assert_eq(dk.load(path), NEW)
 
 
+@pytest.mark.filterwarnings("ignore:.*gets the .b2nd format")
 @pytest.mark.parametrize("name", ["no suffix", "é" * 120, "a.npy", "a.b2z", "http:", "a::b"])
 def test_a_name_is_only_a_name(tmp_path, name):
     dk.save(os.fsencode(tmp_path / name), OLD)

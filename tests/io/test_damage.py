@@ -214,3 +214,34 @@ def test_a_missing_file_and_a_directory(tmp_path):
         dk.open(tmp_path / "missing")
     with pytest.raises(IsADirectoryError):
         dk.load(tmp_path)
+
+
+SOUND = {
+    "a.tif": (b"II*\0\x08\0\0\0", "TIFF"),
+    "b.tif": (b"MM\0+\0\x08\0\0", "TIFF"),
+    "a.nii": (b"\x5c\1\0\0" + bytes(340) + b"n+1\0", "NIfTI"),
+    "a.png": (b"\x89PNG\r\n\x1a\n", "PNG"),
+    "a.nc": (b"CDF\1\0\0\0\0", "netCDF 3"),
+    "a.parquet": (b"PAR1\x15\4", "Parquet"),
+    "a.csv": ("größe,wert\r\n1,2\r\n".encode(), "text"),
+    "png.npy": (b"\x89PNG\r\n\x1a\n", "PNG"),
+    "a.raw": (np.arange(9.0).tobytes(), "in another format"),
+}
+
+
+@pytest.mark.parametrize("name", SOUND)
+@pytest.mark.parametrize("reader", [dk.load, dk.open])
+def test_another_format_is_named_and_not_called_broken(tmp_path, monkeypatch, name, reader):
+    start, what = SOUND[name]
+    (tmp_path / name).write_bytes(start)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(dk.CorruptDataError, match=f"it is .*{what}") as caught:
+        reader(name)
+    assert "damaged" not in str(caught.value)
+
+
+def test_a_file_of_ours_that_lost_its_signature_may_be_damaged(path):
+    dk.save(path, VALUES)
+    path.write_bytes(bytes(8) + path.read_bytes()[8:])
+    with pytest.raises(dk.CorruptDataError, match="it is damaged"):
+        dk.load(path)

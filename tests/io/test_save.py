@@ -361,3 +361,21 @@ def test_memory_is_bounded(path):
         assert peak_bytes(lambda: dk.save(path, array + 1)) < 8 * MIB
         assert peak_bytes(lambda: dk.open(path).mean(axis=0)) < 4 * MIB
         assert peak_bytes(lambda: dk.load(path)) < 4 * MIB
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.H5", "a.nc", "a.zarr", "a.npz", "a.nii.gz", "a.NPY"])
+def test_the_suffix_of_another_format_warns(tmp_path, name):
+    with pytest.warns(UserWarning, match="gets the .b2nd format") as caught:
+        dk.save(tmp_path / name, [1, 2])
+    assert caught[0].filename == __file__
+    assert_eq(dk.load(tmp_path / name), np.array([1, 2]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_warning_comes_before_the_write_and_spares_other_names(tmp_path):
+    (tmp_path / "a.tif").write_bytes(b"image")
+    with pytest.raises(UserWarning):
+        dk.save(tmp_path / "a.tif", [1])
+    assert (tmp_path / "a.tif").read_bytes() == b"image"
+    for name in "a", "a.tif.b2nd", "a.npy", "a.dat", "run.2":
+        dk.save(tmp_path / name, [1])
