@@ -42,9 +42,14 @@ def load_blosc2() -> Any:
     return blosc2
 
 
+def _usable(filter: str, width: int) -> str:
+    """blosc2 keeps the delta filter's width in a signed byte, so wider items are only shuffled."""
+    return "shuffle" if filter == "delta" and width > 127 else filter
+
+
 def standard_parameters(compressor: str, level: int, filter: str, itemsize: int) -> dict[str, Any]:
     """Return ``cparams`` for a file, whose blocks the writer chooses."""
-    blosc2 = load_blosc2()
+    blosc2, filter = load_blosc2(), _usable(filter, itemsize)
     if not 1 < itemsize < 256 and filter != "bitshuffle":
         filter = "none"  # there are no byte planes to work on
     return {
@@ -59,7 +64,7 @@ def standard_parameters(compressor: str, level: int, filter: str, itemsize: int)
 
 @functools.lru_cache(256)
 def _parameters(compressor: str, level: int, filter: str, width: int) -> dict[str, Any]:
-    split = load_blosc2().SplitMode
+    split, filter = load_blosc2().SplitMode, _usable(filter, width)
     filters, typesize = FILTERS[filter], width
     if width == 1 and filter == "delta":
         filters, typesize = (0, _BYTEDELTA), 2  # blosc2 drops this filter when typesize is 1

@@ -187,3 +187,9 @@ def test_more_meta_than_fits_beside_the_marker_is_refused(command):
     status, _, error = command("convert", "m.b2nd", "m.b2nd")
     assert status == 1 and "room for 14" in error
     assert blosc2.open("m.b2nd").meta["o"] == 1
+
+
+def test_convert_wide_items(command):
+    np.save("words.npy", words := np.arange(2000).astype("U32"))
+    assert command("convert", "words.npy", "words.b2nd") == (0, "", "")
+    assert_eq(dk.load("words.b2nd"), words)

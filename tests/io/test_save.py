@@ -379,3 +379,17 @@ def test_the_warning_comes_before_the_write_and_spares_other_names(tmp_path):
     assert (tmp_path / "a.tif").read_bytes() == b"image"
     for name in "a", "a.tif.b2nd", "a.npy", "a.dat", "run.2":
         dk.save(tmp_path / name, [1])
+
+
+@pytest.mark.parametrize("width", [127, 128, 160, 255, 256])
+@pytest.mark.parametrize("codec", ["fast", "small", "zstd"])
+@pytest.mark.parametrize("parameters", [{}, {"filters": "delta"}])
+def test_wide_items(path, width, codec, parameters):
+    values = np.arange(3000).astype(f"S{width}")
+    array = dk.compressed(values, codec, **parameters)
+    assert_eq(array, values)
+    for source in values, array:
+        dk.save(path, source, codec, **parameters)
+        assert_eq(dk.load(path), values)
+        assert_eq(dk.load(path, verify=False), values)
+        np.testing.assert_array_equal(blosc2.open(str(path))[:], values)
