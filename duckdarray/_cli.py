@@ -202,11 +202,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     progress = getattr(args, "progress", False)
     previous = signal.signal(signal.SIGTERM, _terminate)
+    show = warnings.showwarning
+    warnings.showwarning = lambda message, *_, **__: _complain(message, "warning")
     try:
         with options(progress=sys.stderr.isatty() if progress is None else progress):
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: _complain(message, "warning")
-                status: int = args.run(args)
+            status: int = args.run(args)
             sys.stdout.flush()
             return status
     except BrokenPipeError:  # the reader has seen enough; keep the last flush quiet too
@@ -219,4 +219,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain("interrupted")
         return 128 + signal.SIGINT
     finally:
+        warnings.showwarning = show
         signal.signal(signal.SIGTERM, previous)

@@ -1,7 +1,7 @@
 """Dtypes as plain data, and as the text that other programs read."""
 
 import ast
-import warnings
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ MALFORMED = (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeErro
 #: The longest header or dtype text that is parsed.
 MAX_TEXT = 1 << 20
 _RECORD = "(numpy.record, "  # how a record array's dtype prints
+_OLD_BYTES = re.compile(r"^[<>|=]?a(?=\d+$)")  # a name for "S" that NumPy warns of
 
 
 def check_storable(dtype: DType) -> None:
@@ -95,8 +96,7 @@ def literal(text: str) -> Any:
     if len(text) > MAX_TEXT:
         raise ValueError(f"it is longer than the limit of {MAX_TEXT:,} characters")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(text)
+        return ast.literal_eval(text)
     except MemoryError:  # the parser's word for too much nesting
         raise ValueError("it is nested too deeply") from None
 
@@ -104,7 +104,6 @@ def literal(text: str) -> Any:
 def from_text(text: str) -> DType:
     if text.startswith(_RECORD):
         text = text[len(_RECORD) : -1]
-    description = literal(text) if text.startswith(("[", "{")) else text
-    with warnings.catch_warnings(action="ignore"):  # old files may use old names
-        result: DType = np.dtype(description)
+    description = literal(text) if text.startswith(("[", "{")) else _OLD_BYTES.sub("S", text)
+    result: DType = np.dtype(description)
     return result

@@ -2,6 +2,8 @@
 
 import gc
 import os
+import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import blosc2
@@ -12,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
+from duckdarray._cli import main
 from tests.helpers import assert_eq, check, peak_bytes, tiny
 
 VALUES = np.random.default_rng(0).normal(size=(9, 8, 7)).round(1)
@@ -153,3 +156,23 @@ def test_an_open_array_is_like_itself(path):
     array = dk.open(path, "c")
     assert np.asarray(array, like=array) is array is np.array(array, copy=False, like=array)
     assert np.array(array, like=array).storage == "compressed"
+
+
+@every_format
+def test_the_warning_filters_are_never_touched(path, write):
+    """To swap them and swap them back is not safe while other threads run."""
+    write(path, VALUES)
+    filters, others = warnings.filters, []
+    before = list(filters)
+
+    def watch(frame, event, argument):
+        if warnings.filters is not filters or filters != before:
+            others.append(frame.f_code.co_name)
+
+    sys.setprofile(watch)
+    try:
+        array = dk.open(path)
+        status = main(["info", str(path)])
+    finally:
+        sys.setprofile(None)
+    assert (others, status, array.shape) == ([], 0, VALUES.shape)
