@@ -73,7 +73,8 @@ def write(
         A path is replaced atomically.
     a : array_like
     compression : {"GZIP", "NOOP", "FLOAT16", "FLOAT8", "INT8", "UINT8", "INT16"}, optional
-        ND4J's codec for a compressed record. All but the first two round, as ND4J's do.
+        ND4J's codec for a compressed record. All but the first two round, as ND4J's did.
+        Current ND4J no longer has those five, so with the default `mode` they warn.
     mode : {"MIXED_DATA_TYPES", "LONG_SHAPE", "JAVACPP", "DIRECT", "HEAP"}
         The era of ND4J to write for. The default is for 1.0.0-beta4 and later.
     order : {"A", "C", "F"}

@@ -8,6 +8,7 @@ import gzip
 import io
 import struct
 import tempfile
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ from duckdarray._engine.grain import Grain
 from duckdarray._io import nd4j_codecs, raw
 from duckdarray._io import nd4j_types as types
 from duckdarray._io.nd4j_types import Kind, Malformed, ShapeInfo
+from duckdarray._memory import events
 from duckdarray._options import get_options, one_of
 from duckdarray._storage import View
 from duckdarray._typing import Array, DType
@@ -292,6 +294,12 @@ class Writer:
                 )
             if mode == LATEST and self._kind not in types.NUMBERED:
                 raise TypeError(f"a compressed ND4J record cannot state the dtype {view.dtype}")
+            if mode == LATEST and compression in nd4j_codecs.CODES:
+                warnings.warn(
+                    f"current ND4J cannot read {compression}, as it has only GZIP and NOOP: use "
+                    "one of those, after astype if you want fewer bits",
+                    stacklevel=events.calling_frame()[1],
+                )
         self._compression = compression
         fortran = types.is_fortran(view.layout, order)
         words = types.shape_info(view.shape, fortran, self._kind if mode == LATEST else None)

@@ -193,3 +193,12 @@ def test_convert_wide_items(command):
     np.save("words.npy", words := np.arange(2000).astype("U32"))
     assert command("convert", "words.npy", "words.b2nd") == (0, "", "")
     assert_eq(dk.load("words.b2nd"), words)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(("b.tif", "--to", "b2nd"), "expect .tif"), (("b.bin", "--codec", "int8"), "read INT8")],
+)
+def test_convert_warns_of_a_file_that_others_cannot_read(command, arguments, message):
+    status, _, errors = command("convert", "a.npy", *arguments)
+    assert status == 0 and errors.startswith("duckdarray: warning:") and message in errors

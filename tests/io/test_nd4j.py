@@ -18,6 +18,7 @@ import duckdarray as dk
 from duckdarray import nd4j
 from tests.helpers import assert_eq, pairs, peak_bytes, tile_sizes, tiny
 
+pytestmark = pytest.mark.filterwarnings("ignore:current ND4J cannot read")
 LATEST = "MIXED_DATA_TYPES"
 MODES = ("DIRECT", "HEAP", "JAVACPP", "LONG_SHAPE", LATEST)
 #: Each dtype's name in a stream, its number in a FlatArray, and its flags.
@@ -248,7 +249,8 @@ def test_an_early_flat_array_holds_floats_under_any_tag():
 
 VALID = [
     *((read, written(SIX, mode=mode)) for mode in MODES[2:]),
-    *((read, written(SIX, compression=codec)) for codec in ("GZIP", "NOOP", "FLOAT8")),
+    *((read, written(SIX, compression=codec)) for codec in ("GZIP", "NOOP")),
+    (read, packed(LATEST, "FLOAT8", bytes([0x38, 0xC0, 0, 0x70, 0x10, 0xDF]))),
     (read, written(SIX, mode="HEAP", compression="INT16")),
     (read, packed(LATEST, "THRESHOLD", THRESHOLD)),
     (nd4j.from_flat, nd4j.to_flat(SIX.T)),
@@ -368,3 +370,19 @@ def test_ordinary_mistakes_are_named(tmp_path):
         dk.nd4j.read(text)
     with pytest.raises(TypeError, match="not its path"):
         dk.nd4j.from_flat("a.fb")
+
+
+@pytest.mark.parametrize("compression", ["FLOAT16", "FLOAT8", "INT8", "uint8", "INT16"])
+def test_a_compression_that_nd4j_has_dropped_warns(compression):
+    values = np.array([1, 2, 3], "f4")
+    with pytest.warns(UserWarning, match=f"cannot read {compression.upper()}") as caught:
+        assert_eq(read(written(values, compression=compression)), values)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("mode", "compression"), [(LATEST, "GZIP"), (LATEST, "NOOP"), ("JAVACPP", "FLOAT16")]
+)
+def test_a_compression_that_the_era_has_does_not_warn(mode, compression, recwarn):
+    written(SIX, mode=mode, compression=compression)
+    assert not recwarn
