@@ -13,7 +13,7 @@ from duckdarray import __version__, nd4j
 from duckdarray._array import wrap
 from duckdarray._codecs import requested_codec
 from duckdarray._functions.compare_codecs import compare_codecs
-from duckdarray._io import api, b2nd_writer, inspection, npy, other_formats
+from duckdarray._io import api, b2nd_writer, inspection, npy
 from duckdarray._io.atomic import replacing
 from duckdarray._options import options
 from duckdarray._sizes import format_size
@@ -124,7 +124,6 @@ def _convert(args: argparse.Namespace) -> int:
     with api.running("convert"):
         if kind == "b2nd":
             codec = requested_codec(args.codec, parameters, view.codec)
-            other_formats.warn_if_misnamed(target)
             b2nd_writer.save(target, view, codec, notes)
         elif kind == "nd4j":
             nd4j.write(target, wrap(view), compression=args.codec)

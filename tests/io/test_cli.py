@@ -195,10 +195,6 @@ def test_convert_wide_items(command):
     assert_eq(dk.load("words.b2nd"), words)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [(("b.tif", "--to", "b2nd"), "expect .tif"), (("b.bin", "--codec", "int8"), "read INT8")],
-)
-def test_convert_warns_of_a_file_that_others_cannot_read(command, arguments, message):
-    status, _, errors = command("convert", "a.npy", *arguments)
-    assert status == 0 and errors.startswith("duckdarray: warning:") and message in errors
+def test_convert_warns_of_a_compression_that_nd4j_cannot_read(command):
+    status, _, errors = command("convert", "a.npy", "b.bin", "--codec", "int8")
+    assert status == 0 and errors.startswith("duckdarray: warning: current ND4J cannot read INT8")
