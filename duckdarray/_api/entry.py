@@ -8,7 +8,7 @@ import numpy as np
 from duckdarray._array import DuckArray, call, call_numpy, wrap_values
 from duckdarray._array.core import from_ndarray
 from duckdarray._array.direct import find, substitute
-from duckdarray._array.masked import check_masks, refuse_masked
+from duckdarray._array.masked import check_masks, check_sources, refuse_masked
 from duckdarray._functions.conversion import store
 
 #: Anything that NumPy takes as an array. DuckArrays, ndarrays, sequences and scalars all are.
@@ -94,6 +94,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     given = tuple(map(_adopted, args))
     kwargs = {key: x if key == "out" else _adopted(x) for key, x in kwargs.items()}
     if not find((*given, *kwargs.values()), []):
+        check_sources(function, (*given, *kwargs.values()))
         return _finished(call_numpy(function, function.__name__, given, kwargs), args)
     if listed and function not in _JOINERS:
         given = (as_array(given[0]), *given[1:])
@@ -113,6 +114,7 @@ def run_ufunc(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
             given = (as_array(given[0]), *given[1:])
     if any(type(x) is DuckArray for x in given) or find(kwargs.values(), []):
         return _finished(method(*given, **kwargs), args)
+    check_sources(method, given)
     return _finished(call_numpy(method, method.__name__, given, kwargs), args)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from duckdarray._array.core import Core
 from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, substitute
-from duckdarray._array.masked import check_masks
+from duckdarray._array.masked import check_masks, check_sources
 from duckdarray._array.table import CREATORS, SPECIAL, Entry, entry_for
 from duckdarray._engine.grain import DENSE_TILES, fits_tile
 from duckdarray._memory import allocator, events
@@ -74,6 +74,7 @@ def dispatch(
                     return result
     everything = (*args, *kwargs.values())
     arrays = find(everything, [])
+    check_sources(key, everything)
     special_operand = any(map(_is_special, everything))
     if special_operand:
         check_masks(key, args, kwargs)

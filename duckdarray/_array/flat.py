@@ -8,6 +8,7 @@ import numpy as np
 
 from duckdarray._array.core import Core, from_ndarray, writing
 from duckdarray._array.direct import call_numpy, find
+from duckdarray._array.masked import assignable
 from duckdarray._memory import allocator
 from duckdarray._options import get_options
 from duckdarray._typing import Array, Box, Shape
@@ -156,7 +157,7 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         array: Any = self.base
-        value = value.base if isinstance(value, Flat) else value
+        value = value.base if isinstance(value, Flat) else assignable(value, array.dtype)
         if self._is_dense(key, value) or array.dtype.hasobject:
             call_numpy(_set, "flat", (array, key, value), {})
             return

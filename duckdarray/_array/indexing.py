@@ -9,7 +9,7 @@ import numpy as np
 from duckdarray._array.core import Core, as_view, from_ndarray, writing
 from duckdarray._array.direct import find
 from duckdarray._array.dispatch import call, dispatch
-from duckdarray._array.masked import refuse_masked
+from duckdarray._array.masked import assignable
 from duckdarray._engine.map import assign
 from duckdarray._layout import Layout
 from duckdarray._storage import DeferredBuffer, Unstreamable, View, is_streamable
@@ -126,7 +126,7 @@ class Indexing(Core):
                         if not point.dtype.names:
                             return buffer.write_item(point, value)
             if type(value) not in _SCALARS:
-                refuse_masked((value,))
+                value = assignable(value, self.dtype)
             if not (_is_basic(index) or _names_fields(index)):
                 return call(operator.setitem, self, index, value)  # type: ignore[no-any-return]
             values = self._ndarray()

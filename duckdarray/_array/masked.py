@@ -1,9 +1,14 @@
-"""Refusing the calls in which NumPy would ignore a masked array's mask."""
+"""Masked elements, which are refused or filled wherever NumPy would take them for data."""
 
+import functools
+import operator
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+
+from duckdarray._typing import Array, DType
 
 #: These leave the work to the masked array's own methods, or read no element.
 _MASK_AWARE = frozenset(
@@ -20,22 +25,129 @@ _MASK_AWARE = frozenset(
         np.ufunc.__call__,
     }
 )  # fmt: skip
+#: These read no element, so they have no reason to load a source.
+_DESCRIBING = frozenset(
+    {
+        np.can_cast, np.empty_like, np.iscomplexobj, np.isrealobj, np.ndim, np.ones_like,
+        np.result_type, np.shape, np.size, np.zeros_like,
+    }
+)  # fmt: skip
+#: Packages whose objects never yield a masked array, and so need not be read to find out.
+_MASKLESS = (
+    "blosc2.", "builtins.", "duckdarray.", "h5py.", "nibabel.", "numpy.", "scipy.sparse.", "zarr.",
+)  # fmt: skip
+_ADVICE = (
+    "a DuckArray has no mask, so the masked elements would become data; pass masked=value to "
+    "compressed, asarray or save, or else x.filled(value), or use numpy.ma's functions"
+)
+
+
+@functools.lru_cache(256)
+def _is_source(kind: type) -> bool:
+    """Tell whether reading such an object may give a masked array, as a netCDF variable does."""
+    modules = [f"{base.__module__}." for base in kind.__mro__[:-1]]
+    if any(module.startswith("dask.array.") for module in modules):
+        return hasattr(kind, "__array__")
+    # Those with these protocols, such as pandas and xarray, have their own ways with a gap.
+    protocols = "__array_function__", "__array_ufunc__", "__dlpack__"
+    if any(m.startswith(_MASKLESS) for m in modules) or any(hasattr(kind, p) for p in protocols):
+        return False
+    return hasattr(kind, "__array__") or hasattr(kind, "__getitem__")
+
+
+def _loaded(value: Any) -> Any:
+    """Return a source's elements with their mask, which ``np.asarray`` would drop; or `value`."""
+    kind: type = type(value)
+    if not _is_source(kind):
+        return value
+    found = None
+    if hasattr(kind, "__dask_graph__"):
+        found = value.compute()
+    elif hasattr(value, "shape") and hasattr(value, "dtype"):
+        with suppress(LookupError, NotImplementedError, TypeError):  # it may take no slices
+            found = value[tuple([slice(None) for _ in value.shape])]
+    if not isinstance(found, np.ndarray) and hasattr(kind, "__array__"):
+        found = np.asanyarray(value if found is None else found)
+    if _has_mask(found) and found is np.ma.masked:  # which has no dtype of its own
+        return np.ma.masked_all((), getattr(value, "dtype", float))
+    return found if isinstance(found, np.ndarray) else value
+
+
+def _has_mask(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and hasattr(value, "_mask")
+
+
+def _holds_arrays(value: Any) -> bool:
+    return type(value) in (list, tuple) and bool(value) and not np.isscalar(value[0])
 
 
 def is_masked(value: Any) -> bool:
     """Tell whether this is an array with masked elements, or a sequence of arrays that has one."""
-    if type(value) in (list, tuple):
-        return bool(value) and not np.isscalar(value[0]) and any(map(is_masked, value))
-    return isinstance(value, np.ndarray) and hasattr(value, "_mask") and np.ma.is_masked(value)
+    if _holds_arrays(value):
+        return any(map(is_masked, value))
+    if not _has_mask(value):
+        return False
+    mask = np.ma.getmask(value)
+    return bool((np.frombuffer(mask.tobytes(), bool) if mask.dtype.names else mask).any())
+
+
+def _element(fill: Any, dtype: DType) -> Array:
+    """Return `fill` as one element. A float may round, and nothing else may change."""
+    with suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="raise", under="ignore"):
+        element = np.array(fill, dtype)
+        if not element.ndim and (dtype.kind not in "biuSU" or element == np.array(fill)):
+            return element
+    raise ValueError(
+        f"masked={fill!r} is not a value of dtype {dtype}; choose another, or convert with dtype="
+    )
+
+
+def _filled(array: Any, fill: Any, dtype: Any) -> Array:
+    if dtype is not None:  # what lies under the mask may not survive a cast
+        known = array.filled(np.zeros((), array.dtype))
+        array = np.ma.array(known.astype(dtype), mask=array.mask)
+    filled: Array = array.filled(_element(fill, array.dtype))
+    return filled
+
+
+def unmasked(value: Any, fill: Any = None, dtype: Any = None) -> Any:
+    """Return `value`, with any source that may have a mask read, and no element masked.
+
+    `fill` takes the place of masked elements, after a cast to `dtype`. Without it they raise.
+    """
+    if _holds_arrays(value) or (fill is not None and type(value) in (list, tuple)):
+        items = [unmasked(item, fill, dtype) for item in value]
+        return value if all(map(operator.is_, items, value)) else type(value)(items)
+    if not is_masked(value := _loaded(value)):
+        return value
+    if fill is None:
+        raise TypeError(_ADVICE)
+    if value is np.ma.masked and dtype is None:
+        return fill
+    return _filled(value, fill, dtype)
+
+
+def assignable(value: Any, dtype: DType) -> Any:
+    """Like `unmasked`, for the right side of an assignment. An element may be the object itself."""
+    values = unmasked(value)
+    return value if dtype.hasobject else values
 
 
 def refuse_masked(values: Iterable[Any]) -> None:
-    """Raise if any of `values` has masked elements."""
-    if any(map(is_masked, values)):
-        raise TypeError(
-            "a DuckArray has no mask, so this masked array would lose its own; "
-            "pass x.filled(value), or x.data to ignore the mask, or use numpy.ma's functions"
-        )
+    """Raise if any of `values` has masked elements, or yields them when it is read."""
+    for value in values:
+        unmasked(value)
+
+
+def check_sources(function: Any, values: Iterable[Any]) -> None:
+    """Raise if an argument is a source with masked elements, whose mask no function keeps."""
+    for value in values:
+        kind: type = type(value)
+        if kind is list or kind is tuple:
+            if _holds_arrays(value):
+                check_sources(function, value)
+        elif _is_source(kind) and function not in _DESCRIBING:
+            unmasked(value)
 
 
 def check_masks(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -45,4 +157,5 @@ def check_masks(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     values = (*args, *kwargs.values())
     if function in _MASK_AWARE and all(x is None or hasattr(x, "_mask") for x in outputs):
         values = tuple([x for x in values if type(x) in (list, tuple)])  # which NumPy joins
-    refuse_masked(values)
+    if any(map(is_masked, values)):
+        raise TypeError(_ADVICE)

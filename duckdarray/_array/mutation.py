@@ -10,6 +10,7 @@ import numpy as np
 from duckdarray._array.core import Core, as_view, from_ndarray, wrap, writing
 from duckdarray._array.direct import call_numpy, substitute
 from duckdarray._array.dispatch import call
+from duckdarray._array.masked import assignable
 from duckdarray._engine import convert, output
 from duckdarray._engine.append import Appender
 from duckdarray._engine.grain import Grain
@@ -42,6 +43,7 @@ def _resized(view: View, shape: Shape) -> View:
 class Mutation(Core):
     def fill(self, value: Any) -> None:
         """Set every element to a scalar. Compressed tiles that it covers are not decoded."""
+        value = assignable(value, self.dtype)
         value = substitute(value, lambda x: np.asarray(x) if x.size <= 1 else x._stand_in(), Core)
         if (values := self._ndarray()) is not None:
             values.fill(value)

@@ -11,7 +11,7 @@ import numpy as np
 from duckdarray._array import DuckArray, wrap
 from duckdarray._array.core import from_ndarray, wrap_values
 from duckdarray._array.direct import find
-from duckdarray._array.masked import refuse_masked
+from duckdarray._array.masked import is_masked, unmasked
 from duckdarray._array.residence import storage_settings
 from duckdarray._array.table import CREATORS
 from duckdarray._codecs import Codec
@@ -67,11 +67,13 @@ def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
         # Such an array may refuse __array__, but it must offer DLPack.
         if array_api_compat.is_array_api_obj(obj) and hasattr(obj, "__dlpack__"):
             obj = np.from_dlpack(obj)
+        elif isinstance(own := getattr(obj, "dtype", None), np.dtype) and own.shape:
+            obj = obj[...]  # h5py cannot fill an ndarray of a dtype that has axes
     return np.asarray(obj, dtype, order, copy=copy)
 
 
 def imported(obj: Any) -> View | None:
-    if type(obj) is np.ndarray or isinstance(obj, _LITERALS):
+    if type(obj) in (np.ndarray, DuckArray) or isinstance(obj, _LITERALS):
         return None
     return next(filter(None, (importer(obj) for importer in IMPORTERS)), None)
 
@@ -136,21 +138,28 @@ def store(
     copy: bool | None = None,
     order: Any = None,
     codec: str | None = None,
-    **parameters: Any,
+    parameters: dict[str, Any] | None = None,
+    *,
+    masked: Any = None,
 ) -> DuckArray:
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
     obj = unlabelled(obj)
-    refuse_masked((obj,))
+    source = None if masked is not None or isinstance(obj, np.ndarray) else imported(obj)
+    if source is None:  # or else it refuses masked elements itself, as it reads them
+        if masked is not None and is_masked(obj):
+            _must_copy(copy)
+        obj = unmasked(obj, masked, dtype)
     if _holds_stored(obj):
         _must_copy(copy)
         obj, copy = _stacked(obj), None
-    request = _Request(storage, dtype, copy, order, codec, parameters)
+    request = _Request(storage, dtype, copy, order, codec, parameters or {})
     if isinstance(obj, DuckArray):
         return _from_duckarray(obj, request)
     if storage is None and copy is False:  # which outweighs the storage option
         request = request._replace(storage="dense")
     stays_dense = (request.storage or get_options().storage) == "dense"
-    source = None if stays_dense and isinstance(obj, np.ndarray) else imported(obj)
+    if source is None and not (stays_dense and isinstance(obj, np.ndarray)):
+        source = imported(obj)
     if source is None:
         return _from_values(obj, request, stays_dense)
     own = "sparse" if source.storage == "sparse" else None
@@ -235,6 +244,7 @@ def asarray(
     copy: bool | None = None,
     like: Any = None,
     storage: str | None = None,
+    masked: Any = None,
 ) -> DuckArray:
     """Return `obj` as a DuckArray, with no copy where none is needed.
 
@@ -246,10 +256,13 @@ def asarray(
         As for :func:`numpy.asarray`.
     storage : {"dense", "compressed", "sparse"}, optional
         By default a DuckArray keeps its storage, and anything else gets the ``storage`` option.
+    masked : scalar, optional
+        What to put in place of masked elements, such as a netCDF variable's. Without it they
+        raise TypeError.
     """
     storage = _storage_for(obj, like, storage)
     check_device(device)
-    return store(obj, storage, dtype, copy, order)
+    return store(obj, storage, dtype, copy, order, masked=masked)
 
 
 def array(
@@ -262,15 +275,23 @@ def array(
     ndmin: int = 0,
     like: Any = None,
     storage: str | None = None,
+    masked: Any = None,
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
     storage = _storage_for(object, like, storage)
-    result = store(object, storage, dtype, copy, order)
+    result = store(object, storage, dtype, copy, order, masked=masked)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 def compressed(
-    x: Any, /, codec: str | None = None, *, dtype: Any = None, **parameters: Any
+    x: Any,
+    /,
+    codec: str | None = None,
+    *,
+    dtype: Any = None,
+    order: Any = None,
+    masked: Any = None,
+    **parameters: Any,
 ) -> DuckArray:
     """Return a compressed copy of `x`, made tile by tile.
 
@@ -283,16 +304,24 @@ def compressed(
         anything else gets the ``codec`` option.
     dtype : dtype, optional
         The elements are cast to it on the way.
+    order : {"K", "A", "C", "F"}, optional
+        The order of the elements in memory. By default it is as close to that of `x` as can be.
+    masked : scalar, optional
+        What to put in place of masked elements, such as a netCDF variable's. Without it they
+        raise TypeError.
     **parameters
         The codec's parameters.
     """
     refuse_container(x, "compressed", (str,))
-    return store(x, "compressed", dtype, True, None, codec, **parameters)
+    return store(x, "compressed", dtype, True, order, codec, parameters, masked=masked)
 
 
-def dense(x: Any, /) -> DuckArray:
-    """Return `x` with dense storage. One that has it already is not copied."""
-    return store(x, "dense")
+def dense(x: Any, /, *, dtype: Any = None, order: Any = None, masked: Any = None) -> DuckArray:
+    """Return `x` with dense storage, with no copy where none is needed.
+
+    `dtype`, `order` and `masked` are as for :func:`compressed`.
+    """
+    return store(x, "dense", dtype, None, order, masked=masked)
 
 
 def frombuffer(

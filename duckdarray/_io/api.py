@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from duckdarray._array import DuckArray, wrap
+from duckdarray._array.masked import unmasked
 from duckdarray._codecs import requested_codec
 from duckdarray._functions.conversion import imported, refuse_container, store, unlabelled
 from duckdarray._io import dtypes
@@ -27,10 +28,12 @@ def running(name: str, source: View | None = None) -> Iterator[None]:
         events.running.reset(token)
 
 
-def view_to_write(array: Any) -> View:
+def view_to_write(array: Any, masked: Any = None) -> View:
     """Return any array-like for one pass. Other threads' writes reach only a dense one."""
     if not isinstance(array := unlabelled(array), DuckArray):
         refuse_container(array, "a file")
+        if masked is not None:
+            array = unmasked(array, masked)
         if (source := imported(array)) is not None:
             return source
         array = store(array, "dense")
@@ -45,7 +48,9 @@ def _checked_path(path: Any, function: str) -> str:
     return os.fsdecode(path)
 
 
-def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> None:
+def save(
+    path: Path, a: Any, codec: str | None = None, *, masked: Any = None, **parameters: Any
+) -> None:
     """Write an array, tile by tile, to a ``.b2nd`` file with checksums that blosc2 also reads.
 
     The path holds the whole old file until it holds the whole new one, synced to disk.
@@ -59,13 +64,16 @@ def save(path: Path, a: Any, codec: str | None = None, **parameters: Any) -> Non
         Of a view, only its own elements are written.
     codec : str, optional
         By default the array's own, or else the ``codec`` option. A lossy one rounds what is saved.
+    masked : scalar, optional
+        What to put in place of masked elements, such as a netCDF variable's. Without it they
+        raise TypeError.
     **parameters
         The codec's parameters.
     """
     from duckdarray._io import b2nd_writer, npy, other_formats
 
     name = _checked_path(path, "save")
-    view = view_to_write(a)
+    view = view_to_write(a, masked)
     chosen = requested_codec(codec, parameters, view.codec)
     with running("save", view):
         if not name.endswith(".npy"):

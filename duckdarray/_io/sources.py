@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._array.masked import unmasked
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._io.cells import Cells
@@ -37,8 +38,11 @@ def import_view(source: Any) -> View | None:
         return None
     packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     unit = _unit(source, packages, len(shape))
-    if unit is None or len(unit) != len(shape) or dtype.shape or not is_streamable(dtype):
+    if unit is None or len(unit) != len(shape) or not is_streamable(dtype):
         return None
+    # The axes of a dtype such as "(3,)f8" follow the source's own, which alone can be sliced.
+    ndim, items = len(shape), np.empty(0, dtype)
+    shape, unit, dtype = shape + items.shape[1:], unit + items.shape[1:], items.dtype
 
     if "blosc2" in packages and len(getattr(source, "_where_args", ())) == 1:
         raise ValueError(
@@ -46,7 +50,8 @@ def import_view(source: Any) -> View | None:
         )
 
     def read(box: Box) -> Array:
-        values = np.asarray(source[box], dtype, order="C")
+        found = np.asarray(unmasked(source[box[:ndim]]), dtype)
+        values = np.asarray(found[(..., *box[ndim:])], order="C")
         if values.shape != box_shape(box):
             raise ValueError(
                 f"a slice of this {type(source).__name__} has shape {values.shape}, where its own "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, wrap
+from duckdarray._array.masked import unmasked
 from duckdarray._array.residence import storage_settings
 from duckdarray._engine.sparse_store import as_fill
 from duckdarray._functions.conversion import IMPORTERS, store
@@ -17,7 +18,7 @@ from duckdarray._typing import Array, Shape
 
 
 def _integers(value: Any, name: str) -> Array:
-    numbers = np.asarray(value)
+    numbers = np.asarray(unmasked(value))
     if numbers.ndim != 1:
         raise ValueError(f"{name} must have one axis, not shape {numbers.shape}")
     if numbers.size and numbers.dtype.kind not in "iu":
@@ -36,7 +37,7 @@ def _in_range(numbers: Array, axis: int, length: int) -> Array:
 
 
 def _values(values: Any, name: str) -> Array:
-    own = np.array(values)
+    own = np.array(unmasked(values))
     storage_settings("sparse", own.dtype, None, {})
     if own.ndim > 1:
         raise ValueError(f"{name} must have one axis, not shape {own.shape}")
@@ -154,7 +155,9 @@ def foreign_view(x: Any) -> View | None:
     return None
 
 
-def sparse(x: Any, /, fill_value: Any = None) -> DuckArray:
+def sparse(
+    x: Any, /, fill_value: Any = None, *, dtype: Any = None, order: Any = None, masked: Any = None
+) -> DuckArray:
     """Return a sparse copy of `x`, which stores only the elements that are not `fill_value`.
 
     Parameters
@@ -165,12 +168,14 @@ def sparse(x: Any, /, fill_value: Any = None) -> DuckArray:
     fill_value : scalar, optional
         By default that of a sparse `x`, and otherwise 0. Elements are compared with it by their
         bits, so it can be NaN, and ``-0.0`` is not ``0.0``.
+    dtype, order, masked
+        As for :func:`compressed`.
     """
     if (view := foreign_view(x)) is not None:
         x = wrap(view)
     if fill_value is None and not (isinstance(x, DuckArray) and x.storage == "sparse"):
         fill_value = 0
-    return store(x, "sparse", None, True, fill_value=fill_value)
+    return store(x, "sparse", dtype, True, order, None, {"fill_value": fill_value}, masked=masked)
 
 
 IMPORTERS.append(foreign_view)
