@@ -69,7 +69,7 @@ def _loaded(value: Any) -> Any:
     if not isinstance(found, np.ndarray) and hasattr(kind, "__array__"):
         found = np.asanyarray(value if found is None else found)
     if _has_mask(found) and found is np.ma.masked:  # which has no dtype of its own
-        return np.ma.masked_all((), getattr(value, "dtype", float))
+        return np.ma.array(np.zeros((), getattr(value, "dtype", float)), mask=True)
     return found if isinstance(found, np.ndarray) else value
 
 

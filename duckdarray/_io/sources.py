@@ -50,8 +50,8 @@ def import_view(source: Any) -> View | None:
         )
 
     def read(box: Box) -> Array:
-        found = np.asarray(unmasked(source[box[:ndim]]), dtype)
-        values = np.asarray(found[(..., *box[ndim:])], order="C")
+        found: Any = np.asarray(unmasked(source[box[:ndim]]), dtype)
+        values: Array = np.asarray(found[(..., *box[ndim:])], order="C")
         if values.shape != box_shape(box):
             raise ValueError(
                 f"a slice of this {type(source).__name__} has shape {values.shape}, where its own "
