@@ -11,6 +11,7 @@ from duckdarray._functions.conversion import store
 from duckdarray._io.api import running, view_to_write
 from duckdarray._io.atomic import replacing
 from duckdarray._io.disk import is_path
+from duckdarray._io.targets import clear_of
 from duckdarray._options import STORAGES, get_options, one_of
 
 __all__ = ["from_flat", "read", "to_flat", "write"]
@@ -72,7 +73,8 @@ def write(
         A path is replaced atomically.
     a : array_like
     compression : {"GZIP", "NOOP", "FLOAT16", "FLOAT8", "INT8", "UINT8", "INT16"}, optional
-        ND4J's codec for a compressed record. All but the first two round, as ND4J's do.
+        ND4J's codec for a compressed record. All but the first two round, as ND4J's did.
+        Current ND4J no longer has those five, so with the default `mode` they warn.
     mode : {"MIXED_DATA_TYPES", "LONG_SHAPE", "JAVACPP", "DIRECT", "HEAP"}
         The era of ND4J to write for. The default is for 1.0.0-beta4 and later.
     order : {"A", "C", "F"}
@@ -80,7 +82,7 @@ def write(
     """
     from duckdarray._io import nd4j_stream
 
-    view = view_to_write(a)
+    view = view_to_write(clear_of(file, a))
     writer = nd4j_stream.Writer(view, mode, compression, order)
     with running("nd4j.write", view), _opened(file, "write") as target:
         writer.write(target)

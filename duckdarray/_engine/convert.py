@@ -8,7 +8,7 @@ import numpy as np
 from duckdarray._codecs import Codec, get_codec
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import prepared
+from duckdarray._engine.map import prepared, reads_file
 from duckdarray._engine.relayout import copy_values, is_costly, read_or_constant
 from duckdarray._layout import Layout, inverse
 from duckdarray._layout.layout import BYTE
@@ -56,7 +56,7 @@ def _share(view: View) -> Storage | None:
     """Return a buffer with the same C-ordered contents, if that needs no decoding."""
     if not covers(view) or view.facts.dtype != view.dtype:
         return None
-    if type(view.buffer) is Deferred:
+    if type(view.buffer) is Deferred and not reads_file(view):
         return view.buffer  # never written: an array stores it, as its own tiles, before a write
     if (found := view.own_tiles()) is None:
         return None

@@ -10,6 +10,7 @@ import weakref
 
 from zlib_ng.zlib_ng import crc32
 
+from duckdarray._memory.lifetime import Descriptor
 from duckdarray._memory.locks import after_fork, new_lock
 from duckdarray.errors import CorruptDataError
 
@@ -18,9 +19,8 @@ _SEGMENT_BYTES = 256 << 20  # disk space comes back a segment at a time
 
 class _Segment:
     def __init__(self, directory: str | None) -> None:
-        file = tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0)  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        self.descriptor = file.fileno()
+        with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
+            self.descriptor = Descriptor(os.dup(file.fileno()))
         self.size = 0
 
 
@@ -37,7 +37,7 @@ class Spilled:
         return self._size
 
     def __bytes__(self) -> bytes:
-        payload = os.pread(self._segment.descriptor, self._size, self._offset)
+        payload = os.pread(self._segment.descriptor.number, self._size, self._offset)
         if crc32(payload) != self._checksum:
             raise CorruptDataError("a tile in a spill file fails its checksum")
         return payload
@@ -56,7 +56,7 @@ def spill(payload: bytes, directory: str | None = None) -> Spilled:
             segment = _open[directory] = _Segment(directory)
         offset = segment.size
         segment.size += len(payload)
-    written = 0
+    descriptor, written = segment.descriptor.number, 0
     while written < len(payload):
-        written += os.pwrite(segment.descriptor, memoryview(payload)[written:], offset + written)
+        written += os.pwrite(descriptor, memoryview(payload)[written:], offset + written)
     return Spilled(segment, offset, payload)
