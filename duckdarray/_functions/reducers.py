@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,14 +11,17 @@ from duckdarray._functions.sums import (
     count_true,
     float_sum,
     is_total,
+    roomier,
     small_integer_sum,
     squared_norm,
     sum_of_squares,
     widened,
 )
-from duckdarray._layout import box_shape
+from duckdarray._layout import box_shape, inverse
 from duckdarray._memory import scratch
 from duckdarray._typing import Array, Axes, Box, DType, Shape
+
+S = TypeVar("S")
 
 
 def working(dtype: DType) -> DType:
@@ -39,18 +42,34 @@ def _is_small_integer(block: Array) -> bool:
     return block.dtype.kind in "iu" and block.itemsize <= 2
 
 
-class UfuncReducer(Reducer[Array]):
+class Summing(Reducer[S]):
+    """Sums each block in a working dtype, and merges the blocks in a wider one."""
+
+    def _sum_in(self, dtype: DType) -> None:
+        self._working, self._merged = working(dtype), widened(dtype)
+
+    def can_overflow(self) -> bool:
+        return self._working.kind in "fc"
+
+    def make_room(self) -> None:
+        """Work in a dtype of a greater range from now on."""
+        self._sum_in(roomier(self._working))
+
+
+class UfuncReducer(Summing[Array]):
     """A ufunc whose operands may be reordered. A second operand is the ``where=`` mask."""
 
     def __init__(self, ufunc: np.ufunc, axes: Axes, dtype: DType, initial: Array | None) -> None:
         self.ufunc, self.axes, self._dtype, self._initial = ufunc, axes, dtype, initial
-        arithmetic = ufunc in (np.add, np.multiply)
-        self._working = working(dtype) if arithmetic else dtype
-        # A product keeps its dtype, so that it overflows where NumPy's does.
-        self._merged = widened(dtype) if ufunc is np.add else self._working
+        self._working = self._merged = dtype
+        if ufunc is np.add:
+            self._sum_in(dtype)
         # Merging `initial` again changes nothing for the ufuncs that have no identity.
         restarts = ufunc.identity is None and initial is not None
         self._start: dict[str, Any] = {"initial": initial} if restarts else {}
+
+    def can_overflow(self) -> bool:
+        return self.ufunc is np.add and super().can_overflow()
 
     def without_identity(self) -> None:
         """Start from the first element, as ``initial=None`` asks: ``gcd(0, -1)`` is not -1."""
@@ -77,6 +96,8 @@ class UfuncReducer(Reducer[Array]):
                 return float_sum(block, self.axes, self._working)
         if self._working != self._dtype != block.dtype:
             block = scratch.contiguous(block, self._dtype)  # the elements round first
+        if self.can_overflow():
+            return float_sum(block, self.axes, self._working, *mask)
         keywords: dict[str, Any] = {"where": mask[0], **self._start} if mask else self._start
         dtype = loop_dtype(self._working)
         state: Array = self.ufunc.reduce(block, self.axes, dtype, keepdims=True, **keywords)
@@ -123,13 +144,46 @@ class OrderedReducer(Reducer[Array]):
         raise TypeError(f"the partial results of {self._ufunc.__name__} cannot be merged")
 
 
-class MeanReducer(Reducer[tuple[Array, Any]]):
+class ProductReducer(OrderedReducer):
+    """A product of floats, taken in NumPy's order, which is that of memory.
+
+    Regrouped, one part could overflow while another is zero. A second operand is the mask.
+    """
+
+    def __init__(self, axes: Axes, dtype: DType, initial: Array | None, order: Axes) -> None:
+        super().__init__(np.multiply, axes, dtype, initial)
+        self._order, self._working = order, working(dtype)
+
+    def partial(self, box: Box, *blocks: Array) -> Array:
+        start = np.array(1 if self._initial is None else self._initial, ndmin=len(box))
+        return self.accumulate(start.astype(self._working), box, *blocks)
+
+    def accumulate(self, state: Array, box: Box, *blocks: Array) -> Array:
+        block, *mask = blocks
+        factors = scratch.empty(block.transpose(self._order).shape, self._working)
+        factors = factors.transpose(inverse(self._order))
+        factors[...] = block.astype(self._dtype, copy=False)
+        if mask:
+            np.copyto(factors, 1, where=~mask[0])
+        first = factors[tuple([slice(1 if i in self.axes else None) for i in range(block.ndim)])]
+        np.multiply(state, first, out=first)
+        product = np.multiply.reduce(factors, self.axes, keepdims=True, initial=None)
+        return np.asarray(product)
+
+
+class MeanReducer(Summing[tuple[Array, Any]]):
     """A sum and a count. A second operand is the ``where=`` mask."""
 
     def __init__(self, axes: Axes, accumulator: DType) -> None:
         self.axes = axes
         self.sum = UfuncReducer(np.add, axes, accumulator, None)
         self.found_empty = False
+
+    def can_overflow(self) -> bool:
+        return self.sum.can_overflow()
+
+    def make_room(self) -> None:
+        self.sum.make_room()
 
     def reading(self, source: DType) -> Self:
         self.narrow = self.sum.reading(source).narrow
@@ -157,7 +211,7 @@ class Moments(NamedTuple):
     squares: Array
 
 
-class VarianceReducer(Reducer[Moments]):
+class VarianceReducer(Summing[Moments]):
     """Variance in one decode: two passes over each block, then Chan's update between blocks.
 
     A second operand is the ``where=`` mask.
@@ -167,7 +221,7 @@ class VarianceReducer(Reducer[Moments]):
 
     def __init__(self, axes: Axes, accumulator: DType, ddof: float, root: bool) -> None:
         self.axes, self._ddof, self._root = axes, ddof, root
-        self._working, self._merged = working(accumulator), widened(accumulator)
+        self._sum_in(accumulator)
         self.found_empty = False
 
     def partial(self, box: Box, *blocks: Array) -> Moments:
@@ -179,8 +233,7 @@ class VarianceReducer(Reducer[Moments]):
         count: Any = count_true(mask[0], axes) if mask else count_of(box, axes)
         divisor = np.maximum(count, 1) if mask else count
         keywords: dict[str, Any] = {"where": mask[0]} if mask else {}
-        total = np.add.reduce(block, axes, self._working, keepdims=True, **keywords)
-        shift = np.asarray(total / divisor, self._working)
+        shift = np.asarray(float_sum(block, axes, self._working, *mask) / divisor, self._working)
         own = block.flags.writeable and block.dtype == self._working
         distances = block if own else scratch.empty_like(block, self._working)
         np.subtract(block, shift, out=distances, dtype=self._working, casting="unsafe", **keywords)

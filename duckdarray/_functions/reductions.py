@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,15 @@ from duckdarray._functions.reducers import (
     ArgReducer,
     MeanReducer,
     OrderedReducer,
+    ProductReducer,
+    Summing,
     UfuncReducer,
     VarianceReducer,
 )
+from duckdarray._functions.sums import without_overflow
 from duckdarray._functions.ufuncs import as_mask
-from duckdarray._memory import events
+from duckdarray._layout import iteration_order
+from duckdarray._memory import allocator, events
 from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, Axes, DType
 
@@ -48,11 +53,29 @@ def given(**keywords: Any) -> dict[str, Any]:
     return {name: value for name, value in keywords.items() if value is not NO_VALUE}
 
 
+def aside_unless_dense(*views: View) -> AbstractContextManager[Any]:
+    """Return the context for a temporary. One of plain dense operands stays dense, as in NumPy."""
+    on_heap = allocator.current.get() is allocator.HEAP and all(view.is_dense for view in views)
+    return nullcontext() if on_heap else allocator.intermediate()
+
+
 def _out_dtype(out: Any) -> DType | None:
     out = out[0] if isinstance(out, tuple) else out
     if out is not None and not hasattr(out, "dtype"):
         raise TypeError("output must be an array")
     return None if out is None else out.dtype
+
+
+def _reduced(views: Sequence[View], reducer: Reducer[Any], dtype: DType) -> View:
+    if not (isinstance(reducer, Summing) and reducer.can_overflow()):
+        return reduce(views, reducer, dtype)
+
+    def attempt(roomy: bool) -> View:
+        if roomy:
+            reducer.make_room()
+        return reduce(views, reducer, dtype)
+
+    return without_overflow(attempt)
 
 
 def run_reduction(
@@ -63,7 +86,7 @@ def run_reduction(
     assert first is not None
     if not is_streamable(dtype):
         raise Unstreamable
-    result = reduce([x.broadcast_to(first.shape) for x in views if x is not None], reducer, dtype)
+    result = _reduced([x.broadcast_to(first.shape) for x in views if x is not None], reducer, dtype)
     if keepdims is NO_VALUE or not keepdims:
         result = result.transpose([i for i in range(first.ndim) if i not in reducer.axes])
     return deliver(result, out)
@@ -115,7 +138,9 @@ def ufunc_reduce(
     if view.dtype.kind == "c" and result.kind in "iuf":
         view = view.with_layout(view.layout.field(small.real.dtype, 0))
     reducer: Reducer[Array]
-    if not axes or _is_reorderable(ufunc, result):
+    if ufunc is np.multiply and result.kind in "fc":
+        reducer = ProductReducer(axes, result, start, iteration_order([view.layout]))
+    elif not axes or _is_reorderable(ufunc, result):
         reducer = UfuncReducer(ufunc, axes, result, start).reading(view.dtype)
         if initial is None:
             reducer.without_identity()

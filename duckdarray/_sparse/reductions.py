@@ -1,6 +1,7 @@
 """Reductions of the entries, in which the fill value counts as often as each lane has it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reducers import working
 from duckdarray._functions.reductions import given, model, reduced_axes, warn
-from duckdarray._functions.sums import widened
+from duckdarray._functions.sums import roomier, squared_norm, widened, without_overflow
 from duckdarray._functions.ufuncs import as_mask
 from duckdarray._memory import allocator
 from duckdarray._sparse.lanes import Lanes, SortedLanes, lanes_to_sum
@@ -84,13 +85,40 @@ def _totals(lanes: SortedLanes, ufunc: np.ufunc, values: Array, fill: Array) -> 
         return lanes.reduce(ufunc, values)
     lacking = _lacking(lanes.missing)
     repeats = _repeated(ufunc, fill, lanes.missing[lacking])
-    if ufunc is np.multiply:  # the fill comes first, so that a product with a zero cannot overflow
-        values = values.copy()
-        values[lanes.starts[lacking]] *= repeats
-        return lanes.reduce(ufunc, values)
     totals = lanes.reduce(ufunc, values)
     totals[lacking] = ufunc(repeats, totals[lacking])
     return totals
+
+
+def _powers(fill: Array, counts: Array) -> list[Array]:
+    """Return factors that take a product where `counts` times the factor `fill` would take it.
+
+    Three finite ones can cross the whole range of floats, and leave a zero or an infinity as it is.
+    """
+    if fill == 0 or not np.isfinite(fill):
+        return [np.where(counts, np.where(counts % 2, fill, fill * fill), 1)]
+    limits, thirds = np.finfo(fill.dtype), [(counts + shift) // 3 for shift in range(3)]
+    with np.errstate(over="ignore", under="ignore"):
+        sizes = [np.clip(abs(fill) ** n, limits.smallest_subnormal, limits.max) for n in thirds]
+    return [size * np.sign(fill) ** n for size, n in zip(sizes, thirds, strict=True)]
+
+
+def _products(lanes: SortedLanes, values: Array, fill: Array, start: Array | None) -> Array:
+    """Multiply each lane's floats in order, so that they overflow and vanish where NumPy's do."""
+    places = lanes.places()
+    gaps = np.diff(places, prepend=0) - 1
+    gaps[lanes.starts] = places[lanes.starts]
+    factors = np.stack([*_powers(fill, gaps), values], 1, dtype=values.dtype)
+    if start is not None:
+        factors[lanes.starts, 0] *= start
+    totals: Array = np.multiply.reduceat(factors.ravel(), lanes.starts * factors.shape[1])
+    for factor in _powers(fill, lanes.length - 1 - lanes.reduce(np.maximum, places)):
+        totals *= factor
+    return totals
+
+
+def _wide(dtype: DType, roomy: bool) -> DType:
+    return roomier(widened(dtype)) if roomy else widened(dtype)
 
 
 def _converted(lanes: Lanes, dtype: DType, wide: DType) -> tuple[Array, Array]:
@@ -134,11 +162,15 @@ def ufunc_reduce(
     if lanes is None:
         return NotImplemented
     if ufunc is np.add:
-        answers = _sums(lanes, *_converted(lanes, kind, widened(kind)), lanes.missing)
+        answers = without_overflow(
+            lambda roomy: _sums(lanes, *_converted(lanes, kind, _wide(kind, roomy)), lanes.missing)
+        )
+    elif ufunc is np.multiply and kind.kind in "fc":
+        assert isinstance(lanes, SortedLanes)
+        answers, start = _products(lanes, *_converted(lanes, kind, working(kind)), start), None
     else:
         assert isinstance(lanes, SortedLanes)
-        wide = working(kind) if ufunc is np.multiply else kind
-        answers = _totals(lanes, ufunc, *_converted(lanes, kind, wide))
+        answers = _totals(lanes, ufunc, *_converted(lanes, kind, kind))
     if start is not None:
         ufunc(start, answers, out=answers)
     return lanes.delivered(answers, kind, _keeps(keepdims), out)
@@ -164,11 +196,13 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NO_VALUE) -> 
 
 
 class _Moments:
-    """Each lane's count and mean, with or without its NaNs."""
+    """Each lane's count and mean, with or without its NaNs, and if asked its `squares`."""
 
-    def __init__(self, lanes: Lanes, dtype: DType, skip_nan: bool) -> None:
+    def __init__(
+        self, lanes: Lanes, dtype: DType, skip_nan: bool, spread: bool, roomy: bool
+    ) -> None:
         self._lanes = lanes
-        self._values, self._fill = _converted(lanes, dtype, widened(dtype))
+        self._values, self._fill = _converted(lanes, dtype, _wide(dtype, roomy))
         self._missing, self.counts = lanes.missing, np.full(lanes.missing.size, lanes.length)
         self._absent = np.isnan(self._values) if skip_nan else None
         if self._absent is not None:
@@ -179,21 +213,18 @@ class _Moments:
         totals = _sums(lanes, self._values, self._fill, self._missing)
         with np.errstate(invalid="ignore"):
             self.means: Array = totals / self.counts
+        if spread:
+            self.squares = self._squares()
 
-    def squares(self) -> Array:
+    def _squares(self) -> Array:
         """Return each lane's sum of squared distances from its mean."""
         distances = self._values - self._lanes.spread(self.means)
         if self._absent is not None:
             distances[self._absent] = 0
-        squares = self._lanes.sums(_norm(distances))
+        squares = self._lanes.sums(squared_norm(distances))
         lacking = _lacking(self._missing)
-        squares[lacking] += self._missing[lacking] * _norm(self._fill - self.means[lacking])
+        squares[lacking] += self._missing[lacking] * squared_norm(self._fill - self.means[lacking])
         return squares
-
-
-def _norm(values: Array) -> Array:
-    result: Array = values.real**2 + values.imag**2 if values.dtype.kind == "c" else values**2
-    return result
 
 
 def _moments(
@@ -207,7 +238,10 @@ def _moments(
     if summed.kind not in "fc" or (view.dtype.kind == "c" and summed.kind != "c"):
         return None
     lanes = lanes_to_sum(view, reduced_axes(axis, view.ndim)) if _takes(out, kind) else None
-    return None if lanes is None else (lanes, _Moments(lanes, summed, skip_nan), kind)
+    if lanes is None:
+        return None
+    spread = function not in (np.mean, np.nanmean)
+    return lanes, without_overflow(partial(_Moments, lanes, summed, skip_nan, spread)), kind
 
 
 def _register_mean(function: Callable[..., Any], skip_nan: bool) -> None:
@@ -257,7 +291,7 @@ def _register_spread(function: Callable[..., Any], skip_nan: bool, root: bool) -
             warn("Degrees of freedom <= 0 for slice" + "." * skip_nan)
             if skip_nan and as_view(a).dtype.kind in "fc":
                 freedom = np.where(freedom > 0, freedom, np.nan)
-        variances = moments.squares() / freedom
+        variances = moments.squares / freedom
         answers = np.sqrt(variances) if root else variances
         return lanes.delivered(answers, kind, _keeps(keepdims), out)
 

@@ -43,9 +43,8 @@ def test_comparisons(pair, data):
 def test_reductions(pair, axis):
     a, values = pair
     exact = values.astype("f8") if values.dtype.kind == "f" else values
-    rtol = 2e-5 if axis == 0 and a.dtype == "f4" else 2e-6  # a tile's rows are added one by one
     for function in np.sum, np.mean, np.std:
-        np.testing.assert_allclose(np.asarray(function(a, axis)), function(exact, axis), rtol, 1e-9)
+        np.testing.assert_allclose(np.asarray(function(a, axis)), function(exact, axis), 2e-6, 1e-9)
     for function in np.min, np.max:
         check(lambda a, f=function: f(a, axis), pair)
     check(lambda a: a.sum(axis, "i1" if a.dtype.kind == "i" else "f8"), pair, close=True)

@@ -7,11 +7,34 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import as_view, deliver, implements
 from duckdarray._engine.contract import contract
+from duckdarray._engine.contract_kernel import as_dtype
 from duckdarray._engine.map import cast
 from duckdarray._functions.algebra.common import directly, duck, numeric, ones
+from duckdarray._functions.reducers import Summing
+from duckdarray._functions.reductions import aside_unless_dense, run_reduction
+from duckdarray._functions.sums import sum_of_squares, widened
 from duckdarray._memory import allocator
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Axes, DType
+from duckdarray._typing import Array, Axes, Box, DType
+
+
+class _Length(Summing[Array]):
+    """The root of the sum of squares."""
+
+    narrow = True
+
+    def __init__(self, axes: Axes, dtype: DType) -> None:
+        self.axes = axes
+        self._sum_in(dtype)
+
+    def partial(self, box: Box, *blocks: Array) -> Array:
+        return sum_of_squares(as_dtype(blocks[0], self._working), self.axes)
+
+    def merge(self, first: Array, second: Array) -> Array:
+        return first + second
+
+    def finish(self, state: Array) -> Array:
+        return np.sqrt(state)
 
 
 def _euclidean(view: View, axes: Axes, dtype: DType) -> Any:
@@ -20,13 +43,16 @@ def _euclidean(view: View, axes: Axes, dtype: DType) -> Any:
         pair = np.dtype((dtype.newbyteorder(view.dtype.byteorder), (2,)))
         view = view.with_layout(view.layout.field(pair, 0))
     labels = range(view.ndim)
+    if view.storage != "sparse":
+        reducer = _Length(tuple([axis for axis in labels if axis not in kept]), dtype)
+        return run_reduction([view], reducer, dtype, False, None)
     with allocator.intermediate():
-        squares = contract(view, labels, view, labels, kept, dtype)
-    return np.sqrt(deliver(squares))
+        squares = contract(view, labels, view, labels, kept, widened(dtype))
+    return np.sqrt(deliver(squares)).astype(dtype, copy=False)
 
 
 def _magnitudes(view: View, dtype: DType) -> Any:
-    with allocator.intermediate():
+    with aside_unless_dense(view):
         return np.abs(duck(view if view.dtype.kind in "fc" else cast(view, dtype)))
 
 
@@ -38,7 +64,7 @@ def _vector(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
     sizes = _magnitudes(view, dtype)
     if ord in (np.inf, -np.inf, 1):
         return (np.sum if ord == 1 else np.max if ord > 0 else np.min)(sizes, axes)
-    with allocator.intermediate():
+    with aside_unless_dense(view):
         total = np.power(sizes, ord, dtype=dtype).sum(axes)
     return total ** np.reciprocal(ord, dtype=dtype)
 
@@ -46,7 +72,7 @@ def _vector(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
 def _matrix(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
     if ord in (None, "fro", "f"):
         return _euclidean(view, axes, dtype)
-    with allocator.intermediate():
+    with aside_unless_dense(view):
         if ord in (2, -2, "nuc"):
             values = np.linalg.svdvals(np.moveaxis(duck(view), axes, (-2, -1)))
             over: Axes = (-1,)
@@ -60,7 +86,7 @@ def _norm(function: Any, x: Any, ord: Any, axis: Any, keepdims: Any) -> Any:
     view = as_view(x)
     if view.size == 0 or view.ndim == 0:
         return directly(function, x, ord=ord, axis=axis, keepdims=keepdims)
-    if view.is_dense:
+    if view.is_dense and view.dtype.char not in "efF":
         raise Unstreamable  # NumPy's own is as good, and decodes nothing
     dtype = numeric(function(ones(view), ord=ord, axis=axis, keepdims=keepdims).dtype)
     numeric(view.dtype)
@@ -75,16 +101,16 @@ def _norm(function: Any, x: Any, ord: Any, axis: Any, keepdims: Any) -> Any:
     return result
 
 
-@implements(np.linalg.norm, direct_if_small=True)
+@implements(np.linalg.norm, dense="large", direct_if_small=True)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     return _norm(np.linalg.norm, x, ord, axis, keepdims)
 
 
-@implements(np.linalg.vector_norm, direct_if_small=True)
+@implements(np.linalg.vector_norm, dense="large", direct_if_small=True)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     return _norm(np.linalg.vector_norm, x, ord, axis, keepdims)
 
 
-@implements(np.linalg.matrix_norm, direct_if_small=True)
+@implements(np.linalg.matrix_norm, dense="large", direct_if_small=True)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return _norm(np.linalg.norm, x, ord, (-2, -1), keepdims)

@@ -9,7 +9,14 @@ from duckdarray._array import as_view, call_numpy, deliver, implements, wrap, wr
 from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.reduce import Reducer
 from duckdarray._functions.elementwise import NO_VALUE
-from duckdarray._functions.reductions import given, model, reduced_axes, run_reduction, warn
+from duckdarray._functions.reductions import (
+    aside_unless_dense,
+    given,
+    model,
+    reduced_axes,
+    run_reduction,
+    warn,
+)
 from duckdarray._memory import allocator
 from duckdarray._storage import View
 from duckdarray._typing import Array, Axes, Box, DType
@@ -62,7 +69,7 @@ def aligned_weights(weights: Any, view: View, axis: Any) -> View:
     return own.transpose(np.argsort(axes).tolist()).restrided(lambda p: np.expand_dims(p, others))
 
 
-@implements(np.average, direct_if_small=True)
+@implements(np.average, dense="large", direct_if_small=True)
 def average(
     a: Any,
     axis: Any = None,
@@ -83,7 +90,7 @@ def average(
         total = np.sum(wrap(spread), axis, dtype, **keywords)
         if np.any(total == 0.0):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-        with allocator.intermediate():
+        with aside_unless_dense(view, spread):
             products = np.multiply(wrap(view), wrap(spread), dtype=dtype)
         mean = products.sum(axis, **keywords) / total
     if not returned:

@@ -9,10 +9,17 @@ from duckdarray._array import as_view, call_numpy, implements, wrap
 from duckdarray._engine.map import elementwise
 from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.reducers import ArgReducer, MeanReducer, Moments, VarianceReducer
-from duckdarray._functions.reductions import given, model, reduced_axes, run_reduction, warn
+from duckdarray._functions.reductions import (
+    aside_unless_dense,
+    given,
+    model,
+    reduced_axes,
+    run_reduction,
+    warn,
+)
 from duckdarray._functions.sums import count_true, float_sum, squared_norm, sum_of_squares
 from duckdarray._functions.ufuncs import as_mask
-from duckdarray._memory import allocator, scratch
+from duckdarray._memory import scratch
 from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Axes, Box, DType
 
@@ -120,7 +127,7 @@ class _NanArg(ArgReducer):
 
 
 def _register_total(function: Callable[..., Any], plain: Callable[..., Any], neutral: int) -> None:
-    @implements(function, direct_if_small=True)
+    @implements(function, dense="large", direct_if_small=True)
     def total(
         a: Any,
         axis: Any = None,
@@ -132,7 +139,7 @@ def _register_total(function: Callable[..., Any], plain: Callable[..., Any], neu
     ) -> Any:
         view = as_view(a)
         if view.dtype.kind in "fc":
-            with allocator.intermediate():
+            with aside_unless_dense(view):
                 a = wrap(elementwise(lambda x: _replaced(x, neutral), [view], view.dtype))
         return plain(a, axis, dtype, out, keepdims, initial, where)
 
