@@ -1,12 +1,14 @@
 """pandas holds ndarrays, so it decodes what it is given."""
 
+import operator
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import duckdarray as dk
 from compat_tests.helpers import assert_close
-from tests.helpers import sample, stored
+from tests.helpers import check, sample, stored
 
 VALUES = sample((50, 3), "f8") + 5
 
@@ -23,6 +25,14 @@ VALUES = sample((50, 3), "f8") + 5
         lambda a: np.arctan2(a, pd.DataFrame(VALUES)),
         lambda a: pd.DataFrame(VALUES).assign(w=a[:, 0]),
         lambda a: pd.DataFrame(VALUES)[np.asarray(a[:, 0] > 6)],
+        lambda a: pd.DataFrame(VALUES)[a[:, 0] > 6],
+        lambda a: pd.DataFrame(VALUES).iloc[a[:, 0] > 6],
+        lambda a: pd.DataFrame(VALUES).iloc[:, a[0] > a[0].min()],
+        lambda a: pd.DataFrame(VALUES).loc[a[:, 0] > 6, 1],
+        lambda a: pd.Series(VALUES[:, 1]).iloc[a[:, 0] > 6],
+        lambda a: pd.Series(VALUES[:, 1], VALUES[:, 2] > 6)[a[:, 0] > 6],
+        lambda a: pd.RangeIndex(50)[a[:, 0] > 6],
+        lambda a: pd.Series(pd.date_range("1970", periods=50) == a[:, 0].astype("M8[D]")),
     ],
 )
 def test_frames_and_series(act, storage):
@@ -39,3 +49,39 @@ def test_the_namespace_treats_pandas_as_numpy_does(storage):
     assert_close(dk.asarray(frame, storage=storage), VALUES)
     chosen = dk.where(frame[0] > 6, stored(VALUES[:, 1], storage), 0)
     assert_close(chosen, np.where(frame[0] > 6, VALUES[:, 1], 0))
+
+
+def test_assignment_through_a_mask(storage):
+    frames = pd.DataFrame(VALUES), pd.DataFrame(VALUES)
+    for frame, a in zip(frames, (stored(VALUES, storage), VALUES), strict=True):
+        frame.loc[:, a[0] > a[0].min()] = 0
+        frame.iloc[a[:, 0] > 6] = -1
+    assert frames[0].equals(frames[1])
+
+
+DAY, SPAN = pd.Timestamp("1970-01-03"), pd.Timedelta(days=2)
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "ge", "add", "sub", "mul", "floordiv"])
+@pytest.mark.parametrize(
+    "other", [DAY, SPAN, pd.NaT, DAY.to_period("D"), pd.Interval(1, 3), pd.offsets.Hour()], ids=str
+)
+def test_scalars_as_operands(name, other, storage):
+    operate = getattr(operator, name)
+    for dtype in "M8[D]", "m8[h]", "i8":
+        if other is pd.NaT and dtype == "i8" and name in ("mul", "floordiv"):
+            continue  # objects that do not equal themselves
+        values = np.arange(1, 51).astype(dtype)
+        if dtype != "i8":
+            values[-1] = "NaT"
+        with dk.options(fallback="allow"):
+            check(lambda a: operate(a, other), (stored(values, storage), values))
+            check(lambda a: operate(other, a), (stored(values, storage), values))
+
+
+def test_dates_are_compared_and_shifted_a_tile_at_a_time(storage):
+    values = np.arange(200).astype("M8[D]").reshape(40, 5)
+    pair = stored(values, storage), values
+    results = check(lambda a: (a == DAY, a.T < DAY, a + SPAN, a != pd.NaT), pair)
+    assert results[2].storage == storage
+    assert (pair[0] + pd.NA)[0, 0] is pd.NA

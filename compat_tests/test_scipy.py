@@ -1,12 +1,15 @@
 """SciPy with ``SCIPY_ARRAY_API=1``."""
 
+import operator
 import os
+import pickle
 
 import numpy as np
 import pytest
-from scipy import fft, integrate, ndimage, special, stats
+from scipy import fft, integrate, ndimage, sparse, special, stats
 from scipy.cluster import vq
 
+import duckdarray as dk
 from compat_tests.helpers import assert_close, compare
 from tests.helpers import run_python, stored
 
@@ -59,3 +62,39 @@ def test_ufuncs_stream_without_dispatch():
         print(*[x.storage for x in scipy.special.sici(scipy.special.erf(a))])
     """
     assert run_python(code, env=os.environ | {"SCIPY_ARRAY_API": ""}) == "compressed compressed\n"
+
+
+@pytest.mark.parametrize(
+    "fill, dtype",
+    [
+        (lambda image, out: ndimage.label(image, output=out), "i4"),
+        (lambda image, out: ndimage.label(image, None, out), "i8"),
+        (lambda image, out: ndimage.binary_erosion(image, output=out), "?"),
+        (lambda image, out: ndimage.binary_fill_holes(image, output=out), "?"),
+        (lambda image, out: ndimage.distance_transform_edt(image, distances=out), "f8"),
+    ],
+)
+def test_ndimage_fills_an_output(fill, dtype, storage):
+    image, want = VALUES > 1.5, np.zeros(VALUES.shape, dtype)
+    out = stored(want, storage)
+    fill(image, want)
+    fill(stored(image, storage), out)
+    assert want.any()
+    assert_close(out, want)
+
+
+def test_the_functions_of_ndimage_can_still_be_pickled():
+    assert pickle.loads(pickle.dumps(ndimage.label)) is ndimage.label
+
+
+@pytest.mark.parametrize("operate", [operator.eq, operator.lt, operator.add, operator.mul])
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_a_sparse_array_as_an_operand_and_under_a_mask(operate, storage):
+    def dense(x):
+        return x.toarray() if sparse.issparse(x) else np.asarray(x)
+
+    a, other = stored(VALUES, storage), sparse.csr_array(np.triu(VALUES))
+    with dk.options(fallback="allow"):
+        assert np.array_equal(dense(operate(a, other)), dense(operate(VALUES, other)))
+        assert np.array_equal(dense(operate(other, a)), dense(operate(other, VALUES)))
+    assert np.array_equal(dense(other[a[:, 0] > 2]), dense(other[VALUES[:, 0] > 2]))

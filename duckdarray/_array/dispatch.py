@@ -1,6 +1,5 @@
 """Choosing how a NumPy call runs: on dense memory, streamed, or through the fallback."""
 
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -27,10 +26,10 @@ def _name(key: Any, args: tuple[Any, ...]) -> str:
     return f"{module}.{key.__name__}" if module.startswith("numpy") else str(key.__name__)
 
 
-def _is_special(value: Any) -> bool:
+def is_special(value: Any) -> bool:
     """Tell whether this is an ndarray that means more than its elements, such as a masked one."""
     if type(value) in (list, tuple):
-        return any(isinstance(item, np.ndarray) and _is_special(item) for item in value)
+        return any(isinstance(item, np.ndarray) and is_special(item) for item in value)
     return isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
 
 
@@ -74,7 +73,7 @@ def dispatch(
                     return result
     everything = (*args, *kwargs.values())
     arrays = find(everything, [])
-    special_operand = any(map(_is_special, everything))
+    special_operand = any(map(is_special, everything))
     if special_operand:
         check_masks(key, args, kwargs)
     storages = {array.storage for array in arrays} - {"dense"}
@@ -99,8 +98,9 @@ def dispatch(
     return fall_back(function, name, args, kwargs, arrays)
 
 
-def _is_pandas(value: Any) -> bool:
-    return "pandas" in sys.modules and hasattr(type(value), "__pandas_priority__")
+def is_pandas(value: Any) -> bool:
+    kind = type(value)
+    return hasattr(kind, "__pandas_priority__") or kind.__module__.partition(".")[0] == "pandas"
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: Any) -> Any:
@@ -112,11 +112,11 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: A
         and getattr(type(value), "__array_ufunc__", _NDARRAY_UFUNC) is not _NDARRAY_UFUNC
     ]
     if foreign:
-        if not all(map(_is_pandas, foreign)):
+        if not all(map(is_pandas, foreign)):
             return NotImplemented
         # pandas defers to us as we would to it, so one side has to give way.
         if find(kwargs.get("out", ()), []):
-            inputs = tuple([np.asarray(x) if _is_pandas(x) else x for x in inputs])
+            inputs = tuple([np.asarray(x) if is_pandas(x) else x for x in inputs])
             return array_ufunc(ufunc, method, inputs, kwargs)
         inputs, kwargs = substitute(inputs, np.asarray, Core), dict(kwargs)
         if "where" in kwargs:

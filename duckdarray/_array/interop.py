@@ -15,6 +15,7 @@ from duckdarray._typing import Array
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_CPU = (1, 0)
+_DLPACK_IS_COPIED = 2
 #: Tells this process's cache keys from those of any other.
 _PROCESS = os.urandom(16)
 
@@ -37,7 +38,21 @@ def _contents(view: View) -> Any:
     return digest.hexdigest(), offset
 
 
+def _mark_copied(capsule: Any) -> None:
+    """Set a versioned tensor's flag for a copy, which NumPy sets only for copies that it makes."""
+    import ctypes
+
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    # The flags follow two 32-bit version numbers and two pointers.
+    flags = ctypes.c_uint64.from_address(tensor + 8 + 2 * ctypes.sizeof(ctypes.c_void_p))
+    flags.value |= _DLPACK_IS_COPIED
+
+
 class Interop(Core):
+    #: pandas knows arrays by this tag. With it, it takes one for a mask, and calls `to_numpy`.
+    _typ = "npy_extension"
+
     @property
     def device(self) -> str:
         """Where the array is: always ``"cpu"``."""
@@ -84,9 +99,13 @@ class Interop(Core):
                 f"exporting a {self.storage} array needs a copy, so copy=False cannot be met"
             )
         np.empty(0, self.dtype).__dlpack__(**request)  # any refusal comes before the decoding
-        # A write could not reach this array. Only DLPack 1.0 and later can say so.
-        read_only = not copy and max_version is not None and max_version[0] >= 1
-        return (np.asarray(self) if read_only else np.array(self)).__dlpack__(**request)
+        # Only DLPack 1.0 and later can say that this is a copy, and that a write would be lost.
+        has_flags = max_version is not None and max_version[0] >= 1
+        values = np.asarray(self) if has_flags and not copy else np.array(self)
+        capsule = values.__dlpack__(**request)
+        if has_flags:
+            _mark_copied(capsule)
+        return capsule
 
     def __sizeof__(self) -> int:
         """Count a view's share of the storage, as dask does for an ndarray. A file takes none."""

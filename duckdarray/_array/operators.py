@@ -10,12 +10,14 @@ from duckdarray._array.cell import Cell
 from duckdarray._array.core import Core, from_ndarray, wrap_values
 from duckdarray._array.direct import substitute
 from duckdarray._array.dispatch import array_ufunc, call
+from duckdarray._array.foreign import on_ndarrays, wants_ndarray
 from duckdarray._memory import allocator, events
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
 
 Binary = Callable[[Any, Any], "DuckArray"]
+Operation = Callable[[Any, Any], Any]
 
 PRIORITY = 10.0
 #: Below this size the threads could gain nothing.
@@ -34,7 +36,7 @@ def _defers(other: Any) -> bool:
     """Tell whether `other` has asked to handle operators itself, by NumPy's rules."""
     if hasattr(type(other), "__array_ufunc__"):
         return type(other).__array_ufunc__ is None
-    return bool(getattr(other, "__array_priority__", 0) > PRIORITY)
+    return wants_ndarray(other)
 
 
 def _as_array(result: Any) -> Any:
@@ -44,7 +46,8 @@ def _as_array(result: Any) -> Any:
     return result
 
 
-def _binary(general: Callable[[Any, Any], Any], quick: Any = None, swap: bool = False) -> Binary:
+def _binary(symbol: Operation, general: Operation, quick: Any = None, swap: bool = False) -> Binary:
+    """`symbol` is Python's own form of the operator. `general` and `quick` compute it."""
     quick = quick or general
 
     def method(self: Core, other: Any) -> Any:
@@ -64,6 +67,8 @@ def _binary(general: Callable[[Any, Any], Any], quick: Any = None, swap: bool = 
                 cell.root = values
                 array._cell = cell
                 return array
+        if wants_ndarray(other):
+            return _as_array(on_ndarrays(symbol, self, other, swap))
         if _defers(other):
             return NotImplemented
         return _as_array(general(other, self) if swap else general(self, other))
@@ -73,15 +78,18 @@ def _binary(general: Callable[[Any, Any], Any], quick: Any = None, swap: bool = 
 
 def _in_place(general: Callable[..., Any]) -> Binary:
     def method(self: Core, other: Any) -> Any:
-        if not hasattr(type(other), "__array_ufunc__") and _defers(other):
+        if not isinstance(other, np.ndarray) and wants_ndarray(other):
             return NotImplemented
         return general(self, other, out=(self,))
 
     return method
 
 
-def _numeric(general: Callable[..., Any], quick: Any = None) -> tuple[Binary, Binary, Binary]:
-    return _binary(general, quick), _binary(general, quick, swap=True), _in_place(general)
+def _numeric(
+    symbol: Operation, general: Callable[..., Any], quick: Any = None
+) -> tuple[Binary, Binary, Binary]:
+    forward, reflected = (_binary(symbol, general, quick, swap) for swap in (False, True))
+    return forward, reflected, _in_place(general)
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], "DuckArray"]:
@@ -114,7 +122,17 @@ def _equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
                     raise
         return call(compare, array, other)
 
-    return _binary(general, compare)
+    usual = _binary(compare, general, compare)
+
+    def method(self: Core, other: Any) -> Any:
+        result: Any = usual(self, other)
+        if result is NotImplemented and _defers(other):
+            result = getattr(other, f"__{compare.__name__}__")(self)
+            if result is NotImplemented:  # Python would go on to compare identities
+                return on_ndarrays(compare, self, other, swap=False)
+        return result
+
+    return method
 
 
 _matmul: Any = np.matmul
@@ -170,23 +188,23 @@ class Operators(Core):
     __array_priority__ = PRIORITY
     __hash__ = None  # type: ignore[assignment]
 
-    __add__, __radd__, __iadd__ = _numeric(np.add)
-    __sub__, __rsub__, __isub__ = _numeric(np.subtract)
-    __mul__, __rmul__, __imul__ = _numeric(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _numeric(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _numeric(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _numeric(np.remainder)
-    __pow__, __rpow__, __ipow__ = _numeric(_power, operator.pow)
-    __lshift__, __rlshift__, __ilshift__ = _numeric(np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _numeric(np.right_shift)
-    __and__, __rand__, __iand__ = _numeric(np.bitwise_and)
-    __or__, __ror__, __ior__ = _numeric(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _numeric(np.bitwise_xor)
-    __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, swap=True)
+    __add__, __radd__, __iadd__ = _numeric(operator.add, np.add)
+    __sub__, __rsub__, __isub__ = _numeric(operator.sub, np.subtract)
+    __mul__, __rmul__, __imul__ = _numeric(operator.mul, np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _numeric(operator.truediv, np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _numeric(operator.floordiv, np.floor_divide)
+    __mod__, __rmod__, __imod__ = _numeric(operator.mod, np.remainder)
+    __pow__, __rpow__, __ipow__ = _numeric(operator.pow, _power, operator.pow)
+    __lshift__, __rlshift__, __ilshift__ = _numeric(operator.lshift, np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _numeric(operator.rshift, np.right_shift)
+    __and__, __rand__, __iand__ = _numeric(operator.and_, np.bitwise_and)
+    __or__, __ror__, __ior__ = _numeric(operator.or_, np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _numeric(operator.xor, np.bitwise_xor)
+    __divmod__, __rdivmod__ = _binary(divmod, np.divmod), _binary(divmod, np.divmod, swap=True)
     __imatmul__ = _in_place(_matmul_in_place)
 
-    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
-    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __lt__, __le__ = _binary(operator.lt, np.less), _binary(operator.le, np.less_equal)
+    __gt__, __ge__ = _binary(operator.gt, np.greater), _binary(operator.ge, np.greater_equal)
     __eq__ = _equality(np.equal, operator.eq)  # type: ignore[assignment]
     __ne__ = _equality(np.not_equal, operator.ne)  # type: ignore[assignment]
 

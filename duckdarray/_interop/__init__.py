@@ -1,11 +1,15 @@
-"""What dask, xarray and einops have to be told about DuckArray, since no protocol says it."""
+"""What dask, xarray, einops and SciPy must be told about DuckArray, since no protocol says it."""
 
+import functools
+import inspect
+import re
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray
+from duckdarray._array import DuckArray, call_numpy
 from duckdarray._interop.hooks import when_imported
 
 
@@ -57,7 +61,34 @@ def _allow_pointwise_indexing(indexing: ModuleType) -> None:
             reroute(name)
 
 
+#: These take an output that is no ndarray for a dtype, or for nothing, and fill a new array.
+_NDIMAGE_WRITERS = re.compile("label|watershed_ift|binary_.*|distance_transform_.*")
+_NDIMAGE_OUTPUTS = "output", "distances", "indices"
+
+
+def _filling(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `function`, made to write into a DuckArray. Other calls pass straight through."""
+
+    @functools.wraps(function)
+    def filling(*args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, DuckArray) for x in (*args, *kwargs.values())):
+            given = inspect.signature(function).bind(*args, **kwargs).arguments
+            if any(isinstance(given.get(name), DuckArray) for name in _NDIMAGE_OUTPUTS):
+                return call_numpy(function, function.__name__, args, kwargs)
+        return function(*args, **kwargs)
+
+    filling.__module__ = "scipy.ndimage"  # where pickle finds it
+    return filling
+
+
+def _fill_ndimage_outputs(ndimage: ModuleType) -> None:
+    for name in ndimage.__all__:
+        if _NDIMAGE_WRITERS.fullmatch(name):
+            setattr(ndimage, name, _filling(getattr(ndimage, name)))
+
+
 when_imported("dask.array.chunk_types", _register_chunk_type)
 when_imported("dask.array.backends", _register_percentile)
 when_imported("einops._backends", _add_einops_backend)
+when_imported("scipy.ndimage", _fill_ndimage_outputs)
 when_imported("xarray.core.indexing", _allow_pointwise_indexing)

@@ -1,5 +1,6 @@
 """Devices, DLPack, sizes and the namespace's own description."""
 
+import ctypes
 import sys
 
 import numpy as np
@@ -45,6 +46,17 @@ def test_dense_arrays_cross_dlpack_without_a_copy():
         assert np.shares_memory(np.from_dlpack(there[1:], copy=copy), values)
     assert not np.shares_memory(np.asarray(dk.from_dlpack(values, copy=True)), values)
     assert not np.shares_memory(np.from_dlpack(dk.asarray(values), copy=True), values)
+
+
+@pytest.mark.parametrize("storage", ["dense", *STORED])
+@pytest.mark.parametrize("copy", [None, True])
+def test_dlpack_tells_whether_it_copied(storage, copy):
+    capsule = dk.asarray(VALUES, storage=storage).__dlpack__(max_version=(1, 0), copy=copy)
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    flags = ctypes.c_uint64.from_address(tensor + 24).value
+    read_only, copied = storage != "dense" and not copy, storage != "dense" or bool(copy)
+    assert flags == read_only + 2 * copied
 
 
 @pytest.mark.parametrize("storage", STORED)

@@ -1,4 +1,8 @@
+import operator
 import warnings
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -138,3 +142,44 @@ def test_python_scalars():
         float(a)
     with pytest.raises(TypeError, match="unhashable"):
         hash(a)
+
+
+class Reflecting:
+    """Another library's object, whose operators work on ndarrays and on nothing else."""
+
+    def __radd__(self, other):
+        return other + 1 if isinstance(other, np.ndarray) else NotImplemented
+
+    def __eq__(self, other):
+        return other == 2 if isinstance(other, np.ndarray) else NotImplemented
+
+    def __gt__(self, other):
+        return other < 2 if isinstance(other, np.ndarray) else NotImplemented
+
+
+@pytest.mark.parametrize("storage", ["dense", "compressed"])
+@pytest.mark.parametrize("priority", [0.5, 10, 100])
+@pytest.mark.parametrize("operate", [operator.add, operator.iadd, operator.eq, operator.lt])
+def test_an_operand_of_higher_priority_gets_an_ndarray(storage, priority, operate):
+    other = type("Other", (Reflecting,), {"__array_priority__": priority})()
+    check(lambda a: operate(a, other), (dk.asarray(np.arange(5), storage=storage), np.arange(5)))
+
+
+def test_equality_is_elementwise_with_an_operand_that_refuses_ufuncs():
+    other = type("Other", (Reflecting,), {"__array_ufunc__": None})()
+    check(lambda a: (a == other, other == a), (dk.compressed(np.arange(5)), np.arange(5)))
+
+
+@pytest.mark.parametrize("other", [Decimal(2), Fraction(3, 2), timedelta(2), date(2001, 1, 1)])
+@pytest.mark.parametrize("operate", [operator.eq, operator.lt, operator.mul])
+def test_the_standard_librarys_values_as_operands(other, operate):
+    for values in np.arange(5), np.arange(5).astype("m8[D]"), np.arange(5).astype("M8[D]"):
+        check(lambda a: (operate(a, other), operate(other, a)), (dk.compressed(values), values))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_keeps_its_meaning_of_a_product():
+    values = np.arange(9.0).reshape(3, 3)
+    a, matrix = dk.compressed(values), np.matrix(values + 1)
+    assert np.array_equal(a * matrix, values * matrix)
+    assert np.array_equal(matrix * a, matrix * values)
