@@ -25,6 +25,11 @@ EVERY_KIND = (*NUMBERS, "g", "M8[s]", "m8[ms]", "S3", "U2", RECORD)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="peak RSS is read from /proc")
 
 
+def numpy_since(version):
+    is_older = np.lib.NumpyVersion(np.__version__) < version
+    return pytest.mark.skipif(is_older, reason=f"needs NumPy {version}")
+
+
 def tiny(tile_bytes=32, **more):
     """Options with tiles of a few elements and a budget of a few tiles, and no fallback."""
     more = {"fallback": "raise", "work_bytes": 256 * tile_bytes} | more

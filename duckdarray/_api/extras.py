@@ -113,15 +113,19 @@ def asanyarray(a: Any, dtype: Any = None, order: Any = None, **keywords: Any) ->
     return asarray(a, dtype, order, **keywords)
 
 
-def ascontiguousarray(a: Any, dtype: Any = None, *, storage: str | None = None) -> DuckArray:
+def ascontiguousarray(
+    a: Any, dtype: Any = None, *, like: Any = None, storage: str | None = None
+) -> DuckArray:
     """Return an array of at least one axis, in C order."""
-    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "C", storage=storage))
+    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "C", like=like, storage=storage))
     return result
 
 
-def asfortranarray(a: Any, dtype: Any = None, *, storage: str | None = None) -> DuckArray:
+def asfortranarray(
+    a: Any, dtype: Any = None, *, like: Any = None, storage: str | None = None
+) -> DuckArray:
     """Return an array of at least one axis, in Fortran order."""
-    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "F", storage=storage))
+    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "F", like=like, storage=storage))
     return result
 
 
@@ -135,8 +139,10 @@ def asarray_chkfinite(
     return result
 
 
-def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
     """Return an array that meets `requirements`. See :func:`numpy.require`."""
+    if like is not None:
+        a = asarray(a, like=like)
     if not isinstance(a, DuckArray) or a.storage == "dense":
         return call_numpy(np.require, "numpy.require", (a, dtype, requirements), {})
     np.require(np.empty(0), None, requirements)

@@ -77,10 +77,22 @@ def matrix_transpose(x: ArrayLike, /) -> DuckArray:
 
 
 def reshape(
-    a: ArrayLike, /, shape: int | Sequence[int], order: str = "C", *, copy: bool | None = None
+    a: ArrayLike,
+    /,
+    shape: int | Sequence[int] | None = None,
+    order: str = "C",
+    *,
+    newshape: int | Sequence[int] | None = None,
+    copy: bool | None = None,
 ) -> DuckArray:
-    """Return the elements in a new shape: a view where that is possible."""
-    return array_from(np.reshape, a, shape, order=order, **({} if copy is None else {"copy": copy}))
+    """Return the elements in a new shape: a view where that is possible.
+
+    `newshape` is an old name for `shape`, in the releases of NumPy that have it.
+    """
+    given = {"shape": shape, "newshape": newshape, "copy": copy}
+    return array_from(
+        np.reshape, a, order=order, **{k: x for k, x in given.items() if x is not None}
+    )
 
 
 def repeat(a: ArrayLike, repeats: int | ArrayLike, axis: int | None = None) -> DuckArray:

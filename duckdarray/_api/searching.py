@@ -6,6 +6,7 @@ import numpy as np
 
 from duckdarray._api.entry import ArrayLike, array_from, arrays_from, as_array, if_set, run
 from duckdarray._array import DuckArray
+from duckdarray._functions.descending import descend
 
 
 class UniqueAllResult(NamedTuple):
@@ -107,7 +108,8 @@ def sort(
     method = _method(kind, order, stable and not kind and _ties_can_differ(a))
     if not descending:
         return array_from(np.sort, a, axis, **method)
-    return array_from(np.flip, run(np.sort, run(np.flip, a, axis), axis, **method), axis)
+    result: DuckArray = as_array(descend(np.sort, a, axis, **method))
+    return result
 
 
 def argsort(
@@ -123,6 +125,5 @@ def argsort(
     method = _method(kind, order, stable)
     if not descending:
         return array_from(np.argsort, a, axis, **method)
-    # Reversing before and after keeps equal elements in their order.
-    backwards = array_from(np.argsort, run(np.flip, a, axis), axis, **method)
-    return backwards.shape[axis or 0] - 1 - array_from(np.flip, backwards, axis)
+    result: DuckArray = as_array(descend(np.argsort, as_array(a), axis, **method))
+    return result

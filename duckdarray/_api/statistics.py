@@ -7,6 +7,8 @@ import numpy as np
 
 from duckdarray._api.entry import ArrayLike, Axis, DTypeLike, array_from, as_array, if_set
 from duckdarray._array import DuckArray
+from duckdarray._functions.elementwise import NO_VALUE
+from duckdarray._functions.reductions import given
 
 
 def _reduce(
@@ -55,10 +57,12 @@ def max(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
-    **keywords: Any,
+    where: Any = NO_VALUE,
 ) -> DuckArray:
     """Return the greatest element along `axis`."""
-    return _reduce(np.max, a, axis, keywords | _start(initial), out=out, keepdims=keepdims)
+    return _reduce(
+        np.max, a, axis, _start(initial) | given(where=where), out=out, keepdims=keepdims
+    )
 
 
 def min(
@@ -67,10 +71,12 @@ def min(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
-    **keywords: Any,
+    where: Any = NO_VALUE,
 ) -> DuckArray:
     """Return the least element along `axis`."""
-    return _reduce(np.min, a, axis, keywords | _start(initial), out=out, keepdims=keepdims)
+    return _reduce(
+        np.min, a, axis, _start(initial) | given(where=where), out=out, keepdims=keepdims
+    )
 
 
 def _start(initial: Any) -> dict[str, Any]:
@@ -83,9 +89,11 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
-    **keywords: Any,
+    initial: Any = NO_VALUE,
+    where: Any = NO_VALUE,
 ) -> DuckArray:
     """Return the sum along `axis`."""
+    keywords = given(initial=initial, where=where)
     return _reduce(np.sum, a, axis, keywords, dtype=dtype, out=out, keepdims=keepdims)
 
 
@@ -95,9 +103,11 @@ def prod(
     dtype: DTypeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
-    **keywords: Any,
+    initial: Any = NO_VALUE,
+    where: Any = NO_VALUE,
 ) -> DuckArray:
     """Return the product along `axis`."""
+    keywords = given(initial=initial, where=where)
     return _reduce(np.prod, a, axis, keywords, dtype=dtype, out=out, keepdims=keepdims)
 
 

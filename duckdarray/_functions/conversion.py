@@ -260,11 +260,19 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int | None = None,
     like: Any = None,
     storage: str | None = None,
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
     storage = _storage_for(object, like, storage)
+    if ndmax is not None:
+        limit: dict[str, Any] = {"ndmin": ndmin, "ndmax": ndmax}
+        if isinstance(object, DuckArray):
+            np.array(object._stand_in(), copy=None, **limit)  # NumPy's errors
+        else:
+            refuse_masked((object,))
+            return store(np.array(object, dtype, copy=copy, order=order, **limit), storage)
     result = store(object, storage, dtype, copy, order)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 

@@ -135,9 +135,18 @@ def _axes(ndim: int, order: str) -> Axes:
 
 @implements(np.reshape, kind="view")
 def reshape(
-    a: DuckArray, /, shape: Any = None, order: str | None = "C", *, copy: bool | None = None
+    a: DuckArray,
+    /,
+    shape: Any = None,
+    order: str | None = "C",
+    *,
+    newshape: Any = None,
+    copy: bool | None = None,
 ) -> DuckArray:
     view = a._view()
+    if newshape is not None:  # the old name, of which NumPy warns until it refuses it
+        names: dict[str, Any] = {"shape": shape, "newshape": substitute(newshape, np.asarray, Core)}
+        shape = np.reshape(np.empty(view.shape, "V0"), **names).shape
     order = _reading_order(view.layout, order)
     shape = np.empty(view.shape, "V0").reshape(substitute(shape, np.asarray, Core)).shape
     if not copy:

@@ -31,11 +31,17 @@ def as_strided(
     strides: Sequence[int] | None = None,
     subok: bool = False,
     writeable: bool = True,
+    *,
+    check_bounds: bool | None = None,
 ) -> DuckArray:
-    """Return a view with any shape and strides. One that leaves the storage raises ValueError."""
+    """Return a view with any shape and strides. One that leaves the storage raises ValueError.
+
+    That of an ndarray is checked only with `check_bounds`, in the releases of NumPy that have it.
+    """
     if isinstance(x, np.ndarray) or not isinstance(x := as_array(x), DuckArray):
+        more = if_set(check_bounds=check_bounds)
         plain: DuckArray = as_array(
-            np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable)
+            np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable, **more)
         )
         return plain
     view = x._view()

@@ -9,7 +9,16 @@ import pytest
 
 import duckdarray as dk
 from duckdarray._array.masked import _MASK_AWARE
-from tests.helpers import STORAGES, assert_eq, peak_bytes, run_python, sample, stored, tiny
+from tests.helpers import (
+    STORAGES,
+    assert_eq,
+    numpy_since,
+    peak_bytes,
+    run_python,
+    sample,
+    stored,
+    tiny,
+)
 
 VALUES = sample((6, 5), "f8", 1) + np.arange(5)
 
@@ -18,7 +27,9 @@ CALLS = """
 np.sum(a, 0, "f4", None, True)
 np.sum(a=a, axis=1, where=a > 2, initial=3)
 np.max(a, 0, None, False, 0)
-np.min(a, initial=0)
+np.min(a, initial=0), np.min(a, 0, None, False, 9, a > 2)
+np.sum(a, 0, None, None, False, 1, a > 2)
+np.require(a, like=a), np.ascontiguousarray(a.T, like=a)
 np.std(a, axis=0, ddof=1)
 np.var(a, correction=1)
 np.mean(a, dtype="f8")
@@ -198,6 +209,36 @@ def test_sorts_are_stable_both_ways(storage):
             order = np.argsort(-values if descending else values, stable=True)
             assert_eq(dk.argsort(x, descending=descending), order)
             assert_eq(dk.sort(x, descending=descending), values[order])
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("dtype", ["f2", ">f8", "c8", "m8[s]", ">M8[D]"])
+def test_a_descending_sort_puts_nan_last(storage, dtype):
+    values = np.resize([1, 0, 3, 2], 40).astype(dtype)
+    values[1::4] = "NaT" if values.dtype.kind in "mM" else np.nan
+    order = np.concatenate([np.arange(start, 40, 4) for start in (2, 3, 0, 1)])
+    with tiny():
+        assert_eq(dk.argsort(stored(values, storage), descending=True), order)
+        assert_eq(dk.sort(stored(values, storage), descending=True), values[order])
+
+
+@numpy_since("2.4.0")
+def test_array_takes_ndmax():
+    rows = [[1, 2], [3, 4]]
+    assert dk.array(rows, object, ndmax=1).tolist() == rows
+    assert np.array(rows, object, ndmax=1, like=dk.zeros(1)).shape == (2,)
+    assert_eq(dk.array(dk.compressed(rows), ndmax=2), np.array(rows))
+    assert dk.array(rows, ndmax=2, storage="compressed").storage == "compressed"
+    with pytest.raises(ValueError):
+        dk.array(rows, ndmax=1)
+
+
+@numpy_since("2.5.0")
+def test_as_strided_takes_check_bounds():
+    for a in np.arange(6.0), dk.compressed(np.arange(6.0)):
+        assert dk.lib.stride_tricks.as_strided(a, (2,), (16,), check_bounds=True).tolist() == [0, 2]
+        with pytest.raises(ValueError):
+            dk.lib.stride_tricks.as_strided(a, (7,), check_bounds=True)
 
 
 def test_complex_zeros_have_the_standards_signs():

@@ -111,3 +111,13 @@ def test_memory_is_bounded(function):
         peak = peak_bytes(lambda: results.append(function(a, a[::-40])))
         assert peak - results[0].stored_nbytes < values.nbytes * 0.9
     assert_eq(results[0], want)
+
+
+@pytest.mark.parametrize("function", [np.isin, np.setxor1d, np.setdiff1d])
+@pytest.mark.parametrize("dtype", ["U2", "S2", "M8[D]", "m8[s]"])
+@pytest.mark.parametrize("count", [3, 15, 40])
+def test_numbers_among_strings_and_dates(function, dtype, count):
+    numbers = np.arange(60)
+    with tiny():
+        for one, other in (numbers, numbers.astype(dtype)), (numbers.astype(dtype), numbers):
+            check(function, *[(dk.compressed(x), x) for x in (one, other[:count])])

@@ -1,5 +1,7 @@
 """Joining, padding, repeating and editing, against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -408,3 +410,28 @@ def test_apply_over_axes(data):
         a = operand(data, some_axes, "i4")
         axes = data.draw(axes_of(a[1].ndim).filter(lambda axes: axes is not None))
         check(lambda a: np.apply_over_axes(np.sum, a, axes), a)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        *[
+            lambda a, axis, gone=gone: np.delete(a, gone, axis)
+            for gone in ([], 1, [1], [0, 2], slice(0), slice(0, 3, 2), [True, False, False, True])
+        ],
+        lambda a, axis: np.insert(a, [0, 2], 0, axis),
+        lambda a, axis: np.append(a, a, axis),
+        lambda a, axis: np.tril(a, axis),
+        lambda a, axis: np.triu(a, axis),
+        lambda a, axis: np.tile(a, 1 + axis),
+        lambda a, axis: np.take_along_axis(a, np.zeros(a.shape, int), axis),
+    ],
+)
+def test_results_lie_in_memory_as_numpys_do(edit):
+    values = sample((4, 4, 4), "f8")
+    with tiny():
+        a = dk.compressed(values)
+        for order, axis in itertools.product(itertools.permutations(range(3)), range(3)):
+            got, want = edit(a.transpose(order), axis), edit(values.transpose(order), axis)
+            assert_eq(got, want)
+            assert got.strides == want.strides

@@ -13,6 +13,7 @@ from tests.helpers import (
     axes_of,
     budgets,
     check,
+    numpy_since,
     pairs,
     peak_bytes,
     sample,
@@ -168,3 +169,15 @@ def test_lexsort_of_many_keys_takes_bounded_memory():
         np.lexsort(array[:2])  # imports
         assert peak_bytes(lambda: results.append(np.lexsort(array))) < 6 << 20
     assert_eq(results[0], np.lexsort(values))
+
+
+@numpy_since("2.5.0")
+@given(st.data())
+def test_descending(data):
+    with budgets(data):
+        pair = data.draw(pairs(SHAPES, EVERY_KIND, special=True))
+        axis, flag = data.draw(axes_of(pair[1].ndim, several=False)), data.draw(st.integers(0, 3))
+        how = {"stable": True, "descending": flag > 0}
+        check(lambda a: np.sort(a, axis, **how), pair)
+        check(lambda a: a.argsort(axis, **how), pair)
+        check(lambda a: a.sort(**how), pair)

@@ -56,6 +56,11 @@ def _check_out(out: Any, shape: Shape, dtype: DType) -> None:
         raise ValueError("output array has wrong dimensions")
 
 
+def _miniature(view: View) -> Array:
+    shape = [min(length, 2) for length in view.shape]
+    return np.zeros(shape, view.dtype, "C" if view.layout.is_packed() else "F")
+
+
 def _dot(x: Any, y: Any, out: Any, function: Any) -> Any:
     a, b = as_view(x), as_view(y)
     dtype = _dtype(a, b)
@@ -63,12 +68,17 @@ def _dot(x: Any, y: Any, out: Any, function: Any) -> Any:
     if a.ndim == 0 or b.ndim == 0:
         mine = theirs = []
     shape = _kept(a, b, mine, theirs)
+    if out is not None and not mine and hasattr(out, "dtype"):
+        # Which outputs NumPy takes for a scaling depends on the loop that it picks.
+        probe = np.dot(_miniature(a), _miniature(b), _miniature(as_view(out)))
+        np.multiply(duck(a), duck(b), out=out, dtype=dtype)
+        return out if isinstance(probe, np.ndarray) else out[()]
     if out is not None:
         _check_out(out, shape, dtype)
     elif is_small(math.prod(shape) * dtype.itemsize, a, b):
         return directly(function, x, y)
     if not mine:
-        return np.multiply(duck(a), duck(b), out=out, dtype=dtype)
+        return np.multiply(duck(a), duck(b), dtype=dtype)
     with aside(out):
         result = _paired(a, b, mine, theirs)
     delivered = deliver(result, out)

@@ -1,6 +1,7 @@
 """Looking values up in a sorted array, where either may be larger than memory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from duckdarray._array import as_view, deliver, dummy, implements, wrap
 from duckdarray._engine import convert, output
 from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit
-from duckdarray._engine.map import elementwise
+from duckdarray._engine.map import cast, elementwise
 from duckdarray._engine.scheduler import check_cancelled
 from duckdarray._functions.ordering.merge import INDEX, Table, scattered, sorted_bands, temporary
 from duckdarray._functions.ordering.unique import unique
@@ -109,9 +110,14 @@ def _comparable(values: Any, dtype: DType) -> Any:
         limits = np.iinfo(dtype)
         values = np.ravel(values)
         return values[(values >= limits.min) & (values <= limits.max)].astype(dtype)
-    if dtype.kind in "SU" and values.dtype.kind not in "SU":
-        return values.astype(np.promote_types(values.dtype, dtype))
     return values
+
+
+def _equals_any(values: Array, invert: bool, block: Array) -> Array:
+    found = np.zeros(block.shape, bool)
+    for value in values:
+        found |= block == value
+    return np.asarray(found != bool(invert))
 
 
 @implements(np.isin, direct_if_small=True)
@@ -126,9 +132,18 @@ def isin(
     """`assume_unique` and `kind` choose among NumPy's algorithms, and change no answer."""
     view, wanted = as_view(element), as_view(test_elements)
     np.isin(np.zeros(1, view.dtype), np.zeros(min(1, wanted.size), wanted.dtype), kind=kind)
+    boolean, kinds = np.dtype(bool), {view.dtype.kind, wanted.dtype.kind}
+    if len(kinds) > 1 and not kinds <= set("biufc"):
+        # NumPy compares a few values with ==, by which 1 is not "1", and promotes many.
+        if wanted.size < 10 * view.size**0.145:
+            each = convert.decode(wanted).ravel()
+            kernel = partial(_equals_any, each, invert)
+            return wrap(elementwise(kernel, [view], boolean, order="C"))
+        common = np.concatenate([dummy(view), dummy(wanted)]).dtype
+        with allocator.intermediate():
+            view, wanted = cast(view, common), cast(wanted, common)
     with allocator.intermediate():
         table = as_view(unique(_comparable(wrap(wanted), view.dtype)))
-    boolean = np.dtype(bool)
     if 16 * table.size <= max(Grain.of(view).elements, 256):
         few = convert.decode(table)
         result = elementwise(

@@ -13,6 +13,8 @@ from duckdarray._engine.grain import Grain
 from duckdarray._engine.lanes import lane_limit, lanes
 from duckdarray._engine.map import cast
 from duckdarray._engine.relayout import copy_values, in_order
+from duckdarray._functions.descending import descend
+from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._functions.ordering.merge import (
     INDEX,
     append_sorted,
@@ -20,7 +22,7 @@ from duckdarray._functions.ordering.merge import (
     sort_in_place,
     temporary,
 )
-from duckdarray._functions.reductions import model
+from duckdarray._functions.reductions import given, model
 from duckdarray._functions.shaping.parts import readable
 from duckdarray._layout import copy_order, inverse
 from duckdarray._memory import allocator
@@ -119,10 +121,18 @@ def _is_stable(kind: Any, stable: Any) -> bool:
 
 @implements(np.sort, direct_if_small=True)
 def sort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
-) -> DuckArray:
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = NO_VALUE,
+) -> Any:
     view = as_view(a)
-    np.sort(model(view), axis, kind, order, stable=stable)
+    np.sort(model(view), axis, kind, order, stable=stable, **given(descending=descending))
+    if descending is not NO_VALUE and descending:
+        return descend(np.sort, wrap(view), axis, order=order, stable=stable)
     keep = _is_stable(kind, stable)
     return _arranged(
         lambda block: sort_in_place(block, keep), view, axis, order, positions=False, stable=keep
@@ -131,10 +141,18 @@ def sort(
 
 @implements(np.argsort, direct_if_small=True)
 def argsort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
-) -> DuckArray:
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = NO_VALUE,
+) -> Any:
     view = as_view(a)
-    np.argsort(model(view), axis, kind, order, stable=stable)
+    np.argsort(model(view), axis, kind, order, stable=stable, **given(descending=descending))
+    if descending is not NO_VALUE and descending:
+        return descend(np.argsort, wrap(view), axis, order=order, stable=stable)
     keep = _is_stable(kind, stable) or (view.dtype.kind in "biu" and view.dtype.itemsize <= 2)
     return _arranged(
         lambda block: block.argsort(stable=keep), view, axis, order, positions=True, stable=keep
@@ -162,7 +180,7 @@ _register_partition(np.argpartition)
 
 
 @implements(np.sort_complex, direct_if_small=True)
-def sort_complex(a: Any) -> DuckArray:
+def sort_complex(a: Any) -> Any:
     view = as_view(a)
     dtype = np.sort_complex(np.empty((0,) * view.ndim, view.dtype)).dtype
     if dtype == view.dtype:

@@ -58,9 +58,15 @@ def _integer(item: View) -> int:
 
 def parse(index: Any, ndim: int) -> list[Any]:
     """Return the items of `index` for an array of `ndim` axes."""
-    items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
-    if sum(item is ... for item in items) > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
+    items: list[Any] = []
+    for item in map(_item, index if isinstance(index, tuple) else (index,)):
+        if item is ... and any(other is ... for other in items):
+            raise IndexError("an index can only have a single ellipsis ('...')")
+        if type(item) is View and item.ndim == 0 and item.dtype.kind == "u":
+            _integer(item)
+        elif type(item) is int and 0 <= item < 1 << 64:
+            np.intp(item)  # NumPy's OverflowError, which comes before it looks at the bounds
+        items.append(item)
     if (used := sum(map(_width, items))) > ndim:
         raise IndexError(
             f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed"

@@ -131,5 +131,6 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> DuckArray:
         def kernel(block: Array, places: Array) -> Array:
             return np.take_along_axis(block, places, axis)
 
-        return wrap(lanes(kernel, [view, chosen], (axis,), view.dtype, (shape[axis],)))
+        order = chosen.layout.order()
+        return wrap(lanes(kernel, [view, chosen], (axis,), view.dtype, (shape[axis],), order=order))
     return wrap(gather(selection, Grain.of(view, chosen), chosen.layout.order()))

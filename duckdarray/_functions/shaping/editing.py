@@ -98,6 +98,9 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> DuckArray:
             "boolean array argument obj to delete must be one dimensional and match the axis "
             f"length of {length}"
         )
+    if not isinstance(obj, slice) and (gone is None or indices.size != 1):
+        # NumPy indexes with a mask here, whose axis comes first in memory.
+        order = (axis, *[other for other in view.layout.order() if other != axis])
     if gone is None:
         with allocator.intermediate():
             keep = elementwise(np.logical_not, [indices], indices.dtype)

@@ -11,7 +11,7 @@ from duckdarray._array.direct import plain
 from duckdarray._engine import output
 from duckdarray._engine.grain import Grain
 from duckdarray._functions.shaping.parts import raveled, readable, with_axis
-from duckdarray._layout import box_shape
+from duckdarray._layout import Layout, box_shape, iteration_order
 from duckdarray._storage import Unstreamable, View, is_streamable
 from duckdarray._typing import Array, Box
 
@@ -23,9 +23,13 @@ def _register_triangle(function: Callable[..., Any]) -> None:
     def triangle(m: Any, k: Any = 0) -> DuckArray:
         view, k = as_view(m), operator.index(k)
         zero = np.zeros((), function(np.zeros((1,) * view.ndim, view.dtype)).dtype)
-        source = readable(view)
-        if view.ndim == 1:
-            source = with_axis(source, 0, view.size)
+        source = with_axis(view, 0, view.size) if view.ndim == 1 else view
+        # NumPy chooses by a mask of the last two axes, which has a say in the order.
+        mask = Layout.packed(source.shape[-2:], np.dtype(bool)).with_ndim(source.ndim)
+        order = iteration_order([mask, source.layout])
+        source = (
+            with_axis(readable(view), 0, view.size) if view.ndim == 1 else readable(view, order)
+        )
 
         def compute(box: Box) -> Array:
             rows, columns = box[-2:]
@@ -38,7 +42,7 @@ def _register_triangle(function: Callable[..., Any]) -> None:
             values: Array = function(source.read(box), k + rows.start - columns.start)
             return values
 
-        return wrap(output.build(source.shape, zero.dtype, Grain.of(view), compute))
+        return wrap(output.build(source.shape, zero.dtype, Grain.of(view), compute, order))
 
 
 _register_triangle(np.tril)

@@ -25,7 +25,7 @@ from duckdarray._functions.shaping.parts import (
     with_ndim,
     with_range,
 )
-from duckdarray._layout import Blocks, Layout, box_shape
+from duckdarray._layout import Blocks, Layout, box_shape, copy_order
 from duckdarray._memory import scratch
 from duckdarray._storage import Unstreamable, View
 from duckdarray._typing import Array, Box, Shape
@@ -59,6 +59,8 @@ def _tiled(view: View, counts: Shape) -> View:
 def tile(A: Any, reps: Any) -> DuckArray:
     counts = np.empty(tuple(np.atleast_1d(plain(reps)).tolist()), "V0").shape
     view = with_ndim(as_view(A), len(counts))
+    if all(count == 1 for count in counts):  # which NumPy copies as it lies
+        return wrap(convert.copy(view, copy_order(view.layout)))
     return wrap(_tiled(view, (1,) * (view.ndim - len(counts)) + counts))
 
 

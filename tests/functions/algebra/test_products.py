@@ -252,3 +252,11 @@ def test_zero_times_nan_is_nan(shape):
     with tiny(8):
         assert_eq(dk.compressed(values) @ dk.compressed(zeros), values @ zeros)
         assert_eq(dk.compressed(zeros).T @ values.T, zeros.T @ values.T)
+
+
+@pytest.mark.parametrize("shape", [(), (12,), (3, 4), (2, 2, 3)])
+@pytest.mark.parametrize("dtype, order", [("f8", "C"), ("f8", "F"), ("f4", "C"), ("i8", "C")])
+def test_dot_with_a_scalar_and_out(shape, dtype, order):
+    with tiny():
+        operands = sample(shape, "f8"), np.zeros(shape, dtype, order)
+        check(lambda a, out: np.dot(a, 2.0, out=out), *[(dk.compressed(x), x) for x in operands])
