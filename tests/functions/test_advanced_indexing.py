@@ -129,9 +129,26 @@ def test_ufunc_at(data, ufunc):
         index = data.draw(indices(pair[1].shape) if data.draw(st.integers(0, 4)) else basic)
         shape = selected_shape(pair[1], index[1])
         shape = data.draw(st.sampled_from([shape, shape, shape[1:], (), (2,)]))
-        value = dressed(data.draw, sample(shape, "i1" if ufunc is np.power else "f4", 5))
+        values = sample(shape, "i1" if ufunc is np.power else "f4", 5)
+        if ufunc is np.power and pair[0].storage == "dense":
+            values = np.asarray(abs(values))  # NumPy would stop half way, as the next test shows
+        value = dressed(data.draw, values)
         operands = [value] * (ufunc.nin - 1)
         check(lambda a: ufunc.at(a, side(a, index), *[side(a, x) for x in operands]), pair)
+
+
+def test_ufunc_at_on_dense_memory_stops_where_numpy_does():
+    pair = dk.asarray(np.full(3, 2)), np.full(3, 2)
+    for a in pair:
+        with pytest.raises(ValueError, match="negative"):
+            np.power.at(a, [0, 1, 2], [3, -1, 3])
+    assert_eq(*pair)
+
+
+@pytest.mark.parametrize("exponents", [[1, 2, 3], [1, -1]])
+def test_ufunc_at_names_a_bad_index_before_a_bad_operand(exponents):
+    with tiny(), pytest.raises(IndexError):
+        np.power.at(dk.compressed(np.arange(20)), [0, 20], exponents)
 
 
 @given(st.data(), st.lists(st.integers(-4, 4), min_size=1, max_size=4), st.booleans())

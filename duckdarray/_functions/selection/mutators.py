@@ -153,9 +153,11 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, *operands: Any) -> None:
                 selection.base.shape
             )
         except ValueError:
+            selection.check()  # NumPy names a bad index first
             raise ValueError("array is not broadcastable to correct shape") from None
         if ufunc is np.power and values.size and values.dtype.kind == "i":
             # Integers refuse a negative exponent, and had better do so before anything is written.
+            selection.check()
             ufunc.at(np.ones(1, target.dtype), 0, fold(given, np.min, np.minimum))
 
         def apply(array: Array, index: Any, block: Array) -> None:
