@@ -71,6 +71,8 @@ def test_ufuncs_stream_without_dispatch():
         (lambda image, out: ndimage.label(image, None, out), "i8"),
         (lambda image, out: ndimage.binary_erosion(image, output=out), "?"),
         (lambda image, out: ndimage.binary_fill_holes(image, output=out), "?"),
+        (lambda image, out: ndimage.morphological_gradient(image * 1.0, 3, output=out), "f8"),
+        (lambda image, out: ndimage.zoom(image * 1.0, 1, out), "f8"),
         (lambda image, out: ndimage.distance_transform_edt(image, distances=out), "f8"),
     ],
 )

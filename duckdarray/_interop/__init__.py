@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -61,9 +60,8 @@ def _allow_pointwise_indexing(indexing: ModuleType) -> None:
             reroute(name)
 
 
-#: These take an output that is no ndarray for a dtype, or for nothing, and fill a new array.
-_NDIMAGE_WRITERS = re.compile("label|watershed_ift|binary_.*|distance_transform_.*")
-_NDIMAGE_OUTPUTS = "output", "distances", "indices"
+#: Given one of these that is no ndarray, many of ndimage's functions fill a new array instead.
+_NDIMAGE_OUTPUTS = frozenset({"output", "distances", "indices"})
 
 
 def _filling(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,8 +81,9 @@ def _filling(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _fill_ndimage_outputs(ndimage: ModuleType) -> None:
     for name in ndimage.__all__:
-        if _NDIMAGE_WRITERS.fullmatch(name):
-            setattr(ndimage, name, _filling(getattr(ndimage, name)))
+        if inspect.isfunction(function := getattr(ndimage, name)):
+            if _NDIMAGE_OUTPUTS.intersection(inspect.signature(function).parameters):
+                setattr(ndimage, name, _filling(function))
 
 
 when_imported("dask.array.chunk_types", _register_chunk_type)
