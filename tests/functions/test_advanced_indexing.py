@@ -127,14 +127,23 @@ def test_ufunc_at(data, ufunc):
         pair = data.draw(pairs(dtype=("i1", "i8") if ufunc is np.power else ("i1", "f4", ">f8")))
         basic = st.sampled_from([(), ..., 0, slice(1, None), (..., -1)]).map(lambda x: (x, x))
         index = data.draw(indices(pair[1].shape) if data.draw(st.integers(0, 4)) else basic)
-        shape = selected_shape(pair[1], index[1])
-        shape = data.draw(st.sampled_from([shape, shape, shape[1:], (), (2,)]))
+        whole = selected_shape(pair[1], index[1])
+        shape = data.draw(st.sampled_from([whole, whole, whole[1:], (), (2,)]))
+        if pair[1].ndim == len(shape) == 1 and shape in (whole[-1:], (1,)):
+            shape = whole  # NumPy would read past the end of the operand, and not repeat it
         values = sample(shape, "i1" if ufunc is np.power else "f4", 5)
         if ufunc is np.power and pair[0].storage == "dense":
             values = np.asarray(abs(values))  # NumPy would stop half way, as the next test shows
         value = dressed(data.draw, values)
         operands = [value] * (ufunc.nin - 1)
         check(lambda a: ufunc.at(a, side(a, index), *[side(a, x) for x in operands]), pair)
+
+
+def test_ufunc_at_repeats_a_row_of_operands():
+    with tiny():
+        a = dk.compressed(np.zeros(20))
+        np.add.at(a, np.array([[0, 1], [0, 19]]), [1, 2])
+    assert_eq(a[[0, 1, 19]], np.full(3, 2.0))
 
 
 def test_ufunc_at_on_dense_memory_stops_where_numpy_does():
