@@ -45,6 +45,11 @@ def kernels(name):
             core.use_kernels(before)
 
 
+def numpy_since(version):
+    is_older = np.lib.NumpyVersion(np.__version__) < version
+    return pytest.mark.skipif(is_older, reason=f"needs NumPy {version}")
+
+
 def tiny(tile_bytes=32, **more):
     """Options with tiles of a few elements and a budget of a few tiles, and no fallback."""
     more = {"fallback": "raise", "work_bytes": 256 * tile_bytes} | more

@@ -273,12 +273,20 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int | None = None,
     like: Any = None,
     storage: str | None = None,
     masked: Any = None,
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
     storage = _storage_for(object, like, storage)
+    if ndmax is not None:
+        limit: dict[str, Any] = {"ndmin": ndmin, "ndmax": ndmax}
+        if isinstance(object, DuckArray):
+            np.array(object._stand_in(), copy=None, **limit)  # NumPy's errors
+        else:
+            object = unmasked(object, masked, dtype)
+            return store(np.array(object, dtype, copy=copy, order=order, **limit), storage)
     result = store(object, storage, dtype, copy, order, masked=masked)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
