@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckdarray import _native
 from duckdarray._codecs import chunks
 from duckdarray._codecs.chunks import Bytes
 from duckdarray._memory import scratch
@@ -57,6 +58,8 @@ def is_constant(values: Array) -> bool:
         return False
     if len(few) == values.nbytes:
         return True
+    if _native.core is not None and values.flags.c_contiguous:
+        return bool(_native.core.is_constant(values))
     words = values.view(UNSIGNED[min(size & -size, 8)])
     lag = size // words.itemsize
     return not any_true(differences(words[lag:], words[:-lag]))

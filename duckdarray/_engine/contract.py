@@ -116,11 +116,12 @@ def _source(view: View, blocks: Blocks, repeats: int, dtype: DType, work: DType)
     begin_pass(view)
     order = view.layout.order()
     stored, back = view.transpose(order), inverse(order)
+    narrow = view.dtype != work  # or else decoding widens the values, and sooner than a cast
     if order == tuple(range(view.ndim)):
-        return lambda box: as_dtype(view.fetch(box, True), work)
+        return lambda box: as_dtype(view.fetch(box, narrow), work)
 
     def fetch(box: Box) -> Array:
-        values = as_dtype(stored.fetch(tuple([box[axis] for axis in order]), True), work)
+        values = as_dtype(stored.fetch(tuple([box[axis] for axis in order]), narrow), work)
         return values.transpose(back) if values.ndim else values
 
     return fetch

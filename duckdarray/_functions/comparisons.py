@@ -30,7 +30,11 @@ class NarrowComparison:
         self._ufunc, self._value, self._bound = ufunc, value, bound
 
     def __call__(self, block: Array, scalar: Any, out: Array) -> None:
-        self._ufunc(block, self._bound if block.dtype.kind in "iu" else self._value, out=out)
+        other = self._bound if block.dtype.kind in "iu" else self._value
+        if block.ndim:
+            self._ufunc(block, other, out=out)
+        else:
+            out[...] = self._ufunc(block, other)
 
 
 def narrow_comparison(ufunc: np.ufunc, operands: list[Any]) -> Kernel | None:

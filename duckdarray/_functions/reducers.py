@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from duckdarray._codecs import tallies
 from duckdarray._engine.reduce import Reducer
 from duckdarray._functions.sums import (
     count_true,
@@ -228,6 +229,8 @@ class VarianceReducer(Summing[Moments]):
         block, *mask = blocks
         axes, merged = self.axes, self._merged
         if not mask and self._working.char in "fd" and is_total(block, axes):
+            if tallies.can_tally(block):
+                return self._exactly(block)
             if (moments := self._about_guess(block)) is not None:
                 return moments
         count: Any = count_true(mask[0], axes) if mask else count_of(box, axes)
@@ -242,6 +245,11 @@ class VarianceReducer(Summing[Moments]):
         offset = float_sum(distances, axes, self._working) / divisor
         squares = sum_of_squares(distances, axes)
         return Moments(count, shift.astype(merged), offset, squares - count * squared_norm(offset))
+
+    def _exactly(self, block: Array) -> Moments:
+        count, total, squares = block.size, tallies.total(block), tallies.total(block, squared=True)
+        figures = total // count, total % count / count, (squares * count - total * total) / count
+        return Moments(count, *[np.array(x, self._merged, ndmin=block.ndim) for x in figures])
 
     def _about_guess(self, block: Array) -> Moments | None:
         """Save a pass by measuring from zero or from a sample's mean, if that loses few bits."""

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from duckdarray._codecs import tallies
 from duckdarray._typing import Array, Axes, DType
 
 T = TypeVar("T")
@@ -115,6 +116,10 @@ def sum_of_squares(block: Array, axes: Axes) -> Array:
 def small_integer_sum(block: Array, axes: Axes) -> Array:
     """Return the exact sum of 8-bit or 16-bit integers, in the narrowest lanes that hold it."""
     kept = tuple([1 if axis in axes else n for axis, n in enumerate(block.shape)])
+    if tallies.can_tally(block) and is_total(block, axes):
+        return np.array(tallies.total(block), ndmin=block.ndim)
+    if tallies.can_tally(block) and axes == (0,) and block.size >= 32 * len(block):
+        return tallies.sum_over_rows(block)
     if block.dtype == np.uint8 and block.flags.c_contiguous and block.size >= 8 * _STRIP:
         if is_total(block, axes):
             flat = block.reshape(-1)

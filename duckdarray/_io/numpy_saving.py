@@ -85,7 +85,7 @@ def _blocks_in_order(view: View, whole: Axes = ()) -> Iterator[Array]:
 
 
 @implements(np.ndarray.tofile, dense="always")
-def tofile(a: DuckArray, fid: Any, sep: str, format: str) -> None:
+def tofile(a: DuckArray, fid: Any, /, sep: str = "", format: str = "%s") -> None:
     a = clear_of(fid, a)
     if (values := a._ndarray()) is not None:
         with overwriting(fid, a) as file:

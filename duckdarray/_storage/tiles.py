@@ -477,7 +477,7 @@ class TileTable(Tiled):
             change(memory)
             return self._write(span, memory)
         low, high = start - (start - first) % PAGE, min(last, stop + (first - stop) % PAGE)
-        is_most = 2 * (high - low) > last - first
+        is_most = 2 * (stop - start) > last - first
         while True:  # until no other thread's write comes between
             tile, edits, stamp = self._slots.get(number)
             if is_most:

@@ -72,7 +72,7 @@ def test_an_open_file_is_read_and_saved(at_exit, tmp_path, name):
 @pytest.mark.parametrize("imported", ["before", "in the handler"])
 def test_the_first_use_of_everything(at_exit, tmp_path, imported):
     last = """
-from duckdarray._engine import progress
+from duckdarray._pool import progress
 progress.DELAY = 0
 dk.set_options(threads=2, progress=True)
 a = dk.compressed(x, "small")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from duckdarray._codecs import tallies
 from duckdarray._typing import Array
 
 #: Counting bytes in pairs halves the work, but its larger table pays only from this size on.
@@ -22,6 +23,9 @@ def count_codes(block: Array, length: int = 0) -> Array:
     The table has `length` places, which must be enough. By default it ends at the greatest value.
     """
     flat = block.ravel("K").view(f"u{block.itemsize}")
+    if flat.size >= 1 << 10 and length <= 256 and tallies.can_tally(flat):
+        counts = tallies.count_values(flat)
+        return counts[: length or (counts.nonzero()[0][-1] + 1 if block.dtype.kind == "u" else 256)]
     length = length or (int(flat.max()) + 1 if block.dtype.kind == "u" else 1 << 8 * block.itemsize)
     per_word = 8 // block.itemsize
     if flat.size < _PAIRS_FROM:
@@ -33,7 +37,7 @@ def count_codes(block: Array, length: int = 0) -> Array:
         words = words.compress(words != 0)
     if block.itemsize == 1 and words.nbytes >= 2 * _PAIRS_FROM:
         pairs = np.bincount(words.view(np.uint16), minlength=length << 8).reshape(length, -1)
-        counts: Array = pairs[:, :length].sum(0) + pairs[:, :length].sum(1)
+        counts = pairs[:, :length].sum(0) + pairs[:, :length].sum(1)
     else:
         counts = np.bincount(words.view(flat.dtype), minlength=length)
     counts[0] += body - per_word * words.size

@@ -268,9 +268,9 @@ template <class Step> bool have_same_steps(Step step, size_t one, size_t other, 
     return same == length;
 }
 
-// Tells whether the differences that start at or after `place` occur within LZ4's reach before it.
-template <class Lane> bool occurs_before(const uint8_t *lanes, size_t count, size_t place) {
-    constexpr size_t kReach = 1 << 16;
+// Tells whether the differences that start at or after `place` occur within `reach` before it.
+template <class Lane>
+bool occurs_before(const uint8_t *lanes, size_t count, size_t place, size_t reach) {
     constexpr size_t kStretch = 128;
     const auto step = [lanes](size_t index) {
         return static_cast<Lane>(load<Lane>(lanes + ((index + 1) * sizeof(Lane))) -
@@ -289,7 +289,7 @@ template <class Lane> bool occurs_before(const uint8_t *lanes, size_t count, siz
     }
     const Lane first = step(place);
     const Lane second = step(place + 1);
-    for (size_t stop = place; stop >= kStretch && place - stop < kReach; stop -= kStretch) {
+    for (size_t stop = place; stop >= kStretch && place - stop < reach; stop -= kStretch) {
         Lane any = 0;
         for (size_t index = stop - kStretch; index < stop; ++index) {
             any |= static_cast<Lane>(step(index) == first ? 1 : 0) &
@@ -308,10 +308,10 @@ inline bool repeats(const Header &header, const uint8_t *lanes) {
     return with_lane(header.lane_bytes, [&](auto type) {
         unsigned misses = 0;
         for (const size_t sixteenth : {13, 7, 10, 15}) {
-            misses +=
-                occurs_before<decltype(type)>(lanes, header.count, header.count * sixteenth / 16)
-                    ? 0
-                    : 1;
+            // As far back as LZ4 looks, until a miss makes that unlikely to pay.
+            const size_t reach = misses == 0 ? 1 << 16 : 1 << 14;
+            const size_t place = header.count * sixteenth / 16;
+            misses += occurs_before<decltype(type)>(lanes, header.count, place, reach) ? 0 : 1;
             if (misses == 2) {
                 return false;
             }

@@ -44,37 +44,53 @@ template <class Lane, class Short> struct AsWhole {
     }
 };
 
-template <class Map, class Code>
+// With `roomy`, both sides have room for whole strides, which spares the loop a slow remainder.
+constexpr unsigned kStride = 32;
+
+template <bool roomy, class Map, class Code>
 inline void convert(const Map map, uint64_t base, const Code *__restrict codes, unsigned count,
                     uint8_t *__restrict out) {
     using Key = typename Map::Key;
-    for (size_t index = 0; index < count; ++index) {
-        const auto lane = map.lane(static_cast<Key>(static_cast<Key>(base) + codes[index]));
-        store(out + (index * sizeof lane), lane);
+    const auto some = [&](size_t start, size_t length) {
+        for (size_t index = start; index < start + length; ++index) {
+            const auto lane = map.lane(static_cast<Key>(static_cast<Key>(base) + codes[index]));
+            store(out + (index * sizeof lane), lane);
+        }
+    };
+    size_t done = 0;
+    for (; roomy ? done < count : done + kStride <= count; done += kStride) {
+        some(done, kStride);
+    }
+    if (done < count) {
+        some(done, count - done);
     }
 }
 
 // Writes the values that codes `first` to `stop` of a block stand for.
-template <class Lane, class As>
+template <class Lane, class As, bool roomy>
 void decode_codes(const Packed &tile, const Block &block, unsigned first, unsigned stop,
                   uint8_t *out) {
     const unsigned count = stop - first;
     const auto finish = [&](const auto *codes) {
         As::with_mapping(tile, block,
-                         [&](auto map) { convert(map, block.base, codes, count, out); });
+                         [&](auto map) { convert<roomy>(map, block.base, codes, count, out); });
     };
-    if (block.width <= 32) {
-        alignas(64) std::array<uint32_t, kBlock + kSpare> codes;
+    if (block.width == 8 && tile.end - block.codes >= stop + kStride) {
+        finish(block.codes + first);
+    } else if (block.width <= 32) {
+        alignas(64) std::array<uint32_t, kBlock + kSpare + kStride> codes;
         const unsigned skipped = first % 8; // eight codes are a whole number of bytes
         unpack(block.codes + (size_t{first / 8} * block.width), tile.end, count + skipped,
                block.width, codes.data());
+        std::fill_n(&codes[skipped + count], roomy ? kStride : 0, 0);
         finish(codes.data() + skipped);
     } else if constexpr (sizeof(Lane) == 8) {
-        alignas(64) std::array<uint64_t, kBlock> codes;
+        alignas(64) std::array<uint64_t, kBlock + kStride> codes;
         const unsigned width = block.width;
         for (unsigned index = 0; index < count; ++index) {
             codes[index] = code_at(block.codes, first + index, width);
         }
+        std::fill_n(&codes[count], roomy ? kStride : 0, 0);
         finish(codes.data());
     }
     for (size_t number = 0; number < block.exceptions; ++number) {
@@ -98,9 +114,10 @@ void decode_masked(const Packed &tile, const Block &block, unsigned first, unsig
     const unsigned before = mask.rank(first_group);
     const unsigned earlier = runs && before > 0 ? 1 : 0; // the run that reaches into the range
     const unsigned count = mask.rank(stop_group) - before;
-    alignas(64) std::array<Out, kBlock + kSpare> values;
-    decode_codes<Lane, As>(tile, block, before - earlier, before + count,
-                           reinterpret_cast<uint8_t *>(values.data()));
+    const std::array<uint8_t, kBlock / 8> groups = mask.groups(first_group, stop_group);
+    alignas(64) std::array<Out, kBlock + kStride> values;
+    decode_codes<Lane, As, true>(tile, block, before - earlier, before + count,
+                                 reinterpret_cast<uint8_t *>(values.data()));
     std::fill_n(&values[earlier + count], 8, Out{0});
 
     alignas(64) std::array<uint8_t, kBlock * sizeof(Out)> aside;
@@ -108,35 +125,62 @@ void decode_masked(const Packed &tile, const Block &block, unsigned first, unsig
     uint8_t *to = is_direct ? out : aside.data();
     const Out fill = As::of(tile.header, static_cast<Lane>(tile.header.fill));
     const Out *from = values.data() + earlier;
-    const uint8_t *cursor = mask.cursor(first_group);
-    for (unsigned group = first_group; group < stop_group; ++group, to += 8 * sizeof(Out)) {
-        const unsigned bits = mask.take(group, cursor);
-        if (runs) {
-            move_eight(from - (~bits & 1), kRepeat[bits], fill, to);
-        } else {
-            move_eight(from, kSpread[bits], fill, to);
+    const auto spread = [&](auto move) {
+#pragma GCC unroll 4
+        for (unsigned group = first_group; group < stop_group; ++group, to += 8 * sizeof(Out)) {
+            const unsigned bits = groups[group];
+            move(bits);
+            from += count_bits(bits);
         }
-        from += count_bits(bits);
+    };
+    if (runs) {
+        spread([&](unsigned bits) { move_eight(from - (~bits & 1), kRepeat[bits], fill, to); });
+    } else {
+        spread([&](unsigned bits) { move_eight(from, kSpread[bits], fill, to); });
     }
     if (!is_direct) {
         std::memcpy(out, &aside[first % 8 * sizeof(Out)], (stop - first) * sizeof(Out));
     }
 }
 
+template <class Out> inline void repeat(Out value, size_t count, uint8_t *out) {
+    typedef Out Line __attribute__((vector_size(32))); // NOLINT(modernize-use-using): GCC needs it
+    const Line line = Line{} + value;
+    size_t done = 0;
+    for (; done + sizeof line <= count * sizeof value; done += sizeof line) {
+        std::memcpy(out + done, &line, sizeof line);
+    }
+    for (; done < count * sizeof value; done += sizeof value) {
+        store(out + done, value);
+    }
+}
+
+// Asks for the bytes from `from` to a little way past `at`, and returns where it stopped.
+inline const uint8_t *prefetch(const uint8_t *from, const uint8_t *at, const uint8_t *end) {
+    for (; from - at < 2048 && end - from > 64; from += 64) {
+        __builtin_prefetch(from);
+    }
+    return from;
+}
+
 template <class Lane, class As>
 void decode_range(const Packed &tile, size_t first, size_t count, uint8_t *out) {
     using Out = typename As::Out;
     const Out fill = As::of(tile.header, static_cast<Lane>(tile.header.fill));
+    const uint8_t *fetched = tile.bodies;
     while (count > 0) {
+        if (const int64_t start = count > 4 * size_t{kBlock} ? tile.start(first / kBlock) : -1;
+            start >= 0) {
+            fetched =
+                prefetch(std::max(fetched, tile.bodies + start), tile.bodies + start, tile.end);
+        }
         const auto from = static_cast<unsigned>(first % kBlock);
         const auto some = static_cast<unsigned>(std::min<size_t>(count, kBlock - from));
         if (const int64_t start = tile.start(first / kBlock); start < 0) {
-            for (size_t index = 0; index < some; ++index) {
-                store(out + (index * sizeof fill), fill);
-            }
+            repeat(fill, some, out);
         } else if (const Block block(tile.bodies + start, sizeof(Lane));
                    block.form == Form::dense) {
-            decode_codes<Lane, As>(tile, block, from, from + some, out);
+            decode_codes<Lane, As, false>(tile, block, from, from + some, out);
         } else {
             decode_masked<Lane, As>(tile, block, from, from + some, out);
         }
@@ -175,8 +219,7 @@ inline int code_number(const Block &block, unsigned lane) {
     if (block.form == Form::dense) {
         return static_cast<int>(lane);
     }
-    const uint8_t *cursor = block.mask.cursor(lane / 8);
-    const unsigned bits = block.mask.take(lane / 8, cursor);
+    const unsigned bits = block.mask.bits_of(lane / 8);
     if (block.form == Form::masked && ((bits >> (lane % 8)) & 1) == 0) {
         return -1;
     }

@@ -50,10 +50,9 @@ const char *check_block(const uint8_t *body, size_t room, unsigned lanes, unsign
         return overrun;
     }
     const Block block(body, lane_bytes);
-    const uint8_t *cursor = block.mask.bytes;
     const unsigned coded = block.coded(lanes);
     if ((block.mask.full & block.mask.mixed) != 0 || coded > lanes ||
-        (block.form == Form::runs && (block.mask.take(0, cursor) & 1) == 0)) {
+        (block.form == Form::runs && (block.mask.bits_of(0) & 1) == 0)) {
         return "a block has an impossible mask";
     }
     size += ((coded * width) + 7) / 8;

@@ -4,6 +4,8 @@
 // lane into an integer *key*, and a block stores `key - base` as a *code* of a fixed width.
 #pragma once
 
+#include <array>
+
 #include "bytes.hpp"
 
 namespace dk {
@@ -66,12 +68,26 @@ struct Mask {
         return bytes + count_bits(mixed & low_bits(group));
     }
 
-    // Returns a group's bits, and moves its cursor on to the next group.
-    unsigned take(unsigned group, const uint8_t *&at) const {
+    [[nodiscard]] unsigned bits_of(unsigned group) const {
         const unsigned is_mixed = (mixed >> group) & 1;
-        const unsigned bits = (*at & -is_mixed) | (0xFF & -((full >> group) & 1));
-        at += is_mixed;
-        return bits;
+        return (*cursor(group) & -is_mixed) | (0xFF & -((full >> group) & 1));
+    }
+
+    // Returns the bits of each group. Only those from `first` to `stop` are sure to be right.
+    [[nodiscard]] std::array<uint8_t, kBlock / 8> groups(unsigned first, unsigned stop) const {
+        std::array<uint8_t, kBlock / 8> all;
+        for (unsigned word = 0; word < 8; ++word) { // each bit of `full` becomes a byte of ones
+            const uint64_t own =
+                (((full >> (8 * word)) & 0xFF) * 0x0101010101010101) & 0x8040201008040201;
+            store(&all[size_t{8} * word],
+                  (((own + 0x7F7F7F7F7F7F7F7F) >> 7) & 0x0101010101010101) * 0xFF);
+        }
+        const uint8_t *at = cursor(first);
+        for (uint64_t left = mixed & low_bits(stop) & ~low_bits(first); left != 0;
+             left &= left - 1) {
+            all[static_cast<size_t>(__builtin_ctzll(left))] = *at++;
+        }
+        return all;
     }
 };
 

@@ -42,10 +42,12 @@ DK_PRAGMA(GCC target(DK_TARGET))
 #include "bitpack/choose.hpp"
 #include "bitpack/decode.hpp"
 #include "bitpack/encode.hpp"
+#include "bitpack/tally.hpp"
 
 namespace dk {
 extern const Kernels DK_KERNELS;
-const Kernels DK_KERNELS{DK_NAME, decode, decode_whole, gather, choose, encode, repeats};
+const Kernels DK_KERNELS{DK_NAME, decode,    decode_whole, gather,      choose,     encode,
+                         repeats, sum_bytes, sum_squares,  sum_columns, count_bytes};
 } // namespace dk
 
 #if defined(DK_TARGET) && defined(__clang__)

@@ -41,6 +41,12 @@ struct Kernels {
                      uint8_t *out, size_t room);
     // Tells whether long stretches of the lanes, or of their differences, occur again.
     bool (*repeats)(const Header &header, const uint8_t *lanes);
+
+    uint64_t (*sum_bytes)(const uint8_t *bytes, size_t count);
+    uint64_t (*sum_squares)(const uint8_t *bytes, size_t count);
+    // Each adds to what `totals` or the 256 `counts` hold.
+    void (*sum_columns)(const uint8_t *bytes, size_t rows, size_t columns, uint64_t *totals);
+    void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *counts);
 };
 constexpr size_t kSlack = kMostBlockBytes + 64;
 

@@ -124,6 +124,25 @@ template <class Lane> struct Plan {
     }
 };
 
+// Writes words of 8 bits or more end to end. What one leaves for the next byte is all its own.
+inline void append(const uint64_t *__restrict words, size_t count, unsigned width, uint8_t *out) {
+    const auto put = [width](uint8_t *at, unsigned bit, uint64_t earlier, uint64_t word) {
+        store(at + (bit / 8), (earlier >> (width - (bit % 8))) | (word << (bit % 8)));
+    };
+    size_t done = 0;
+    // Four words of an even width end on a byte, so their shifts are the same each time.
+    for (; width % 2 == 0 && done + 4 <= count; done += 4, out += width / 2) {
+        store(out, words[done]);
+        put(out, width, words[done], words[done + 1]);
+        put(out, 2 * width, words[done + 1], words[done + 2]);
+        put(out, 3 * width, words[done + 2], words[done + 3]);
+    }
+    uint64_t earlier = 0;
+    for (unsigned bit = 0; done < count; earlier = words[done++], bit += width) {
+        put(out, bit, earlier, words[done]);
+    }
+}
+
 // Appends codes of `width` bits, which zeros follow up to a multiple of eight.
 template <class Key>
 inline uint8_t *pack(const Key *codes, unsigned count, unsigned width, uint8_t *out) {
@@ -157,16 +176,7 @@ inline uint8_t *pack(const Key *codes, unsigned count, unsigned width, uint8_t *
         width *= 2;
         std::swap(from, to);
     }
-    uint64_t waiting = 0;
-    unsigned filled = 0;
-    for (size_t index = 0; index < left; ++index) {
-        waiting |= from[index] << filled;
-        store(out, waiting);
-        filled += width;
-        out += filled / 8;
-        waiting = filled < 64 ? waiting >> (filled & ~7U) : 0;
-        filled %= 8;
-    }
+    append(from, left, width, out);
     return end;
 }
 

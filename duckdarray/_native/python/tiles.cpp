@@ -3,6 +3,10 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "python/tiles.hpp"
 #include "table/gil.hpp"
 
@@ -32,6 +36,17 @@ Span range_of(nb::handle out, size_t start, size_t decoded_bytes) {
     return span;
 }
 
+// Has the system map fresh pages in one call, which is quicker than a fault for each. It may
+// refuse.
+void populate([[maybe_unused]] char *memory, [[maybe_unused]] size_t size) {
+#ifdef MADV_POPULATE_WRITE
+    constexpr size_t kPage = 4096;
+    if (const size_t lead = -reinterpret_cast<std::uintptr_t>(memory) % kPage; size > 16 * kPage) {
+        madvise(memory + lead, (size - lead) / kPage * kPage, MADV_POPULATE_WRITE);
+    }
+#endif
+}
+
 // Runs the encoder in `scratch`, and returns the tile, or None if it does not fit there.
 template <class Encode>
 nb::object encoded(nb::handle scratch, size_t decoded_bytes, Encode encode) {
@@ -43,9 +58,10 @@ nb::object encoded(nb::handle scratch, size_t decoded_bytes, Encode encode) {
         return nb::none();
     }
     nb::object payload = checked(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
-    // Fresh pages make this copy slow.
-    without_gil(size > 8 * kLong,
-                [&] { return std::memcpy(PyBytes_AS_STRING(payload.ptr()), room.data, size); });
+    without_gil(size > 4 * kLong, [&] {
+        populate(PyBytes_AS_STRING(payload.ptr()), size);
+        return std::memcpy(PyBytes_AS_STRING(payload.ptr()), room.data, size);
+    });
     return payload;
 }
 
@@ -85,6 +101,15 @@ nb::tuple encode(nb::handle lanes, nb::handle scratch,
     return nb::make_tuple(payload, repeats);
 }
 
+// Tells whether every element of a contiguous array has the same bits.
+bool is_constant(nb::handle values) {
+    const Span span = span_of(values, false);
+    const auto size = std::min(span.size, static_cast<size_t>(PyArray_ITEMSIZE(as_array(values))));
+    return without_gil(span.size > 8 * kLong, [&] {
+        return std::memcmp(span.data, span.data + size, span.size - size) == 0;
+    });
+}
+
 nb::object merged(const Payload &payload, const Edited &edited, nb::handle scratch) {
     struct Both {
         const Stored &stored;
@@ -107,6 +132,40 @@ nb::object merged(const Payload &payload, const Edited &edited, nb::handle scrat
     return encoded(scratch, both.stored.decoded_bytes, [&](uint8_t *out, size_t room) {
         return kernels().encode(packed.header, packed.dictionary,
                                 {nullptr, &packed, changed, &both}, out, room);
+    });
+}
+
+// Returns the memory of `count` 64-bit integers.
+uint64_t *totals_of(nb::handle totals, size_t count) {
+    if (const Span span = span_of(totals, true);
+        count > 0 && span.size == 8 * count && PyArray_ISALIGNED(as_array(totals))) {
+        return reinterpret_cast<uint64_t *>(span.data);
+    }
+    throw nb::value_error("expected a 64-bit total for each column or value");
+}
+
+void bind_tallies(nb::module_ &module) {
+    module.def("sum_bytes", [](nb::handle block, bool squared) {
+        const Span span = span_of(block, false);
+        const auto sum = squared ? kernels().sum_squares : kernels().sum_bytes;
+        return without_gil(span.size > 32 * kLong, [&] { return sum(span.data, span.size); });
+    });
+    module.def("sum_columns", [](nb::handle block, nb::handle totals) {
+        const Span span = span_of(block, false);
+        const size_t columns = span_of(totals, true).size / 8;
+        uint64_t *out = totals_of(totals, columns);
+        without_gil(span.size > 32 * kLong, [&] {
+            kernels().sum_columns(span.data, span.size / columns, columns, out);
+            return true;
+        });
+    });
+    module.def("count_bytes", [](nb::handle block, nb::handle counts) {
+        const Span span = span_of(block, false);
+        uint64_t *out = totals_of(counts, 256);
+        without_gil(span.size > kLong, [&] {
+            kernels().count_bytes(span.data, span.size, out);
+            return true;
+        });
     });
 }
 
@@ -137,7 +196,9 @@ Payload::Payload(const std::string &encoding, nb::bytes payload, size_t decoded_
 }
 
 void bind_tiles(nb::module_ &module) {
+    bind_tallies(module);
     module.attr("SLACK") = kSlack;
+    module.def("is_constant", is_constant);
     module.def("encode", encode, nb::arg("lanes"), nb::arg("scratch"), nb::arg("scaling").none(),
                nb::arg("probe_above"));
 
