@@ -14,4 +14,3 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=500, derandomize=False
 )
 settings.load_profile("quick")
-pytest_plugins = ["tests.table_coverage"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import textwrap
 import tracemalloc
 import warnings
@@ -15,10 +16,10 @@ from hypothesis import strategies as st
 
 import duckdarray as dk
 from duckdarray import _native
-from duckdarray._engine.convert import STORERS
 
 ROOT = Path(__file__).parent.parent
-STORAGES = tuple(STORERS)
+STORAGES = "dense", "compressed", "sparse"
+EVERY_STORAGE = (*STORAGES, "file")
 KERNELS = tuple(dk.build_info()["available"]) if _native.core else ("python",)
 NUMBERS = ("?", "i1", "u1", "i4", "i8", "f2", "f4", "f8", "c16", ">f8")
 REALS = ("u1", "i4", "i8", "f4", "f8")
@@ -88,8 +89,13 @@ def sample(shape, dtype, seed=0, special=False):
     return values.reshape(shape)
 
 
-def stored(values, storage):
-    return dk.asarray(values, copy=True, storage=storage)
+def stored(values, storage, suffix=".npy", mode="c"):
+    """Return a copy. A file is read as a source if it is ``.npy``, and else as our own tiles."""
+    if storage != "file":
+        return dk.asarray(values, copy=True, storage=storage)
+    with tempfile.NamedTemporaryFile(suffix=suffix) as file:
+        (np.save if suffix == ".npy" else dk.save)(file.name, values)
+        return dk.open(file.name, mode)
 
 
 def shapes(min_dims=0, max_dims=3, min_side=0, max_side=7):
@@ -101,7 +107,7 @@ def shapes(min_dims=0, max_dims=3, min_side=0, max_side=7):
 
 
 @st.composite
-def pairs(draw, shape=None, dtype=NUMBERS, storage=STORAGES, special=False, writeable=True):
+def pairs(draw, shape=None, dtype=NUMBERS, storage=EVERY_STORAGE, special=False, writeable=True):
     """Draw equal arrays, a DuckArray and an ndarray, both seen through the same kind of view.
 
     Draw inside ``tiny()``. `shape` is a shape or a strategy; `dtype` and `storage` are one value
@@ -123,7 +129,8 @@ def pairs(draw, shape=None, dtype=NUMBERS, storage=STORAGES, special=False, writ
     margin = draw(st.integers(0, 1))
     whole = [shape[axis] * abs(steps[axis]) + margin for axis in order]
     values = sample(whole, dtype, draw(st.integers(0, 999)), special)
-    duck = stored(values, storage)
+    suffix = ".b2nd" if margin and values.ndim <= 16 else ".npy"
+    duck = stored(values, storage, suffix, "c" if writeable else "r")
     if not writeable and values.ndim and draw(st.integers(0, 3)) == 0:
         duck = (
             np.where(True, duck, duck) if values.dtype.isnative and not values.dtype.names else duck
@@ -143,7 +150,7 @@ def axes_of(ndim, several=True):
 
 
 def tolerance(dtype):
-    return 200 * float(np.finfo(dtype).eps) if np.dtype(dtype).kind in "fc" else 0
+    return min(0.01, 200 * float(np.finfo(dtype).eps)) if np.dtype(dtype).kind in "fc" else 0
 
 
 def assert_eq(got, want, *, close=False):
@@ -165,9 +172,10 @@ def assert_eq(got, want, *, close=False):
         got, want = np.asarray(got), np.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     if close and want.dtype.kind in "fc":
+        # Each element has its own tolerance. Where terms cancel, a little of the largest is left.
         scale = np.abs(want[np.isfinite(want)]).max(initial=1)
         rtol = tolerance(want.dtype) if close is True else close
-        np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol * float(scale))
+        np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol / 4 * float(scale))
     elif want.dtype.names:
         for name in want.dtype.names:
             np.testing.assert_array_equal(got[name], want[name])
