@@ -12,9 +12,10 @@ from duckdarray._api import __array_namespace_info__ as __array_namespace_info__
 from duckdarray._api import names as _names
 from duckdarray._array import DuckArray
 from duckdarray._array.pickling import _restore as _restore
+from duckdarray._base import get_options
 from duckdarray._codecs import Bound, Descriptor, UserCodec, list_codecs, register_codec
 from duckdarray._functions.compare_codecs import compare_codecs
-from duckdarray._functions.conversion import array, asarray, compressed, dense, frombuffer
+from duckdarray._functions.conversion import array, asarray, compressed, dense, frombuffer, sparse
 from duckdarray._functions.creation import (
     empty,
     empty_like,
@@ -25,10 +26,12 @@ from duckdarray._functions.creation import (
     zeros,
     zeros_like,
 )
+from duckdarray._functions.files.api import load, save
+from duckdarray._functions.files.api import open as open  # in __all__ it would hide the built-in
 from duckdarray._functions.images import col2im, im2col
 from duckdarray._functions.ranges import arange, eye, identity, linspace, tri
-from duckdarray._io import load, save
-from duckdarray._io import open as open  # not in __all__, where it would hide the built-in
+from duckdarray._functions.settings import build_info, memory, options, set_options
+from duckdarray._functions.sparse import from_coo, from_csr
 from duckdarray._memory.profile import Profile, profile
 from duckdarray._memory.workspace import (
     Workspace,
@@ -38,9 +41,6 @@ from duckdarray._memory.workspace import (
     workspace,
     workspaces,
 )
-from duckdarray._native import build_info
-from duckdarray._options import get_options, options, set_options
-from duckdarray._sparse.construction import from_coo, from_csr, sparse
 from duckdarray.errors import (
     CorruptDataError,
     DensifyError,
@@ -99,6 +99,7 @@ __all__ = [
     "linspace",
     "list_codecs",
     "load",
+    "memory",
     "nd4j",
     "no_workspace",
     "ones",

@@ -11,12 +11,14 @@ from typing import Any, NoReturn
 
 from duckdarray import __version__, nd4j
 from duckdarray._array import wrap
+from duckdarray._base import format_size
 from duckdarray._codecs import requested_codec
 from duckdarray._functions.compare_codecs import compare_codecs
-from duckdarray._io import api, b2nd_writer, inspection, npy
+from duckdarray._functions.files.api import running
+from duckdarray._functions.settings import options
+from duckdarray._io import inspection, npy
 from duckdarray._io.atomic import replacing
-from duckdarray._options import options
-from duckdarray._sizes import format_size
+from duckdarray._io.b2nd import writer
 
 _FORMATS = {
     "b2nd": (".b2nd",),
@@ -97,7 +99,7 @@ def _info(args: argparse.Namespace) -> int:
 
 def _verify(args: argparse.Namespace) -> int:
     def check(path: str) -> None:
-        with api.running("verify"):
+        with running("verify"):
             sealed = inspection.verify(path)
         verdict = "every checksum matches" if sealed else "readable, but it has no checksums"
         print(f"{_printable(path)}: OK, {verdict}")
@@ -121,10 +123,10 @@ def _convert(args: argparse.Namespace) -> int:
     notes = inspection.notes_of(args.source)
     if kind != "b2nd" and (names := [*notes.layers, *notes.values]):
         _complain(f"the format {kind} has no place for the metadata {', '.join(names)}", "warning")
-    with api.running("convert"):
+    with running("convert"):
         if kind == "b2nd":
             codec = requested_codec(args.codec, parameters, view.codec)
-            b2nd_writer.save(target, view, codec, notes)
+            writer.save(target, view, codec, notes)
         elif kind == "nd4j":
             nd4j.write(target, wrap(view), compression=args.codec)
         elif kind == "npy":

@@ -9,9 +9,9 @@ import numpy as np
 from duckdarray._api.entry import ArrayLike, Axis, DTypeLike, array_from, if_set
 from duckdarray._api.mirror import mirror
 from duckdarray._array import DuckArray
+from duckdarray._base import Array, Box
 from duckdarray._functions.conversion import check_device
 from duckdarray._functions.creation import generate
-from duckdarray._typing import Array, Box
 
 __all__ = [
     "fft",

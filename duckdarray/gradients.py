@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import Array
 from duckdarray._gradients import messages
 from duckdarray._gradients.accumulator import Accumulator
 from duckdarray._gradients.blocks import AnyArray, check_changeable
-from duckdarray._typing import Array
 
 __all__ = ["Accumulator", "bitmap_encode", "decode", "threshold_encode"]
 

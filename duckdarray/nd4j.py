@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from duckdarray._array import DuckArray, wrap
+from duckdarray._base import STORAGES, get_options, one_of
 from duckdarray._functions.conversion import store
-from duckdarray._io.api import running, view_to_write
+from duckdarray._functions.files.api import running, view_to_write
+from duckdarray._functions.files.targets import clear_of
 from duckdarray._io.atomic import replacing
 from duckdarray._io.disk import is_path
-from duckdarray._io.targets import clear_of
-from duckdarray._options import STORAGES, get_options, one_of
 
 __all__ = ["from_flat", "read", "to_flat", "write"]
 
@@ -50,11 +50,11 @@ def read(file: Any, *, storage: str | None = None) -> DuckArray:
     CorruptDataError
         If the stream is damaged, or ends before the array does.
     """
-    from duckdarray._io import nd4j_stream
+    from duckdarray._io.nd4j import stream
 
     storage = one_of(get_options().storage if storage is None else storage, "storage", STORAGES)
-    with _opened(file, "read") as source, nd4j_stream.naming(source):
-        return wrap(nd4j_stream.Reader(source).view(storage))
+    with _opened(file, "read") as source, stream.naming(source):
+        return wrap(stream.Reader(source).view(storage))
 
 
 def write(
@@ -80,21 +80,21 @@ def write(
     order : {"A", "C", "F"}
         The order of the elements. "A" is "F" for an array that is in F order only, and else "C".
     """
-    from duckdarray._io import nd4j_stream
+    from duckdarray._io.nd4j import stream
 
     view = view_to_write(clear_of(file, a))
-    writer = nd4j_stream.Writer(view, mode, compression, order)
+    writer = stream.Writer(view, mode, compression, order)
     with running("nd4j.write", view), _opened(file, "write") as target:
         writer.write(target)
 
 
 def to_flat(a: Any, *, order: str = "A") -> bytes:
     """Return a FlatBuffer whose root is a FlatArray. `order` is as for :func:`write`."""
-    from duckdarray._io import nd4j_flat
+    from duckdarray._io.nd4j import flat
 
     view = view_to_write(a)
     with running("nd4j.to_flat", view):
-        return nd4j_flat.pack(view, order)
+        return flat.pack(view, order)
 
 
 def from_flat(data: Any, position: int | None = None, *, storage: str | None = None) -> DuckArray:
@@ -114,7 +114,7 @@ def from_flat(data: Any, position: int | None = None, *, storage: str | None = N
     CorruptDataError
         If the data is not a valid FlatArray.
     """
-    from duckdarray._io import nd4j_flat
+    from duckdarray._io.nd4j import flat
 
     if isinstance(data, str | os.PathLike):
         raise TypeError("from_flat takes a file's bytes, not its path")
@@ -123,4 +123,4 @@ def from_flat(data: Any, position: int | None = None, *, storage: str | None = N
         if position is not None:
             raise TypeError("a table has a position of its own")
         data, position = table.Bytes, table.Pos
-    return store(nd4j_flat.unpack(memoryview(data).cast("B"), position), storage)
+    return store(flat.unpack(memoryview(data).cast("B"), position), storage)

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from duckdarray._api.entry import ArrayLike, DTypeLike, as_array, run
-from duckdarray._array import DuckArray
-from duckdarray._array.core import from_ndarray
-from duckdarray._array.masked import refuse_masked
+from duckdarray._array import DuckArray, from_ndarray, refuse_masked
+from duckdarray._base import DType
 from duckdarray._functions.conversion import check_device, store
-from duckdarray._typing import DType
 
 _STANDARD = (
     "bool",

@@ -5,10 +5,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from duckdarray._array import DuckArray, call, call_numpy, wrap_values
-from duckdarray._array.core import from_ndarray
-from duckdarray._array.direct import find, substitute
-from duckdarray._array.masked import check_masks, check_sources, refuse_masked
+from duckdarray._array import (
+    DuckArray,
+    call,
+    call_numpy,
+    check_masks,
+    check_sources,
+    find,
+    from_ndarray,
+    refuse_masked,
+    substitute,
+    wrap_values,
+)
 from duckdarray._functions.conversion import store
 
 #: Anything that NumPy takes as an array. DuckArrays, ndarrays, sequences and scalars all are.

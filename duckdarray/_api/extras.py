@@ -9,12 +9,11 @@ import numpy as np
 
 from duckdarray._api.entry import as_array, run
 from duckdarray._api.ufuncs import Ufunc
-from duckdarray._array import DuckArray, call_numpy, wrap_values
-from duckdarray._array.direct import fall_back, find, substitute
+from duckdarray._array import DuckArray, call_numpy, fall_back, find, substitute, wrap_values
+from duckdarray._base import Array, Box
 from duckdarray._functions.conversion import asarray, default_storage, store
 from duckdarray._functions.creation import empty, generate
 from duckdarray._functions.ranges import linspace
-from duckdarray._typing import Array, Box
 
 
 def _stored(result: Any, storage: str | None) -> Any:

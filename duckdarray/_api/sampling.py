@@ -10,17 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, call_numpy, writing
-from duckdarray._array.core import from_ndarray
-from duckdarray._array.direct import fall_back, find, substitute
-from duckdarray._array.residence import storage_settings
-from duckdarray._engine.grain import Grain, bands
+from duckdarray._array import (
+    DuckArray,
+    as_duck,
+    as_view,
+    call_numpy,
+    fall_back,
+    find,
+    from_ndarray,
+    storage_settings,
+    stored_among,
+    substitute,
+    writing,
+)
+from duckdarray._base import Array, Box, DType, Shape, get_options
+from duckdarray._engine import tiles_for
 from duckdarray._functions.conversion import store
 from duckdarray._functions.creation import empty
-from duckdarray._layout import box_shape
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._typing import Array, Box, DType, Shape
+from duckdarray._layout import Blocks, box_shape
+from duckdarray._memory import Size, allocator
 
 #: The parameters that come before ``size``, and broadcast to it.
 _SCALAR = {
@@ -76,7 +84,7 @@ def _kept(result: Any, storage: str | None) -> Any:
         return result
     if result.dtype.hasobject:
         return store(result, storage)
-    on_heap = allocator.current.get() is allocator.HEAP
+    on_heap = allocator.on_heap()
     return store(result, storage or get_options().storage, copy=None if on_heap else True)
 
 
@@ -86,7 +94,7 @@ def _whole(method: Callable[..., Any], given: dict[str, Any], storage: str | Non
 
 
 def _at_once(count: int, storage: str) -> bool:
-    on_heap = storage == "dense" and allocator.current.get() is allocator.HEAP
+    on_heap = storage == "dense" and allocator.on_heap()
     return on_heap or count <= 1
 
 
@@ -97,7 +105,7 @@ def _filled(
     storage_settings(storage, dtype, None, {})
     result = empty(shape, dtype, storage="compressed" if storage == "sparse" else storage)
     with writing(result) as view:
-        for box in Grain.fresh(dtype).tiles(shape, dtype, whole=(len(shape) - 1,) * vectors):
+        for box in tiles_for(shape, dtype, (), whole=(len(shape) - 1,) * vectors):
             view.write(box, block(box))
     return result.store_as(storage) if storage == "sparse" else result.evaluate()
 
@@ -150,10 +158,10 @@ def _scalars(method: Callable[..., Any], given: dict[str, Any], storage: str | N
     arrays = {
         key: given[key] for key in _SCALAR[method.__name__].split() if np.ndim(given.get(key, 0))
     }
-    if storage is None and any(x.storage != "dense" for x in find(arrays.values(), [])):
+    if storage is None and stored_among(arrays.values()):
         storage = "compressed"
     size, out = given.get("size"), given.get("out")
-    if isinstance(out, DuckArray) and out.storage != "dense":
+    if out is not None and stored_among([out]):
         return _into(method, given, out)
     if out is not None:
         return call_numpy(method, method.__name__, (), given)
@@ -163,7 +171,7 @@ def _scalars(method: Callable[..., Any], given: dict[str, Any], storage: str | N
         key: np.asarray(x)[()] if isinstance(x, DuckArray) and key not in arrays else x
         for key, x in given.items()
     }
-    dense = all(x.storage == "dense" for x in find(arrays.values(), []))
+    dense = not stored_among(arrays.values())
     if (dense and _at_once(math.prod(shape), storage)) or not shape:
         return _kept(call_numpy(method, method.__name__, (), numbers), storage)
     views = {key: as_view(x).broadcast_to(shape) for key, x in arrays.items()}
@@ -216,6 +224,23 @@ def _vectors(method: Callable[..., Any], given: dict[str, Any], storage: str | N
     return _filled((*_shape(size), model.shape[-1]), model.dtype, block, storage, vectors=True)
 
 
+def _weighted(source: Any, count: int, size: Any, p: Any) -> Any:
+    """Draw indices as NumPy does with replacement: find uniform numbers among the running sums."""
+    if p.shape != (count,):
+        raise ValueError(
+            "p must be 1-dimensional" if p.ndim != 1 else "a and p must have same size"
+        )
+    with allocator.intermediate():
+        # NumPy judges the least weight and the total, in the precision of the weights.
+        least, total = np.min(p), np.sum(p, dtype=float)
+        source.choice(2, 0, p=np.array([least, total - least], p.dtype))
+        sums = np.cumsum(p, dtype=float)
+        shares = sums / sums[-1]
+        uniform = _scalars(source.random, {"size": size}, "compressed")
+    found = np.searchsorted(shares, uniform, "right")
+    return found if size is not None else int(found)
+
+
 def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage: str | None) -> Any:
     given = _named("choice", "a size replace p axis shuffle", args, kwargs)
     pool, axis = given.get("a", 0), given.get("axis", 0)
@@ -223,12 +248,20 @@ def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage:
     if np.ndim(pool) == 0 or (legacy and np.ndim(pool) > 1):
         pool = None
     else:
-        pool = pool if isinstance(pool, DuckArray) else from_ndarray(np.asarray(pool).view())
+        pool = as_duck(pool)
         given["a"] = pool.shape[axis]
         given.pop("axis", None)
+    weights = given.get("p")
+    is_long = isinstance(weights, DuckArray) and weights.nbytes > Size.BAND.nbytes
+    if is_long := is_long and bool(stored_among([weights]) and given.get("replace", True)):
+        del given["p"]
     given = {key: substitute(x, np.asarray, DuckArray) for key, x in given.items()}
     size, wanted = given.get("size"), storage or get_options().storage
-    if size is None or not given.get("replace", True) or _at_once(math.prod(_shape(size)), wanted):
+    if is_long:
+        picks = _kept(_weighted(source, operator.index(given["a"]), size, weights), wanted)
+    elif (
+        size is None or not given.get("replace", True) or _at_once(math.prod(_shape(size)), wanted)
+    ):
         picks = _whole(source.choice, given, wanted)
     else:
         dtype = source.choice(**given | {"size": 0}).dtype
@@ -264,7 +297,7 @@ def _shuffle(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
     x, axis = _axis_of(source, "shuffle", args, kwargs)
     if not isinstance(x, DuckArray):
         source.shuffle(*args, **kwargs)
-    elif x.storage == "dense":
+    elif not stored_among([x]):
         call_numpy(source.shuffle, "shuffle", args, kwargs)
     elif not x._is_writeable():
         raise ValueError("array is read-only")
@@ -278,7 +311,7 @@ def _permutation(
     source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage: str | None
 ) -> Any:
     x, axis = _axis_of(source, "permutation", args, kwargs)
-    if isinstance(x, DuckArray) and x.ndim and x.storage != "dense":
+    if isinstance(x, DuckArray) and x.ndim and stored_among([x]):
         return store(_reordered(source, x, axis), storage)
     if isinstance(x, DuckArray):
         x = np.asarray(x)[()]
@@ -288,7 +321,7 @@ def _permutation(
 def _permuted(
     source: Any, x: Any, *, axis: int | None = None, out: Any = None, storage: str | None = None
 ) -> Any:
-    if all(array.storage == "dense" for array in find((x, out), [])):
+    if not stored_among((x, out)):
         result = call_numpy(source.permuted, "permuted", (x,), {"axis": axis, "out": out})
         return result if out is not None else _kept(result, storage)
     if out is None:
@@ -307,7 +340,9 @@ def _permuted(
             result[...] = flat.reshape(result.shape)
         return result
     with writing(np.moveaxis(result, axis, -1)) as lanes:
-        for box in bands(lanes.shape, lanes.dtype, whole=(lanes.ndim - 1,)):
+        for box in Blocks.flat(
+            lanes.shape, Size.BAND.nbytes // lanes.dtype.itemsize, None, (lanes.ndim - 1,)
+        ):
             lanes.write(box, source.permuted(lanes.read(box), axis=-1))
     return result
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from duckdarray._api.entry import ArrayLike, Axis, DTypeLike, array_from, as_array, if_set
 from duckdarray._array import DuckArray
-from duckdarray._functions.elementwise import NO_VALUE
+from duckdarray._base import NO_VALUE
 from duckdarray._functions.reductions import given
 
 

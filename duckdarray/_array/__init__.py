@@ -1,24 +1,24 @@
 """DuckArray, NumPy's protocols and the dispatch table: what ``_functions`` builds on."""
 
-from duckdarray._array.core import as_operand, as_view, dummy, wrap, wrap_values, writing
-from duckdarray._array.direct import call_numpy, read_all
-from duckdarray._array.dispatch import call
+from duckdarray._array.core import (
+    Core,
+    as_duck,
+    as_operand,
+    as_view,
+    deliver,
+    dummy,
+    from_ndarray,
+    probe,
+    stand_ins,
+    substitute,
+    wrap,
+    wrap_picked,
+    wrap_values,
+    writing,
+)
+from duckdarray._array.direct import call_numpy, fall_back, find, plain, read_all, stored_among
+from duckdarray._array.dispatch import add_up_to_stored, call
 from duckdarray._array.duckarray import DuckArray
-from duckdarray._array.results import deliver
-from duckdarray._array.table import implements, specialises
-
-__all__ = [
-    "DuckArray",
-    "as_operand",
-    "as_view",
-    "call",
-    "call_numpy",
-    "deliver",
-    "dummy",
-    "implements",
-    "read_all",
-    "specialises",
-    "wrap",
-    "wrap_values",
-    "writing",
-]
+from duckdarray._array.masked import check_masks, check_sources, is_masked, refuse_masked, unmasked
+from duckdarray._array.residence import own_storage, storage_settings
+from duckdarray._array.table import CREATORS, Trivial, implements, nontrivial

@@ -1,66 +1,70 @@
 """What a DuckArray is made of, and how it turns into a View or an ndarray and back."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from duckdarray._array.cell import Cell
-from duckdarray._engine import output
-from duckdarray._engine.convert import convert
-from duckdarray._engine.grain import Grain
-from duckdarray._layout import Layout
-from duckdarray._layout.layout import address
+from duckdarray._array.holder import Holder
+from duckdarray._base import NO_VALUE, Array, DType, Shape
+from duckdarray._engine import Like, adopt, assign
+from duckdarray._layout import Layout, address
 from duckdarray._memory import allocator, events
-from duckdarray._storage import DenseStorage, Unstreamable, View, is_streamable
-from duckdarray._typing import Array, DType, Shape
+from duckdarray._storage import Unstreamable, View, is_streamable
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
 
 _new = object.__new__
+#: Arguments that hold no array.
+ATOMS = frozenset(
+    {int, float, complex, bool, str, slice, type, type(None), type(NO_VALUE), np.ufunc}
+)
 
 
 class Core:
-    """A cell, and a layout in it. The public methods come from the other bases of DuckArray."""
+    """A holder, and a layout in it: all that dispatch needs of a DuckArray."""
 
     _public: ClassVar["type[DuckArray]"]
-    _cell: Cell
-    #: None for the cell's first array, as long as it is writeable.
+    _holder: Holder
+    #: None for the holder's first array, as long as it is writeable.
     _layout: Layout | None = None
     _writeable = True
     _base: "DuckArray | None" = None
 
     def _ndarray(self) -> Array | None:
         """Return the memory of a dense array. It may be shared, so do not hand it to users."""
-        cell, layout = self._cell, self._layout
+        holder, layout = self._holder, self._layout
         if layout is None:
-            if (root := cell.root) is not None:
+            if (root := holder.root) is not None:
                 return root
-            layout = cell.layout
-        if cell.scope is not None:
-            cell.scope.check()
-        buffer = cell.buffer
-        if type(buffer) is not DenseStorage:
-            return None
-        values = View(buffer, layout).memory()
-        if not self._writeable:
+            layout = holder.layout
+        if holder.scope is not None:
+            holder.scope.check()
+        values = View(holder.buffer, layout).memory
+        if values is not None and not self._writeable:
             values.setflags(write=False)
         return values
 
+    def _shown(self) -> Array | None:
+        """Like `_ndarray`, for memory that a user will get."""
+        if self._holder.folded:
+            self._holder.unfold()
+        return self._ndarray()
+
     def _view(self) -> View:
         """Return the array for reading. Object and StringDType arrays raise Unstreamable."""
-        cell = self._cell
-        if cell.scope is not None:
-            cell.scope.check()
-        return View(cell.buffer, self._layout or cell.layout)
+        holder = self._holder
+        if holder.scope is not None:
+            holder.scope.check()
+        return View(holder.buffer, self._layout or holder.layout)
 
     def _derive(self, layout: Layout, writeable: bool = True) -> "DuckArray":
         """Return a view of the same storage."""
         array = _new(self._public)
-        array._cell, array._layout = self._cell, layout
+        array._holder, array._layout = self._holder, layout
         array._base = self._owner()
         if not (writeable and self._writeable):
             array._writeable = False
@@ -74,15 +78,15 @@ class Core:
 
     def _adopt(self, values: Array) -> "DuckArray | None":
         """Return `values` as a view of this dense array's storage, if it lies there."""
-        root = self._cell.root
+        root = self._holder.root
         if not is_streamable(values.dtype) or (root is not None and not is_streamable(root.dtype)):
-            view = from_ndarray(values)  # always dense, so it needs no shared cell
+            view = from_ndarray(values)  # always dense, so it needs no shared holder
             view._base = self._owner()
             return view
-        buffer = self._cell.buffer
-        if type(buffer) is not DenseStorage:
+        buffer = self._holder.buffer
+        if (first := getattr(buffer, "address", None)) is None:
             return None
-        offset = address(values) - buffer.address if values.size else 0
+        offset = address(values) - first if values.size else 0
         layout = Layout(offset, values.shape, values.strides, values.dtype)
         start, stop = layout.span()
         if start < 0 or stop > buffer.facts.nbytes:
@@ -90,19 +94,15 @@ class Core:
         return self._derive(layout, values.flags.writeable)
 
     def _is_writeable(self) -> bool:
-        if (root := self._cell.root) is not None and self._layout is None:
+        if (root := self._holder.root) is not None and self._layout is None:
             return bool(root.flags.writeable)
-        return self._writeable and self._cell.buffer.facts.writeable
-
-    def _stand_in(self) -> Array:
-        """Return zeros of the same shape and dtype that take no memory, for NumPy's errors."""
-        return np.broadcast_to(np.zeros((), self.dtype), self.shape)
+        return self._writeable and self._holder.buffer.facts.writeable
 
     def _described(self) -> Array | Layout:
         if self._layout is not None:
             return self._layout
-        root = self._cell.root
-        return self._cell.layout if root is None else root
+        root = self._holder.root
+        return self._holder.layout if root is None else root
 
     @property
     def shape(self) -> Shape:
@@ -142,15 +142,21 @@ class Core:
     @property
     def storage(self) -> str:
         """How the elements are held: "dense", "compressed", "sparse" or "file"."""
-        return "dense" if self._cell.root is not None else self._cell.buffer.facts.name
+        holder = self._holder
+        return "dense" if holder.root is not None or holder.folded else holder.buffer.facts.name
 
 
-def from_ndarray(values: Array) -> "DuckArray":
-    """Return a dense array over `values`, an ndarray object that nobody else holds."""
-    cell, array = _new(Cell), _new(Core._public)
-    cell.root, array._cell = values, cell
+def from_ndarray(values: Array, derived: bool = False) -> "DuckArray":
+    """Return a dense array over `values`, an ndarray object that nobody else holds.
+
+    With `derived` it is a new result, of operands that are stored or derived.
+    """
+    holder, array = _new(Holder), _new(Core._public)
+    holder.root, array._holder = values, holder
     if not values.flags.writeable and is_streamable(values.dtype):
-        array._layout, array._writeable = cell.layout, False
+        array._layout, array._writeable = holder.layout, False
+    elif derived:
+        holder.count()
     if events.listeners:
         events.held(values, values.nbytes)
         events.created(array, view=False)
@@ -160,28 +166,35 @@ def from_ndarray(values: Array) -> "DuckArray":
 def wrap(view: View) -> "DuckArray":
     """Return a new array that owns the view's buffer. Use ``_derive`` for a view of an array."""
     array = _new(Core._public)
-    array._cell = Cell.of(view)
+    array._holder = Holder.of(view)
     if events.listeners:
         events.created(array, view=False)
     return array
 
 
-def wrap_values(values: Array, grain: Grain | None = None) -> "DuckArray":
-    """Return NumPy's new result as an array, stored as `grain` and the workspace ask."""
-    home = allocator.current.get()
-    if not is_streamable(values.dtype):
+def wrap_values(values: Array, like: Like = None) -> "DuckArray":
+    """Return NumPy's new result as an array, stored as `like` and the workspace ask."""
+    if not is_streamable(values.dtype) or (like is None and allocator.on_heap()):
         return from_ndarray(values)
-    if grain is None or not grain.compressed or values.nbytes <= grain.tile_bytes:
-        if home is allocator.HEAP:
-            return from_ndarray(values)
-        if values.flags.c_contiguous and values.size > 1:
-            if (memory := home.allocate(values.nbytes)) is not None:
-                layout = Layout.packed(values.shape, values.dtype)
-                layout.over(memory)[...] = values
-                return wrap(View(DenseStorage(memory), layout))
-            return wrap(convert(View.of(values), "compressed"))
-    grain = grain or Grain.fresh(values.dtype, compressed=False)
-    return wrap(output.from_values(values, grain))
+    return wrap(adopt(values, like))
+
+
+def wrap_picked(values: Array) -> "DuckArray":
+    """Like `wrap_values`, for a few elements of a stored array."""
+    return from_ndarray(values, True) if allocator.on_heap() else wrap_values(values)
+
+
+def as_duck(value: Any) -> Any:
+    """Return any array-like, or a View, as a DuckArray that shares its memory."""
+    if isinstance(value, Core):
+        return value
+    if type(value) is not View:
+        return from_ndarray(np.asarray(value).view())
+    array = _new(Core._public)
+    array._holder = holder = Holder()  # it is no new result, so it is neither counted nor stamped
+    holder.layout = value.layout
+    holder.place(value.buffer, None)
+    return array
 
 
 def as_view(value: Any, dtype: Any = None) -> View:
@@ -205,9 +218,25 @@ def as_operand(value: Any) -> Any:
     return as_view(value)
 
 
+def probe(x: View | Core, shape: Sequence[int] | None = None) -> Array:
+    """Return an ndarray of the same dtype, on which NumPy can check a call, at no cost in memory.
+
+    It has `shape`, or else one element on as many axes.
+    """
+    make = np.ones if x.dtype.kind in "biufc" else np.zeros
+    if shape is None or math.prod(shape) <= 4:
+        return make((1,) * x.ndim if shape is None else shape, x.dtype)
+    return np.broadcast_to(make((), x.dtype), shape)
+
+
 def dummy(operand: Any) -> Any:
-    """Return an empty ndarray for a View, so that NumPy can give a result's dtype or its error."""
+    """Return an empty probe for a View, and a scalar as it is."""
     return np.empty(0, operand.dtype) if type(operand) is View else operand
+
+
+def stand_ins(value: Any) -> Any:
+    """Return an argument with a probe of the full shape for each of its DuckArrays."""
+    return substitute(value, lambda array: probe(array, array.shape), Core)
 
 
 @contextmanager
@@ -225,6 +254,35 @@ def writing(target: Any, name: str = "assignment destination") -> Iterator[View]
     elif not target._is_writeable():
         raise ValueError(f"{name} is read-only")
     else:
-        with target._cell.lock:
-            target._cell.settled()
+        with target._holder.lock:
+            target._holder.settled()
             yield target._view()
+
+
+def substitute(value: Any, change: Callable[[Any], Any], kind: type) -> Any:
+    """Return `value` with each instance of `kind` changed, also within lists and tuples."""
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) in (list, tuple):
+        items = [x if type(x) in ATOMS else substitute(x, change, kind) for x in value]
+        return type(value)(items)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make([substitute(item, change, kind) for item in value])
+    return value
+
+
+def deliver(result: View, out: Any = None, *, casting: Any = "unsafe", scalar: bool = True) -> Any:
+    """Return a new result as NumPy would: copied into `out` if given, or a scalar if 0-d."""
+    if isinstance(out, tuple):
+        (out,) = out
+    if out is None:
+        return result.read().copy()[()] if scalar and result.ndim == 0 else wrap(result)
+    with writing(out, "output array") as target:
+        if target.shape != result.shape:
+            raise ValueError(
+                f"the output has shape {target.shape}, but the result has shape {result.shape}"
+            )
+        if casting != "unsafe":
+            np.copyto(np.empty(0, target.dtype), np.empty(0, result.dtype), casting)
+        assign(target, result)
+    return out

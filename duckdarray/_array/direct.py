@@ -1,28 +1,28 @@
 """Calling NumPy itself: on dense memory as it is, or on decoded copies (the fallback)."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from duckdarray._array.core import Core, from_ndarray, wrap_values, writing
-from duckdarray._engine.convert import check_dense_size, decode
-from duckdarray._engine.grain import Grain, fits_tile
-from duckdarray._engine.reduce import stream
-from duckdarray._layout import Layout, copy_order, whole_box
-from duckdarray._layout.blocks import part_of
-from duckdarray._layout.layout import BYTE, address
+from duckdarray._array.core import (
+    ATOMS,
+    Core,
+    from_ndarray,
+    substitute,
+    wrap_picked,
+    wrap_values,
+    writing,
+)
+from duckdarray._base import BYTE, Array, Box, check_dense_size, format_size, get_options
+from duckdarray._engine import decode, prepare
+from duckdarray._layout import Layout, address, copy_order, part_of, whole_box
 from duckdarray._memory import events, scratch
-from duckdarray._options import get_options
-from duckdarray._sizes import format_size
 from duckdarray._storage import View, is_streamable
-from duckdarray._typing import Array, Box
 from duckdarray.errors import DensifyError, DensifyWarning
 
 WARN_BYTES = 64 << 20
-_ATOMS = frozenset({int, float, complex, bool, str, slice, type, type(None), np.ufunc})
-_PLAIN = _ATOMS | {np.ndarray}
+_PLAIN = ATOMS | {np.ndarray}
 
 
 def find(values: Any, found: list[Core]) -> list[Core]:
@@ -37,16 +37,9 @@ def find(values: Any, found: list[Core]) -> list[Core]:
     return found
 
 
-def substitute(value: Any, change: Callable[[Any], Any], kind: type) -> Any:
-    """Return `value` with each instance of `kind` changed, also within lists and tuples."""
-    if isinstance(value, kind):
-        return change(value)
-    if type(value) in (list, tuple):
-        items = [x if type(x) in _ATOMS else substitute(x, change, kind) for x in value]
-        return type(value)(items)
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make([substitute(item, change, kind) for item in value])
-    return value
+def stored_among(values: Any) -> list[Core]:
+    """Return those of the arrays that `find` finds whose elements are not in memory as they are."""
+    return [x for x in find(values, []) if x._holder.root is None and x._ndarray() is None]
 
 
 def report_fallback(name: str, nbytes: int) -> None:
@@ -60,7 +53,7 @@ def report_fallback(name: str, nbytes: int) -> None:
     check_dense_size(nbytes, name)
     events.fell_back(name, nbytes)
     if mode == "warn" and nbytes > WARN_BYTES:
-        warnings.warn(message, DensifyWarning, stacklevel=events.calling_frame()[1])
+        events.warn(message, DensifyWarning)
 
 
 class _Copy:
@@ -70,7 +63,7 @@ class _Copy:
         view = array._view()
         self.array = array
         self.view = view
-        if fits_tile(view):  # a snapshot would list every tile, and encode those being written
+        if view.fits_tile:  # a snapshot would list every tile, and encode those being written
             self.values = (
                 view.read().copy()
                 if view.layout.is_packed()
@@ -104,7 +97,7 @@ class _Copy:
                 changed.append(box)
 
         before = before.transpose(order)
-        stream([before], compare)
+        prepare([before]).stream(compare)
         if changed:
             with writing(self.array) as target:
                 for box in changed:
@@ -166,8 +159,10 @@ class _Call:
                     return from_ndarray(values) if view is None else view
             if any(np.may_share_memory(values, other) for other in theirs):
                 return from_ndarray(values)
-        grain = Grain.of(*[copy.view for copy in self.copies]) if self.copies else None
-        return wrap_values(values, grain)
+        if self.copies:
+            return wrap_values(values, [copy.view for copy in self.copies])
+        derived = any(array._holder.derived for array, _ in self.given.values())
+        return wrap_picked(values) if derived else wrap_values(values)
 
 
 def call_numpy(
@@ -193,18 +188,18 @@ def call_on_root(
     function: Callable[..., Any], array: Core, rest: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """A shortcut for `call_numpy` on one dense array and no other, or else NotImplemented."""
-    values = array._cell.root
+    values = array._holder.root
     if values is None or array._layout is not None:
         return NotImplemented
     for value in (*rest, *kwargs.values()):
-        if type(value) not in _ATOMS:
-            if type(value) is not tuple or not _ATOMS.issuperset(map(type, value)):
+        if type(value) not in ATOMS:
+            if type(value) is not tuple or not ATOMS.issuperset(map(type, value)):
                 return NotImplemented
     result = function(values, *rest, **kwargs)
     if isinstance(result, np.generic):
         return result
     if type(result) is np.ndarray and result.base is None and result is not values:
-        return from_ndarray(result)
+        return from_ndarray(result, array._holder.derived)
     call = _Call("")
     call.given[id(array)] = array, values
     return substitute(result, lambda part: call.rewrap(part, []), np.ndarray)
@@ -226,11 +221,9 @@ def fall_back(
 
 def read_all(view: View) -> Array:
     """Return a secondary operand whole, such as bin edges. A large one counts as a fallback."""
-    if view.is_dense:
-        return view.read()
-    if view.nbytes > max(view.tile_bytes, get_options().work_bytes // 4):
+    if not (view.fits_tile or view.fits_lane(view.nbytes)):
         report_fallback(events.running.get() or "this call", view.nbytes)
-    return decode(view)
+    return decode(view, share=view.memory is not None)
 
 
 def plain(argument: Any) -> Any:

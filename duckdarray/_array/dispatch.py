@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array.core import Core
-from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, substitute
+from duckdarray._array.core import Core, substitute
+from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, stored_among
 from duckdarray._array.masked import check_masks, check_sources
-from duckdarray._array.table import CREATORS, SPECIAL, Entry, entry_for
-from duckdarray._engine.grain import DENSE_TILES, fits_tile
-from duckdarray._memory import allocator, events
-from duckdarray._options import get_options
+from duckdarray._array.table import CREATORS, Entry, Trivial, entry_for
+from duckdarray._base import get_options
+from duckdarray._layout import DENSE_TILES
+from duckdarray._memory import Size, allocator, events
 from duckdarray._storage import Unstreamable
 
 _NDARRAY_UFUNC = np.ndarray.__array_ufunc__
@@ -33,13 +33,21 @@ def is_special(value: Any) -> bool:
     return isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
 
 
+def add_up_to_stored(arrays: list[Core]) -> bool:
+    """Tell whether these are so many small results of stored arrays that their join is stored."""
+    derived = any(array._holder.derived for array in arrays)
+    return derived and sum(array.nbytes for array in arrays) > Size.BAND.nbytes
+
+
 def _takes_dense(entry: Entry, arrays: list[Core]) -> bool:
     if entry.dense == "always":
         return True
     if entry.kind == "view":
         return False
-    if allocator.current.get() is not allocator.HEAP:
+    if not allocator.on_heap():
         return True  # so that the result is made where the workspace wants it
+    if entry.dense == "joined":
+        return add_up_to_stored(arrays)
     if entry.dense == "large":
         large = DENSE_TILES * get_options().tile_bytes
         for array in arrays:
@@ -50,7 +58,7 @@ def _takes_dense(entry: Entry, arrays: list[Core]) -> bool:
 
 def _all_small(arrays: list[Core], args: Iterable[Any]) -> bool:
     tile_bytes = get_options().tile_bytes
-    return all(fits_tile(array._view()) for array in arrays) and not any(
+    return all(array._view().fits_tile for array in arrays) and not any(
         type(x) is np.ndarray and x.nbytes > tile_bytes for x in args
     )
 
@@ -65,7 +73,7 @@ def dispatch(
 ) -> Any:
     """Run the table's entry for `key`. `function` is NumPy's own form of it."""
     entry = entry_for(key)
-    if args and isinstance(first := args[0], Core) and first._cell.root is not None:
+    if args and isinstance(first := args[0], Core) and first._holder.root is not None:
         if entry is None or not _takes_dense(entry, [first]):
             if allocator.variable.get() is allocator.HEAP:
                 result = call_on_root(function, first, args[1:], kwargs)
@@ -77,21 +85,17 @@ def dispatch(
     special_operand = any(map(is_special, everything))
     if special_operand:
         check_masks(key, args, kwargs)
-    storages = {array.storage for array in arrays} - {"dense"}
     name = _name(key or function, args)
-    if not storages and (entry is None or not _takes_dense(entry, arrays)):
+    if not stored_among(arrays) and (entry is None or not _takes_dense(entry, arrays)):
         return call_numpy(function, name, args, kwargs)
-    if not special_operand:
+    if entry is not None and not special_operand:
         token = events.running.set(events.running.get() or name)
         try:
-            for storage in storages & SPECIAL.keys():
-                if (special := SPECIAL[storage].get(key)) is not None:
-                    if (result := special(*args, **kwargs)) is not NotImplemented:
-                        return result
-            if entry is not None:
-                if entry.direct_if_small and _all_small(arrays, everything):
-                    return call_numpy(function, name, args, kwargs)
+            if not (entry.direct_if_small and _all_small(arrays, everything)):
                 return entry.function(*args, **kwargs)
+            return call_numpy(function, name, args, kwargs)
+        except Trivial:
+            return call_numpy(function, name, args, kwargs)
         except Unstreamable:
             pass
         finally:

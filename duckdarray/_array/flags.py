@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
+from duckdarray._layout import c_or_f
 from duckdarray._storage import is_streamable
 
 _PRINTED = "C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY"
@@ -16,15 +17,24 @@ _KEYS |= {"B": "behaved", "CA": "carray", "FA": "farray"}
 
 def set_writeable(array: Core, writeable: bool) -> None:
     """Allow or forbid writes through this array. Views that exist already keep their own flag."""
-    cell, base = array._cell, array._base
-    if cell.root is not None and not is_streamable(cell.root.dtype):
-        cell.root.setflags(write=writeable)
+    holder, base = array._holder, array._base
+    if holder.root is not None and not is_streamable(holder.root.dtype):
+        holder.root.setflags(write=writeable)
     elif not writeable:
         array._layout, array._writeable = array._view().layout, False
     elif not array._is_writeable():
-        if not cell.buffer.facts.writeable or (base is not None and not base._is_writeable()):
+        if not holder.buffer.facts.writeable or (base is not None and not base._is_writeable()):
             raise ValueError("cannot set WRITEABLE flag to True of this array")
         array._writeable = True
+
+
+def set_flags(array: Core, write: Any, align: Any, uic: Any) -> None:
+    if uic:
+        raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
+    if align is not None and bool(align) != Flags(array).aligned:
+        raise ValueError("the ALIGNED flag of a DuckArray follows from its layout")
+    if write is not None:
+        set_writeable(array, bool(write))
 
 
 class Flags:
@@ -38,7 +48,7 @@ class Flags:
     def _is_packed(self, step: int) -> bool:
         if (values := self._array._ndarray()) is not None:
             return values.flags.c_contiguous if step > 0 else values.flags.f_contiguous
-        return self._array._view().layout.is_packed(tuple(range(self._array.ndim))[::step])
+        return self._array._view().layout.is_packed(c_or_f(self._array.ndim, step < 0))
 
     @property
     def c_contiguous(self) -> bool:

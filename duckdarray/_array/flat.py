@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from duckdarray._array.core import Core, from_ndarray, writing
-from duckdarray._array.direct import call_numpy, find
+from duckdarray._array.direct import call_numpy, stored_among
 from duckdarray._array.masked import assignable
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._typing import Array, Box, Shape
+from duckdarray._base import Array, Box, Shape
+from duckdarray._memory import Size, allocator
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
@@ -39,7 +38,7 @@ def _run(index: int, count: int, shape: Shape) -> Box:
 
 def _can_read_ahead(array: Core) -> bool:
     """Tell whether that pays, and a write would be noticed."""
-    return not (array._cell.buffer.facts.random_access or array.dtype.names)
+    return not (array._holder.buffer.facts.random_access or array.dtype.names)
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[["Flat", Any], Any]:
@@ -78,8 +77,8 @@ class Flat:
         return self
 
     def __next__(self) -> Any:
-        cell, index = self.base._cell, self.index
-        source = cell.buffer if cell.root is None else cell.root
+        holder, index = self.base._holder, self.index
+        source = holder.buffer if holder.root is None else holder.root
         version = getattr(source, "version", None)
         unchanged = source is self._source and version == self._version
         if not (unchanged and self._start <= index < self._stop):
@@ -98,7 +97,7 @@ class Flat:
         elif not _can_read_ahead(array):
             self._ahead = [array[self.coords]]
         else:
-            count = min(count, max(1, get_options().band_bytes // array.itemsize))
+            count = min(count, max(1, Size.BAND.nbytes // array.itemsize))
             self._ahead = array._view().read(_run(self.index, count, array.shape)).reshape(-1)
         self._stop = self._start + len(self._ahead)
 
@@ -110,7 +109,7 @@ class Flat:
         return np.asarray(self.base.ravel(), dtype, copy=copy)
 
     def _is_dense(self, *others: Any) -> bool:
-        return all(array.storage == "dense" for array in find((self.base, *others), []))
+        return not stored_among((self.base, *others))
 
     def _resolved(self, key: Any) -> Any:
         """Return a position's coordinates, a range, or an array of positions or booleans."""

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core, wrap
-from duckdarray._array.direct import fall_back
+from duckdarray._array.direct import fall_back, stored_among
 from duckdarray._array.dispatch import is_pandas, is_special
-from duckdarray._engine.map import elementwise
-from duckdarray._typing import Array
+from duckdarray._base import Array
+from duckdarray._engine import elementwise
 
 
 def wants_ndarray(other: Any) -> bool:
@@ -31,7 +31,7 @@ def on_ndarrays(operate: Callable[[Any, Any], Any], array: Core, other: Any, swa
         return np.reshape(apply(block.reshape(-1)), block.shape)
 
     is_scalar = is_pandas(other) and not hasattr(other, "__len__")
-    if is_scalar and array.storage != "dense" and array.ndim and array.size:
+    if is_scalar and stored_among([array]) and array.ndim and array.size:
         view = array._view()
         first = apply(view.read((slice(0, 1),) * view.ndim).reshape(1))
         # A quotient of integers is left out, since a NaT anywhere makes floats of them all.

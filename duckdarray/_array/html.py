@@ -11,8 +11,8 @@ from typing import Any
 
 from duckdarray._array.core import Core
 from duckdarray._array.printing import array2string
-from duckdarray._sizes import format_size
-from duckdarray._storage import Computed, Deferred, Tile, TileTable, is_streamable
+from duckdarray._base import format_size
+from duckdarray._storage import Tile, TileTable
 
 #: With more tiles than this, each bar stands for several.
 _BARS = 160
@@ -74,27 +74,23 @@ def _strip(tiles: list[Tile]) -> str:
 
 def _storage(array: Core) -> tuple[dict[str, str], list[Tile]]:
     """Return facts about the storage, and its tiles. Deferred work stays deferred."""
-    if array.storage == "dense" or not is_streamable(array.dtype):
+    if array.storage == "dense":
         return {}, []
-    buffer = array._view().buffer
-    if isinstance(buffer, Deferred) and buffer.stored is not None:
-        buffer = buffer.stored
-    facts = {}
-    if isinstance(buffer, Computed):
+    view = array._view()
+    buffer, facts = view.buffer, {}
+    if array._holder.is_deferred:
         facts["Stored"] = "nothing yet: computed as it is read"
-    elif buffer.facts.nbytes:
-        stored = buffer.stored_nbytes()
-        facts["Stored"] = f"{format_size(stored)} (ratio {_ratio(buffer.facts.nbytes, stored)})"
-        if buffer.facts.nbytes != array.nbytes:
-            facts["Stored"] += (
-                f", for the {format_size(buffer.facts.nbytes)} that this is a view of"
-            )
+    elif nbytes := buffer.facts.nbytes:
+        stored = (view.form(TileTable) or buffer).stored_nbytes()
+        facts["Stored"] = f"{format_size(stored)} (ratio {_ratio(nbytes, stored)})"
+        if nbytes != array.nbytes:
+            facts["Stored"] += f", for the {format_size(nbytes)} that this is a view of"
     if (codec := buffer.facts.codec) is not None:
         loss = (
             f"lossy, error \N{LESS-THAN OR EQUAL TO} {codec.bound}" if codec.lossy else "lossless"
         )
         facts["Codec"] = f"{codec!r}, {loss}"
-    tiles = buffer.tiles() if type(buffer) is TileTable and array.storage != "file" else []
+    tiles = table.tiles() if (table := view.form(TileTable)) else []
     if tiles:
         facts["Tiles"] = f"{len(tiles):,} of up to {format_size(max(t.nbytes for t in tiles))}"
     return facts, tiles

@@ -3,18 +3,20 @@
 import os
 import sys
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
+from duckdarray._array.conversion import decoded
 from duckdarray._array.core import Core
-from duckdarray._array.pickling import PACKERS
+from duckdarray._array.pickling import sparse_state
+from duckdarray._array.residence import evaluated
+from duckdarray._base import one_of
 from duckdarray._storage import TileTable, View
-from duckdarray._storage.tiled import Tiled
-from duckdarray._typing import Array
+from duckdarray._storage.sparse import SparseStorage
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_DLPACK_CPU = (1, 0)
+DLPACK_CPU = (1, 0)
 _DLPACK_IS_COPIED = 2
 #: Tells this process's cache keys from those of any other.
 _PROCESS = os.urandom(16)
@@ -22,15 +24,15 @@ _PROCESS = os.urandom(16)
 
 def _contents(view: View) -> Any:
     """Return something that stands for the bytes under a view, without decoding them."""
-    buffer = view.buffer
-    if not isinstance(buffer, Tiled):
-        return PACKERS[view.storage][0](buffer, 4), view.layout.offset
-    if type(buffer) is not TileTable or view.storage == "file":
-        return _PROCESS, os.getpid(), buffer.key, getattr(buffer, "version", 0), view.layout.offset
+    buffer, offset = view.form(TileTable), view.layout.offset
+    if (sparse := view.form(SparseStorage)) is not None:
+        return sparse_state(sparse), offset
+    if buffer is None:  # a file, which has a key of its own
+        return _PROCESS, os.getpid(), getattr(view.buffer, "key", 0), view.buffer.version, offset
     import hashlib
 
     tiles = buffer._tiles_between(*view.layout.span())
-    offset = view.layout.offset - buffer.bounds[tiles.start]
+    offset -= buffer.bounds[tiles.start]
     digest = hashlib.sha256()
     for tile in buffer.tiles(tiles.start, tiles.stop):
         digest.update(f"{tile.encoding} {tile.nbytes} {len(tile.payload)} ".encode())
@@ -49,86 +51,50 @@ def _mark_copied(capsule: Any) -> None:
     flags.value |= _DLPACK_IS_COPIED
 
 
-class Interop(Core):
-    #: pandas knows arrays by this tag. With it, it takes one for a mask, and calls `to_numpy`.
-    _typ = "npy_extension"
+def to_dlpack(array: Core, device: Any, copy: bool | None, **request: Any) -> Any:
+    if device is not None and tuple(device) != DLPACK_CPU:
+        raise BufferError(f"the array can only be exported to the CPU, not to {device}")
+    if (values := array._shown()) is not None:
+        return values.__dlpack__(**request, copy=copy)
+    if copy is False:
+        raise BufferError(
+            f"exporting a {array.storage} array needs a copy, so copy=False cannot be met"
+        )
+    np.empty(0, array.dtype).__dlpack__(**request)  # any refusal comes before the decoding
+    # Only DLPack 1.0 and later can say that this is a copy, and that a write would be lost.
+    has_flags = (request["max_version"] or (0,))[0] >= 1
+    capsule = decoded(array, None, None if has_flags and not copy else True).__dlpack__(**request)
+    if has_flags:
+        _mark_copied(capsule)
+    return capsule
 
-    @property
-    def device(self) -> str:
-        """Where the array is: always ``"cpu"``."""
-        return "cpu"
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Self:
-        """Return the array itself, since ``"cpu"`` is the only device."""
-        if device != "cpu":
-            raise ValueError(f"the only device is 'cpu', not {device!r}")
-        if stream is not None:
-            raise ValueError("the 'cpu' device has no streams, so stream must be None")
-        return self
+def share_of_storage(array: Core) -> int:
+    """Count a view's share of the storage, as dask does for an ndarray. A file takes none."""
+    if array.dtype.hasobject or not array.nbytes:
+        return array.nbytes
+    evaluated(array)
+    view = array._view()
+    share = 0 if view.reads_file else min(view.layout.unbroadcast().nbytes, view.facts.nbytes)
+    return view.buffer.stored_nbytes() * share // view.facts.nbytes
 
-    def to_numpy(self) -> Array:
-        """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other."""
-        return np.asarray(self)
 
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
-        if api_version is not None and api_version not in API_VERSIONS:
-            raise ValueError(
-                f"api_version must be one of {', '.join(API_VERSIONS)}, not {api_version!r}"
-            )
-        return sys.modules["duckdarray"]
+def dask_token(array: Core) -> Any:
+    from dask.base import normalize_token
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+    facts = "duckdarray", array.storage, array.shape, array.strides, array.dtype
+    is_stored = array.size and evaluated(array)
+    return normalize_token((*facts, _contents(array._view()) if is_stored else array._shown()))
 
-    def __dlpack__(
-        self,
-        /,
-        *,
-        stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        request: dict[str, Any] = {"stream": stream, "max_version": max_version}
-        if dl_device is not None and tuple(dl_device) != _DLPACK_CPU:
-            raise BufferError(f"the array can only be exported to the CPU, not to {dl_device}")
-        if (values := self._ndarray()) is not None:
-            return values.__dlpack__(**request, copy=copy)
-        if copy is False:
-            raise BufferError(
-                f"exporting a {self.storage} array needs a copy, so copy=False cannot be met"
-            )
-        np.empty(0, self.dtype).__dlpack__(**request)  # any refusal comes before the decoding
-        # Only DLPack 1.0 and later can say that this is a copy, and that a write would be lost.
-        has_flags = max_version is not None and max_version[0] >= 1
-        values = np.asarray(self) if has_flags and not copy else np.array(self)
-        capsule = values.__dlpack__(**request)
-        if has_flags:
-            _mark_copied(capsule)
-        return capsule
 
-    def __sizeof__(self) -> int:
-        """Count a view's share of the storage, as dask does for an ndarray. A file takes none."""
-        own = object.__sizeof__(self)
-        if self.dtype.hasobject or not self.nbytes:
-            return own + self.nbytes
-        if self.storage == "file":
-            return own
-        self._cell.settled().settle()
-        view = self._view()
-        share = min(view.layout.unbroadcast().nbytes, view.facts.nbytes)
-        return own + view.buffer.stored_nbytes() * share // view.facts.nbytes
+def namespace(api_version: str | None) -> ModuleType:
+    if api_version is not None:
+        one_of(api_version, "api_version", API_VERSIONS)
+    return sys.modules["duckdarray"]
 
-    def __dask_tokenize__(self) -> Any:
-        from dask.base import normalize_token
 
-        facts = "duckdarray", self.storage, self.shape, self.strides, self.dtype
-        if self.storage == "dense" or not self.size:
-            return normalize_token((*facts, self._ndarray()))
-        self._cell.settled().settle()
-        return normalize_token((*facts, _contents(self._view())))
-
-    def _repr_inline_(self, max_width: int) -> str:
-        """One line for xarray's summary of a Dataset. It reads no element."""
-        texts = f"DuckArray({self.storage})", self.storage
-        return next((text for text in texts if len(text) <= max_width), "...")
+def check_move(device: Any, stream: Any) -> None:
+    if device != "cpu":
+        raise ValueError(f"the only device is 'cpu', not {device!r}")
+    if stream is not None:
+        raise ValueError("the 'cpu' device has no streams, so stream must be None")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._typing import Array, DType
+from duckdarray._base import Array, DType
 
 #: These leave the work to the masked array's own methods, or read no element.
 _MASK_AWARE = frozenset(

@@ -1,16 +1,14 @@
 """Python's operators and NumPy's ufuncs. Small dense operands skip the dispatcher."""
 
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckdarray._array.cell import Cell
-from duckdarray._array.core import Core, from_ndarray, wrap_values
-from duckdarray._array.direct import substitute
+from duckdarray._array.core import Core, from_ndarray, substitute, wrap_values
 from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._array.foreign import on_ndarrays, wants_ndarray
+from duckdarray._array.holder import Holder
 from duckdarray._memory import allocator, events
 
 if TYPE_CHECKING:
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
 Binary = Callable[[Any, Any], "DuckArray"]
 Operation = Callable[[Any, Any], Any]
 
-PRIORITY = 10.0
 #: Below this size the threads could gain nothing.
 _SMALL = 1 << 16
 _NUMBERS = frozenset({int, float, bool, complex, np.float64, np.float32, np.int64})
@@ -32,7 +29,7 @@ _new, _ndarray, _heap, _allocator = (
 _listeners = events.listeners
 
 
-def _defers(other: Any) -> bool:
+def defers(other: Any) -> bool:
     """Tell whether `other` has asked to handle operators itself, by NumPy's rules."""
     if hasattr(type(other), "__array_ufunc__"):
         return type(other).__array_ufunc__ is None
@@ -46,15 +43,15 @@ def _as_array(result: Any) -> Any:
     return result
 
 
-def _binary(symbol: Operation, general: Operation, quick: Any = None, swap: bool = False) -> Binary:
+def binary(symbol: Operation, general: Operation, quick: Any = None, swap: bool = False) -> Binary:
     """`symbol` is Python's own form of the operator. `general` and `quick` compute it."""
     quick = quick or general
 
     def method(self: Core, other: Any) -> Any:
-        mine = self._cell.root
+        mine = self._holder.root
         if mine is not None and self._layout is None and mine.size < _SMALL:
             if type(other) is type(self):
-                theirs = other._cell.root if other._layout is None else None
+                theirs = other._holder.root if other._layout is None else None
                 if theirs is not None and theirs.size >= _SMALL:
                     theirs = None
             else:
@@ -63,20 +60,22 @@ def _binary(symbol: Operation, general: Operation, quick: Any = None, swap: bool
                 values = quick(theirs, mine) if swap else quick(mine, theirs)
                 if type(values) is not _ndarray:
                     return substitute(_as_array(values), wrap_values, _ndarray)
-                cell, array = _new(Cell), _new(type(self))
-                cell.root = values
-                array._cell = cell
+                if self._holder.derived or (theirs is not other and other._holder.derived):
+                    return from_ndarray(values, True)
+                holder, array = _new(Holder), _new(type(self))
+                holder.root = values
+                array._holder = holder
                 return array
         if wants_ndarray(other):
             return _as_array(on_ndarrays(symbol, self, other, swap))
-        if _defers(other):
+        if defers(other):
             return NotImplemented
         return _as_array(general(other, self) if swap else general(self, other))
 
     return method
 
 
-def _in_place(general: Callable[..., Any]) -> Binary:
+def in_place(general: Callable[..., Any]) -> Binary:
     def method(self: Core, other: Any) -> Any:
         if not isinstance(other, np.ndarray) and wants_ndarray(other):
             return NotImplemented
@@ -85,14 +84,14 @@ def _in_place(general: Callable[..., Any]) -> Binary:
     return method
 
 
-def _numeric(
+def numeric(
     symbol: Operation, general: Callable[..., Any], quick: Any = None
 ) -> tuple[Binary, Binary, Binary]:
-    forward, reflected = (_binary(symbol, general, quick, swap) for swap in (False, True))
-    return forward, reflected, _in_place(general)
+    forward, reflected = (binary(symbol, general, quick, swap) for swap in (False, True))
+    return forward, reflected, in_place(general)
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[Any], "DuckArray"]:
+def unary(ufunc: np.ufunc) -> Callable[[Any], "DuckArray"]:
     return lambda self: _as_array(ufunc(self))
 
 
@@ -101,7 +100,7 @@ class _Spy(np.ndarray[Any, Any]):
         return ufunc
 
 
-def _power(base: Any, exponent: Any, **keywords: Any) -> Any:
+def power(base: Any, exponent: Any, **keywords: Any) -> Any:
     """``**``, for which NumPy turns some scalar exponents into square, sqrt and the like."""
     if isinstance(base, Core) and isinstance(exponent, (int, float, np.number)):
         ufunc: Any = np.empty(0, base.dtype).view(_Spy) ** exponent
@@ -110,7 +109,7 @@ def _power(base: Any, exponent: Any, **keywords: Any) -> Any:
     return np.power(base, exponent, **keywords)
 
 
-def _equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
+def equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
     """``==`` and ``!=`` also serve structured dtypes, and dtypes that cannot be compared."""
 
     def general(array: Core, other: Any) -> Any:
@@ -122,11 +121,11 @@ def _equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
                     raise
         return call(compare, array, other)
 
-    usual = _binary(compare, general, compare)
+    usual = binary(compare, general, compare)
 
     def method(self: Core, other: Any) -> Any:
         result: Any = usual(self, other)
-        if result is NotImplemented and _defers(other):
+        if result is NotImplemented and defers(other):
             result = getattr(other, f"__{compare.__name__}__")(self)
             if result is NotImplemented:  # Python would go on to compare identities
                 return on_ndarrays(compare, self, other, swap=False)
@@ -135,16 +134,13 @@ def _equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
     return method
 
 
-_matmul: Any = np.matmul
-
-
-def _matmul_in_place(array: Core, other: Any, out: Any) -> Any:
+def matmul_in_place(array: Core, other: Any, out: Any) -> Any:
     if np.ndim(other) < 2:
         raise ValueError(
             "inplace matrix multiplication requires the first operand to have at least one and "
             "the second at least two dimensions."
         )
-    return _matmul(array, other, out=out)
+    return np.matmul(array, other, out=out)  # type: ignore[call-overload]
 
 
 def _small_memory(value: Any) -> Any:
@@ -163,56 +159,35 @@ def _broadcast_size(operands: list[Any]) -> float:
         return 0
 
 
-class Operators(Core):
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and ufunc.nout == 1:
-            operands = []
-            for value in inputs:
-                if (value := _small_memory(value)) is None:
-                    break
-                operands.append(value)
-            else:
-                if not kwargs:
-                    if _allocator() is _heap:
-                        result = ufunc(*operands)
-                        return from_ndarray(result) if type(result) is _ndarray else result
-                    # In a workspace, copying a small result costs less than planning it.
-                    if ufunc.signature is None and _broadcast_size(operands) < _SMALL:
-                        result = ufunc(*operands)
-                        return wrap_values(result) if type(result) is _ndarray else result
-                if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
-                    ufunc(*operands, operands[0])
-                    return inputs[0]
-        return array_ufunc(ufunc, method, inputs, kwargs)
+def ufunc_method(array: Core, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    """``__array_ufunc__``."""
+    if method == "__call__" and ufunc.nout == 1:
+        operands = []
+        for value in inputs:
+            if (value := _small_memory(value)) is None:
+                break
+            operands.append(value)
+        else:
+            # In a workspace, copying a small result costs less than planning it.
+            if not kwargs and (
+                _allocator() is _heap
+                or (ufunc.signature is None and _broadcast_size(operands) < _SMALL)
+            ):
+                if type(result := ufunc(*operands)) is not _ndarray:
+                    return result
+                if _allocator() is _heap:
+                    return from_ndarray(result, array._holder.derived)
+                return wrap_values(result)
+            if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
+                ufunc(*operands, operands[0])
+                return inputs[0]
+    return array_ufunc(ufunc, method, inputs, kwargs)
 
-    __array_priority__ = PRIORITY
-    __hash__ = None  # type: ignore[assignment]
 
-    __add__, __radd__, __iadd__ = _numeric(operator.add, np.add)
-    __sub__, __rsub__, __isub__ = _numeric(operator.sub, np.subtract)
-    __mul__, __rmul__, __imul__ = _numeric(operator.mul, np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _numeric(operator.truediv, np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _numeric(operator.floordiv, np.floor_divide)
-    __mod__, __rmod__, __imod__ = _numeric(operator.mod, np.remainder)
-    __pow__, __rpow__, __ipow__ = _numeric(operator.pow, _power, operator.pow)
-    __lshift__, __rlshift__, __ilshift__ = _numeric(operator.lshift, np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _numeric(operator.rshift, np.right_shift)
-    __and__, __rand__, __iand__ = _numeric(operator.and_, np.bitwise_and)
-    __or__, __ror__, __ior__ = _numeric(operator.or_, np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _numeric(operator.xor, np.bitwise_xor)
-    __divmod__, __rdivmod__ = _binary(divmod, np.divmod), _binary(divmod, np.divmod, swap=True)
-    __imatmul__ = _in_place(_matmul_in_place)
-
-    __lt__, __le__ = _binary(operator.lt, np.less), _binary(operator.le, np.less_equal)
-    __gt__, __ge__ = _binary(operator.gt, np.greater), _binary(operator.ge, np.greater_equal)
-    __eq__ = _equality(np.equal, operator.eq)  # type: ignore[assignment]
-    __ne__ = _equality(np.not_equal, operator.ne)  # type: ignore[assignment]
-
-    def __matmul__(self, other: Any) -> Any:
-        return NotImplemented if _defers(other) else _matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return NotImplemented if _defers(other) else _matmul(other, self)
-
-    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
-    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+def conjugate(array: Any, out: Any) -> Any:
+    if array.dtype.kind in "cO":
+        return np.conjugate(array, out=out)
+    np.empty(0, array.dtype).conjugate()
+    if out is not None:
+        np.copyto(out, array)
+    return array if out is None else out

@@ -5,20 +5,20 @@ dtype and ndarrays, so that it outlives the classes here.
 """
 
 import pickle
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray._array.core import Core, from_ndarray, wrap
-from duckdarray._codecs import get_codec
-from duckdarray._codecs.plain import BYTE, PADDED
-from duckdarray._engine.convert import convert, covers
+from duckdarray._array.residence import own_storage
+from duckdarray._base import BYTE, DType
+from duckdarray._codecs import PADDED, get_codec
+from duckdarray._engine import copy
 from duckdarray._layout import Layout, copy_order
 from duckdarray._memory import allocator, scratch
 from duckdarray._storage import Storage, Tile, TileTable, View
-from duckdarray._typing import DType
+from duckdarray._storage.sparse import INDEX, SparseStorage
 from duckdarray.errors import CorruptDataError, FormatVersionError
 
 VERSION = 2
@@ -53,7 +53,7 @@ def _pack_compressed(buffer: Any, protocol: int) -> State:
 
 
 def _unpack_compressed(state: State, dtype: DType) -> Storage:
-    home, payloads = allocator.current.get(), list(map(bytes, state["payloads"]))
+    home, payloads = allocator.current(), list(map(bytes, state["payloads"]))
     if "checksums" in state and list(map(crc32, payloads)) != state["checksums"]:  # from version 2
         raise CorruptDataError("a tile in the pickle fails its checksum")
     rows = zip(state["encodings"], payloads, state["sizes"], strict=True)
@@ -62,31 +62,45 @@ def _unpack_compressed(state: State, dtype: DType) -> Storage:
     return TileTable(tiles, dtype, codec, state["tile_bytes"])
 
 
-#: For each storage, a function that gives a buffer's state, and one that rebuilds the buffer.
-PACKERS: dict[str, tuple[Callable[[Any, int], State], Callable[[State, DType], Storage]]] = {
-    "compressed": (_pack_compressed, _unpack_compressed)
-}
+def sparse_state(buffer: SparseStorage) -> State:
+    contents = buffer.settled()
+    ((indices, words),) = contents.runs
+    return {
+        "size": buffer.facts.nbytes // buffer.dtype.itemsize,
+        "indices": indices,
+        "values": np.ascontiguousarray(words).view(np.uint8),
+        "fill": contents.fill.tobytes(),
+    }
+
+
+def _unpack_sparse(state: State, dtype: DType) -> Storage:
+    # Copies, since arrays that travel out of band share the sender's memory.
+    size, indices, values = state["size"], np.array(state["indices"], INDEX), state["values"].copy()
+    if values.size != indices.size * dtype.itemsize or len(state["fill"]) != dtype.itemsize:
+        raise CorruptDataError("the pickle's sparse values do not match its indices and dtype")
+    if (np.diff(indices, prepend=-1, append=size) <= 0).any() and indices.size:
+        raise CorruptDataError("the pickle's sparse indices are out of order or out of range")
+    return SparseStorage(size, indices, values.view(dtype), np.ndarray((), dtype, state["fill"]))
+
+
+_UNPACKERS = {"compressed": _unpack_compressed, "sparse": _unpack_sparse}
 
 
 def state_of(array: Core, protocol: int) -> State:
     """Return the array's own elements, and nothing else of a buffer that it shares."""
-    if (values := array._ndarray()) is not None:
+    if (values := array._shown()) is not None:
         return {"storage": "dense", "values": values, "dtype": values.dtype}
-    view = array._view()
-    order = copy_order(view.layout)
-    if covers(view.transpose(order)):
-        array._cell.settled()
-        view = array._view()
-    storage = view.storage if view.storage in PACKERS else "compressed"
-    codec = view.codec
+    order = copy_order(array._view().layout)
+    if whole := array._view().transpose(order).covers:
+        array._holder.settled()
+    view, storage = array._view(), own_storage(array)
+    settings = {"codec": view.codec.exact} if view.codec and not whole else {}
     with allocator.using(allocator.HEAP):
-        if storage == "compressed" and codec and not covers(view.transpose(order)):
-            buffer = convert(view, storage, order, codec=codec.exact).buffer
-            buffer.facts = buffer.facts._replace(codec=codec)
-        else:
-            buffer = convert(view, storage, order).buffer
-    facts = {"storage": storage, "shape": view.shape, "dtype": view.dtype, "order": order}
-    return facts | PACKERS[storage][0](buffer, protocol)
+        buffer: Any = copy(view, order, storage, **settings).buffer
+    if settings:
+        buffer.facts = buffer.facts._replace(codec=view.codec)
+    state = sparse_state(buffer) if storage == "sparse" else _pack_compressed(buffer, protocol)
+    return {"storage": storage, "shape": view.shape, "dtype": view.dtype, "order": order, **state}
 
 
 def _restore(version: int, state: State) -> Core:
@@ -100,7 +114,7 @@ def _restore(version: int, state: State) -> Core:
         values = np.asarray(state["values"], state["dtype"])  # NumPy may have swapped the bytes
         return from_ndarray(values.view() if values.flags.writeable else np.array(values))
     layout = Layout.packed(tuple(state["shape"]), state["dtype"], tuple(state["order"]))
-    buffer = PACKERS[state["storage"]][1](state, layout.dtype)
+    buffer = _UNPACKERS[state["storage"]](state, layout.dtype)
     if buffer.facts.nbytes != layout.nbytes:
         raise CorruptDataError(
             f"the pickle holds {buffer.facts.nbytes:,} bytes, but its shape needs {layout.nbytes:,}"

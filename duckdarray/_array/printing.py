@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.core import Core
-from duckdarray._engine.convert import decode
+from duckdarray._base import Array
+from duckdarray._engine import decode
 from duckdarray._layout import Layout
-from duckdarray._typing import Array
 
 
 def printed_part(array: Core, threshold: int | None = None, edge: int | None = None) -> Array:

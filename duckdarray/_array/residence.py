@@ -1,12 +1,16 @@
-"""Where an array's elements are kept, and how much room they take."""
+"""Where an array's elements are kept: in which storage and workspace, and in how much room."""
 
-from typing import Any, Self
+from typing import Any, TypeVar
 
-from duckdarray._array.core import Core
+from duckdarray._array.core import Core, wrap
+from duckdarray._base import STORAGES, DType, one_of
 from duckdarray._codecs import Codec, Descriptor, describe, requested_codec
-from duckdarray._options import STORAGES, one_of
-from duckdarray._storage import is_streamable
-from duckdarray._typing import DType
+from duckdarray._engine import copy
+from duckdarray._layout import copy_order
+from duckdarray._memory import Birth, Workspace, allocator, workspaces
+from duckdarray._storage import Storage, TileTable, View, is_streamable
+
+A = TypeVar("A", bound=Core)
 
 
 def storage_settings(
@@ -25,59 +29,71 @@ def storage_settings(
     return dict(parameters)
 
 
-class Residence(Core):
-    def store_as(self, storage: str, codec: str | None = None, **parameters: Any) -> Self:
-        """Change the storage in place, for this array and every view of it. Return the array.
+def store_as(array: Core, storage: str, codec: Any, parameters: dict[str, Any]) -> None:
+    root = array._holder.root
+    own = array._holder.buffer.facts.codec if root is None else None
+    settings = storage_settings(storage, array.dtype, codec, parameters, own)
+    if root is not None and not is_streamable(root.dtype):
+        storage_settings(storage, root.dtype, codec, parameters)
+    else:
+        array._view()
+        array._holder.store_as(storage, **settings)
 
-        Leaving dense storage detaches ndarrays that shared its memory. They stay valid.
 
-        Parameters
-        ----------
-        storage : {"dense", "compressed", "sparse"}
-        codec : str, optional
-            For compressed storage. Without it, an array that is already compressed stays as it is.
-        **parameters
-            The codec's parameters, or ``fill_value`` for sparse storage.
-        """
-        root = self._cell.root
-        own = self._cell.buffer.facts.codec if root is None else None
-        settings = storage_settings(storage, self.dtype, codec, parameters, own)
-        if root is not None and not is_streamable(root.dtype):
-            storage_settings(storage, root.dtype, codec, parameters)
-        else:
-            self._view()
-            self._cell.store_as(storage, **settings)
-        return self
+def evaluated(array: Core) -> Storage | None:
+    """Finish deferred work, and return the storage unless it is dense."""
+    if array._ndarray() is not None or array._holder.folded:
+        return None
+    return array._holder.settled().settle()
 
-    def evaluate(self) -> Self:
-        """Finish deferred work and encode pending writes. Return the array."""
-        if self._ndarray() is None:
-            self._cell.settled().settle()
-        return self
 
-    @property
-    def stored_nbytes(self) -> int:
-        """The bytes that the storage occupies. A view reports all of the storage that it shares."""
-        root = self._cell.root
-        if root is not None and not is_streamable(root.dtype):
-            return root.nbytes
-        return self.evaluate()._cell.buffer.stored_nbytes()
+def stored_nbytes(array: Core) -> int:
+    root = array._holder.root
+    if root is not None and not is_streamable(root.dtype):
+        return root.nbytes
+    return storage.stored_nbytes() if (storage := evaluated(array)) else array._view().facts.nbytes
 
-    @property
-    def compression_ratio(self) -> float:
-        """The storage's decoded size over `stored_nbytes`."""
-        if self.storage == "dense" or not (nbytes := self._cell.buffer.facts.nbytes):
-            return 1.0
-        return nbytes / max(1, self.stored_nbytes)
 
-    @property
-    def descriptor(self) -> Descriptor:
-        """The codec, whether it is lossy and its bound, and the storage's sizes."""
-        stored = self.stored_nbytes
-        if self.storage == "dense":
-            return describe(None, "dense", self.size, self.itemsize, self.nbytes)
-        buffer = self._cell.buffer
-        layout = self._cell.layout
-        return describe(
-            buffer.facts.codec, self.storage, layout.size, layout.dtype.itemsize, stored
-        )
+def descriptor(array: Core) -> Descriptor:
+    if (storage := evaluated(array)) is None:
+        return describe(None, "dense", array.size, array.itemsize, array.nbytes)
+    layout, stored = array._holder.layout, storage.stored_nbytes()
+    return describe(storage.facts.codec, array.storage, layout.size, layout.dtype.itemsize, stored)
+
+
+def own_storage(array: Core) -> str:
+    """Return the storage for a copy of `array`, which never needs a file."""
+    return array.storage.replace("file", "compressed")
+
+
+def birth_of(array: Core) -> Birth | None:
+    scope = array._holder.scope
+    return scope if isinstance(scope, Birth) else None
+
+
+def moved(array: A, target: Workspace | None) -> A:
+    """Return a copy in the workspace `target`, unless the array is in its current cycle."""
+    if not is_streamable(array.dtype):
+        return array
+    view, birth = array._view(), birth_of(array)
+    if birth is None and target is None:
+        return array
+    if birth and birth.workspace is target and birth.in_scope and birth._cycle == target._cycle:
+        return array
+    order = copy_order(view.layout)
+    with allocator.using(allocator.HEAP if target is None else target._allocator):
+        if view.memory is not None:
+            return wrap(copy(view, order))  # type: ignore[return-value]
+        if view.transpose(order).covers:
+            array._holder.settled()
+        result = copy(array._view(), order, own_storage(array))
+        if (table := result.form(TileTable)) is not None:
+            result = View(table.rehoused(), result.layout)
+        return wrap(result)  # type: ignore[return-value]
+
+
+def workspace_called(name: str) -> Workspace:
+    known = {workspace.name: workspace for workspace in workspaces()}
+    if name not in known:
+        raise ValueError(f"there is no workspace {name!r} here; there are {list(known)}")
+    return known[name]

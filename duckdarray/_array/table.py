@@ -10,7 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from duckdarray._memory.locks import new_lock
+from duckdarray._array.core import as_view
+from duckdarray._base import new_lock
+from duckdarray._storage import Unstreamable, View
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -20,13 +22,11 @@ F = TypeVar("F", bound=Function)
 class Entry:
     function: Function
     kind: Literal["view", "streamed"]
-    dense: Literal["numpy", "large", "always"]
+    dense: Literal["numpy", "large", "joined", "always"]
     direct_if_small: bool
 
 
 TABLE: dict[Any, Entry] = {}
-#: For each storage, forms that are tried first when an operand has that storage.
-SPECIAL: dict[str, dict[Any, Function]] = {}
 #: Creation functions, which ``like=`` reaches. Each takes that keyword.
 CREATORS: dict[Any, Function] = {}
 #: Modules that register more functions. They load at the first miss, to keep the import quick.
@@ -49,7 +49,7 @@ def entry_for(key: Any) -> Entry | None:
 def implements(
     *functions: Any,
     kind: Literal["view", "streamed"] = "streamed",
-    dense: Literal["numpy", "large", "always"] = "numpy",
+    dense: Literal["numpy", "large", "joined", "always"] = "numpy",
     direct_if_small: bool = False,
 ) -> Callable[[F], F]:
     """Register the decorated function, which has NumPy's signature, for each of `functions`.
@@ -63,7 +63,8 @@ def implements(
         "view" if it reads no element: it returns a view, or facts about shapes and dtypes.
     dense
         When it is also used for operands that are all dense: only in a workspace ("numpy"), also
-        when they are large, because it gains from threads ("large"), or "always".
+        when they are large, because it gains from threads ("large"), also when they are many small
+        results of stored arrays ("joined"), or "always".
     direct_if_small
         Whether NumPy itself runs when every operand fits in a tile or is empty. That spares the
         function its edge cases. Leave it off if the result can dwarf the operands.
@@ -80,11 +81,13 @@ def implements(
     return register
 
 
-def specialises(storage: str, *functions: Any) -> Callable[[F], F]:
-    """Register a faster form for `storage`. It returns NotImplemented to take the general one."""
+class Trivial(Unstreamable):
+    """The main operand has no elements or no axes, so NumPy can take the call at no cost."""
 
-    def register(function: F) -> F:
-        SPECIAL.setdefault(storage, {}).update(dict.fromkeys(functions, function))
-        return function
 
-    return register
+def nontrivial(value: Any) -> View:
+    """Like `as_view`. Only an entry that the dispatcher calls, and no other, may use it."""
+    view = as_view(value)
+    if view.size == 0 or view.ndim == 0:
+        raise Trivial
+    return view

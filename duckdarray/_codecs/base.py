@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from duckdarray._base import Array, DType
 from duckdarray._codecs import chunks
-from duckdarray._typing import Array, DType
 
 #: The name of a tile's encoding, and its payload.
 Encoded: TypeAlias = tuple[str, bytes]

@@ -11,16 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray import _native
+from duckdarray._base import BYTE, Array, DType
 from duckdarray._codecs.chunks import Bytes
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
 BITPACKED = "bitpacked"
 #: The lanes in a block.
 BLOCK = 512
 
-_BYTE = np.dtype(np.uint8)
 _HEADER = struct.Struct("<BcBBIQQQii")
 _BITS, _LINEAR, _FOLDED, _WHOLE, _DIVIDED, _AFFINE, _DICTIONARY = range(7)
 _DENSE, _MASKED, _RUNS = range(3)
@@ -57,7 +56,7 @@ def can_encode(dtype: DType) -> bool:
 
 def _scratch(nbytes: int) -> Array:
     """Return room for a tile that is worth packing."""
-    return scratch.empty((nbytes - nbytes // 64 + _native.core.SLACK,), _BYTE)
+    return scratch.empty((nbytes - nbytes // 64 + _native.core.SLACK,), BYTE)
 
 
 def encode(
@@ -153,7 +152,7 @@ class _Decoder:
         return values
 
     def _bits(self, count: int) -> Array:
-        return np.unpackbits(self._take(_BYTE, -(-count // 8)), count=count, bitorder="little")
+        return np.unpackbits(self._take(BYTE, -(-count // 8)), count=count, bitorder="little")
 
     def fill(self, start: int, out: Array) -> None:
         header = self._header
@@ -169,18 +168,18 @@ class _Decoder:
         _require(self._at == self._end if is_whole else self._at <= self._end, "it ends wrongly")
 
     def _block(self, out: Array) -> None:
-        width, flags, exceptions = self._take(_BYTE, 3).tolist()
+        width, flags, exceptions = self._take(BYTE, 3).tolist()
         form = flags & 3
         _require(width <= 64 and form <= _RUNS and flags >> 4 <= 8, "a block is impossible")
-        base = int.from_bytes(self._take(_BYTE, flags >> 4).tobytes(), "little", signed=True)
+        base = int.from_bytes(self._take(BYTE, flags >> 4).tobytes(), "little", signed=True)
         marked = np.ones(out.size, bool)
         if form != _DENSE:
             groups, mixed = self._bits(64) * np.uint8(255), self._bits(64).view(bool)
-            groups[mixed] = self._take(_BYTE, int(mixed.sum()))
+            groups[mixed] = self._take(BYTE, int(mixed.sum()))
             marked = np.unpackbits(groups, count=out.size, bitorder="little").view(bool)
         places, others = self._take("<u2", exceptions), self._take(self._lane, exceptions)
         count = int(marked.sum())
-        bits = np.zeros((count, 64), _BYTE)
+        bits = np.zeros((count, 64), BYTE)
         bits[:, :width] = self._bits(count * width).reshape(count, width)
         keys = np.packbits(bits, bitorder="little").view("<u8") + np.uint64(base % 2**64)
         values = self._lanes(keys, _BITS if flags & 4 else self._header.mapping).astype(self._lane)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._typing import Array
+from duckdarray._base import Array
 
 HEADER_BYTES = 32
 _HEADER = struct.Struct("<BBBBiii6sBB6sBB")

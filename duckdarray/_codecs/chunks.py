@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from duckdarray._base import Array, Shape
 from duckdarray._codecs.chunk_header import (
     HEADER_BYTES,
     UNSET,
@@ -16,7 +17,6 @@ from duckdarray._codecs.chunk_header import (
     select_blocks,
 )
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, Shape
 from duckdarray.errors import CorruptDataError
 
 Bytes: TypeAlias = bytes | memoryview

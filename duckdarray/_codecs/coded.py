@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckdarray._base import BYTE, Array, DType, require
 from duckdarray._codecs import plain
 from duckdarray._codecs.base import Encoded
 from duckdarray._codecs.chunks import Bytes
-from duckdarray._codecs.extras import require
-from duckdarray._codecs.plain import BYTE, UNSIGNED
+from duckdarray._codecs.plain import UNSIGNED
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
 NARROW = "narrow"
@@ -62,7 +61,9 @@ def code_type(name: str) -> DType:
     number = _CODE_TYPES.index(name)
     if number < len(_NUMPY_CODES):
         return _NUMPY_CODES[number]
-    dtype: DType = np.dtype(getattr(require("ml_dtypes", name.partition("_")[0]), name))
+    dtype: DType = np.dtype(
+        getattr(require("ml_dtypes", f"the {name.partition('_')[0]!r} codec"), name)
+    )
     return dtype
 
 

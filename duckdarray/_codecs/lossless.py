@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import BYTE, Array, DType, one_of
 from duckdarray._codecs import bitpacked, chunks, coded, narrowing, plain
 from duckdarray._codecs.base import Codec, Encoded, whole_number
 from duckdarray._codecs.chunk_header import HEADER_BYTES
-from duckdarray._codecs.plain import BYTE, STEPS
-from duckdarray._options import one_of
-from duckdarray._typing import Array, DType
+from duckdarray._codecs.plain import STEPS
 
 #: Below this size, headers and calls cost more than compression saves.
 TINY = 256

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import Array, DType, one_of
 from duckdarray._codecs import coded, lossless, plain
 from duckdarray._codecs.base import Bound, Codec, Encoded, real_number, whole_number
 from duckdarray._memory import scratch
-from duckdarray._options import one_of
-from duckdarray._typing import Array, DType
 
 #: For each small float: its type's name, bits after the point, least exponent and largest value.
 _FLOATS = {

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckdarray._base import Array, DType
 from duckdarray._codecs import bitpacked, coded, plain
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, DType
 
 #: Integer codes, best first: their type, their limits, and whether they count from an offset. Up to
 #: 16 bits, those with no offset lead, since the engine can compute with them as they are.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from duckdarray import _native
+from duckdarray._base import BYTE, Array, DType
 from duckdarray._codecs import chunks
 from duckdarray._codecs.chunks import Bytes
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
 #: The encoding of a tile that repeats one element. Its payload is that element's bytes.
@@ -28,7 +28,6 @@ STEPS = "steps"
 #: The size of an element, and the elements in a block.
 STEPS_HEADER = struct.Struct("<BI")
 
-BYTE = np.dtype(np.uint8)
 #: Views through these compare and copy bits, whatever they mean.
 UNSIGNED = {size: np.dtype(f"<u{size}") for size in (1, 2, 4, 8)}
 SIGNED = {size: np.dtype(f"<i{size}") for size in UNSIGNED}

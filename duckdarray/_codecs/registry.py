@@ -7,12 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, SupportsBytes
 
-from duckdarray import _options
+from duckdarray._base import Array, DType, get_options
 from duckdarray._codecs import bitpacked, coded, lossless, lossy, pco, plain, user
 from duckdarray._codecs.base import Bound, Codec, real_number
 from duckdarray._codecs.plain import Decoder
 from duckdarray._codecs.user import UserCodec
-from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
 _TUNING = ("level", "filters")
@@ -99,7 +98,7 @@ def register_codec(
 def get_codec(name: str | None = None, **parameters: Any) -> Codec:
     """Return the codec called `name`, in any letter case, or else the default one."""
     if name is None:
-        name = _options.get_options().codec
+        name = get_options().codec
         if not parameters and name in _registered and _registered[name].lossy:
             raise ValueError(f"the default codec {name!r} has been replaced by a lossy one")
     if not isinstance(name, str):
@@ -143,19 +142,17 @@ def _make(name: str, parameters: dict[str, Any]) -> Codec:
     return _registered.get(name) or _BUILT_IN[name][0](name, **parameters)
 
 
-def _check_default(value: Any, option: str) -> str:
-    if value is None:
-        raise TypeError(f"{option} must be a name, such as 'fast' or 'zstd', not None")
-    codec = get_codec(value)
+def default_codec(name: Any) -> Codec:
+    """Return the codec that the option ``codec=name`` would choose."""
+    if name is None:
+        raise TypeError("codec must be a name, such as 'fast' or 'zstd', not None")
+    codec = get_codec(name)
     if codec.lossy:
         raise ValueError(
-            f"the default {option} must be lossless: pass codec={codec.name!r} to each array "
+            f"the default codec must be lossless: pass codec={codec.name!r} to each array "
             "that may be rounded"
         )
-    return codec.name
-
-
-_options.CHECKS["codec"] = _check_default
+    return codec
 
 
 def block_bytes(encoding: str, payload: bytes, nbytes: int) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duckdarray import _native
-from duckdarray._typing import Array
+from duckdarray._base import Array
 
 
 def can_tally(block: Array) -> bool:

@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from duckdarray._codecs import lossless, plain
+from duckdarray._base import BYTE, Array, DType
+from duckdarray._codecs import lossless
 from duckdarray._codecs.base import Bound, Codec, Encoded
-from duckdarray._typing import Array, DType
 from duckdarray.errors import CorruptDataError
 
 #: A user's codec writes the encoding of this prefix and its name.
@@ -25,8 +25,8 @@ class UserCodec(Protocol):
 
 def _as_bytes(data: Any) -> Array:
     if isinstance(data, np.ndarray):
-        return np.ascontiguousarray(data).reshape(-1).view(plain.BYTE)
-    return np.frombuffer(data, plain.BYTE)
+        return np.ascontiguousarray(data).reshape(-1).view(BYTE)
+    return np.frombuffer(data, BYTE)
 
 
 class Registered(Codec):
@@ -56,7 +56,7 @@ class Registered(Codec):
             )
         if self.bound is not None:
             self._check_bound(values, again.view(values.dtype), self.bound)
-        elif not np.array_equal(again, values.view(plain.BYTE)):
+        elif not np.array_equal(again, values.view(BYTE)):
             raise ValueError(
                 f"the codec {self!r} changed the data: register a lossy codec with its bound="
             )

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.reduce import stream
+from duckdarray._base import Array, DType
+from duckdarray._codecs import get_codec
+from duckdarray._engine.grain import Grain, Like
+from duckdarray._engine.passes import prepare
+from duckdarray._engine.results import adopt
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator, scratch
 from duckdarray._storage import Encoded, Tile, TileTable, View
-from duckdarray._typing import Array, DType
 
 #: Full tiles, already encoded, and the elements left over.
 Chunk = tuple[list[Tile], Array]
@@ -17,10 +18,12 @@ Chunk = tuple[list[Tile], Array]
 class Appender:
     """A 1-D array that grows at its end, with at most a tile held decoded. One thread appends."""
 
-    def __init__(self, dtype: DType, grain: Grain) -> None:
-        self._dtype, self._grain = dtype, grain
-        self._length = grain.length(dtype)
-        self._home = allocator.current.get()
+    def __init__(self, dtype: DType, like: Like, *, temporary: bool = False) -> None:
+        self._dtype, self._grain, self._home = dtype, Grain.of(like, dtype), allocator.current()
+        if temporary:
+            self._grain = self._grain._replace(compressed=True, codec=get_codec("fast"))
+            self._home = allocator.INTERMEDIATES
+        self._length = self._grain.length(dtype)
         self._tiles: list[Tile] = []
         self._pending: list[Array] = []
         self._count = 0
@@ -59,7 +62,7 @@ class Appender:
         )
         found = view.form(Encoded) if suits and view.layout.is_packed() else None
         if found is None or found.in_file:
-            stream([view], lambda _, block: self.prepare(block), self.add)
+            prepare([view]).stream(lambda _, block: self.prepare(block), self.add)
             return
         (start, stop), (low, high) = view.layout.span(), found.span
         self._extend_range(found.table, start, low)
@@ -82,7 +85,7 @@ class Appender:
 
     def finish(self) -> View:
         if not self._tiles:
-            return output.from_values(self._joined(), self._grain)
+            return adopt(self._joined(), self._grain)
         self._flush()
         itemsize = self._dtype.itemsize
         buffer = TileTable(self._tiles, self._dtype, self._grain.codec, self._length * itemsize)

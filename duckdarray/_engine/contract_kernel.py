@@ -2,23 +2,14 @@
 
 import numpy as np
 
+from duckdarray._base import Array
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, DType
 
 #: Below this many terms, a call to BLAS for each sum costs more than the sum.
 _SHORT_SUM = 32
 #: From this many rows and columns on, converting integers to floats costs less than it saves.
 _WIDE = 8
 _DOUBLE = np.dtype(np.float64)
-
-
-def as_dtype(values: Array, dtype: DType) -> Array:
-    """Return `values` as `dtype`, with their order of axes."""
-    if values.dtype == dtype:
-        return values
-    copy = scratch.empty_like(values, dtype)
-    copy[...] = values
-    return copy
 
 
 def _magnitude(values: Array) -> int:
@@ -30,7 +21,9 @@ def _multiply_integers(x: Array, y: Array, out: Array) -> None:
     if min(out.shape[1:]) < _WIDE or _magnitude(x) * _magnitude(y) * terms > 2**53:
         np.einsum("ijk,ilk->ijl", x, y, out=out)
     else:  # every partial sum is exact as a double, and BLAS is many times faster
-        out[...] = multiply(as_dtype(x, _DOUBLE), as_dtype(y, _DOUBLE)).astype(np.int64)
+        out[...] = multiply(scratch.as_dtype(x, _DOUBLE), scratch.as_dtype(y, _DOUBLE)).astype(
+            np.int64
+        )
 
 
 def multiply(x: Array, y: Array) -> Array:

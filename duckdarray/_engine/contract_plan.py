@@ -1,16 +1,11 @@
 """How a product is cut into blocks. Pure arithmetic on lengths and labels."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from duckdarray._base import DType, Labels, Lengths, get_options
 from duckdarray._engine.grain import Grain
-from duckdarray._layout import Blocks
-from duckdarray._options import get_options
-from duckdarray._typing import DType
-
-Labels: TypeAlias = tuple[Hashable, ...]
-Lengths: TypeAlias = dict[Hashable, int]
+from duckdarray._layout import Blocks, volume
 
 
 class Groups(NamedTuple):
@@ -35,10 +30,6 @@ class Groups(NamedTuple):
     @property
     def result(self) -> Labels:
         return self.batch + self.left + self.right
-
-
-def volume(lengths: Mapping[Hashable, int], labels: Sequence[Hashable]) -> int:
-    return math.prod([lengths[label] for label in labels])
 
 
 def grid(lengths: Lengths, chunk: Lengths, labels: Labels) -> Blocks:

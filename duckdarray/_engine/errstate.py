@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._memory.allocator import handed_over
-from duckdarray._memory.events import calling_frame
+from duckdarray._memory import calling_frame, handed_over
 
 _MESSAGES = {
     "divide": "divide by zero",

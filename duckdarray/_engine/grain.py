@@ -1,19 +1,19 @@
 """What a result inherits from its operands: its storage, tile length and codec."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias, cast
 
+from duckdarray._base import BYTE, Axes, DType, Shape, get_options
 from duckdarray._codecs import Codec, get_codec
-from duckdarray._layout import Blocks, Layout
-from duckdarray._layout.blocks import TILE_PARTS
-from duckdarray._options import get_options
+from duckdarray._layout import DENSE_TILES, TILE_PARTS, Blocks, Layout
+from duckdarray._memory import Size
 from duckdarray._storage import View
-from duckdarray._typing import Axes, DType, Shape
 
-#: Dense blocks need no decoding, so larger ones cost less in overhead than they lose in cache.
-DENSE_TILES = 4
 #: Each tile costs some time under the GIL. From this size on, that outweighs random access.
 _LARGE_ARRAY = 64 << 20
+#: More tiles than this would take gigabytes just to list.
+MAX_TILES = 1 << 26
 
 
 class Grain(NamedTuple):
@@ -28,31 +28,37 @@ class Grain(NamedTuple):
     codec: Codec
     #: Refuses a result that would take unreasonably long to make, as an operand's buffer judges it.
     admit: Callable[[Layout], None] | None = None
+    #: Whether an operand is not dense, or is so only because it is a small result.
+    derived: bool = False
 
     @staticmethod
-    def fresh(
-        dtype: DType, codec: Codec | None = None, *, compressed: bool = True, nbytes: int = 0
-    ) -> "Grain":
-        """Return the grain that the options give a new array, of `nbytes` if that is known."""
-        options = get_options()
-        tile_bytes = options.large_tile_bytes if nbytes >= _LARGE_ARRAY else options.tile_bytes
-        elements = max(1, tile_bytes // dtype.itemsize)
-        return Grain(compressed, elements, elements, tile_bytes, codec or get_codec())
+    def of(like: "Like", dtype: DType = BYTE, nbytes: int = 0) -> "Grain":
+        """Return the grain of the largest operand that is not dense.
 
-    @staticmethod
-    def of(*views: View) -> "Grain":
-        """Return the grain of the largest operand that is not dense."""
-        stored = [view for view in views if not view.is_dense]
+        With no operands it is what the options give a new array of `dtype` and `nbytes`.
+        """
+        if type(like) is Grain:
+            return like
+        views = [like] if type(like) is View else cast("Sequence[View]", like or ())
+        stored = [view for view in views if view.storage != "dense"]
         if not stored:
-            widest = max((view.dtype for view in views), key=lambda dtype: dtype.itemsize)
-            return Grain.fresh(widest, compressed=False)
+            options = get_options()
+            size = options.large_tile_bytes if nbytes >= _LARGE_ARRAY else options.tile_bytes
+            count = max(1, size // max([x.dtype.itemsize for x in views], default=dtype.itemsize))
+            is_new, derived = like is not None and not views, any(x.facts.derived for x in views)
+            return Grain(is_new, count, count, size, get_codec(), None, derived)
         view = stored[0] if len(stored) == 1 else max(stored, key=lambda v: (v.size, v.nbytes))
         facts, tile_bytes, itemsize = view.facts, view.tile_bytes, view.dtype.itemsize
         elements = max(1, tile_bytes // itemsize)
         actual = facts.first_tile_bytes // itemsize or elements
         codec = facts.codec.exact if facts.codec else get_codec()
-        admit = next((v.admit for v in stored if v.storage == "sparse"), None)
-        return Grain(True, elements, actual, tile_bytes, codec, admit)
+        admit = next((v.admit for v in stored if v.facts.visit_limit < math.inf), None)
+        return Grain(True, elements, actual, tile_bytes, codec, admit, True)
+
+    @staticmethod
+    def written(target: View, operands: Sequence[View]) -> "Grain":
+        """Return the grain in which to write `target`: its own, if it has one."""
+        return Grain.of([target] if target.facts.tile_bytes else [target, *operands])
 
     def length(self, dtype: DType) -> int:
         """Return the most elements of `dtype` in a tile. Much wider types get fewer."""
@@ -81,11 +87,31 @@ class Grain(NamedTuple):
         return Blocks.flat(shape, DENSE_TILES * self.length(dtype), order, whole)
 
 
+#: The operands whose storage, tiles and codec a result takes on. It is dense if it is small or if
+#: they all are. With an empty sequence it is compressed as the options say, and with None dense.
+Like: TypeAlias = View | Sequence[View] | Grain | None
+
+
 def bands(shape: Shape, dtype: DType, order: Axes | None = None, whole: Axes = ()) -> Blocks:
     """Return flat blocks of ``band_bytes``, for work against the grain."""
-    return Blocks.flat(shape, max(1, get_options().band_bytes // dtype.itemsize), order, whole)
+    return Blocks.flat(shape, max(1, Size.BAND.nbytes // dtype.itemsize), order, whole)
 
 
-def fits_tile(view: View) -> bool:
-    """Tell whether reading all of `view` at once takes no more memory than a tile."""
-    return view.nbytes <= view.tile_bytes or view.size <= 1
+def tile_length(dtype: DType, like: Like) -> int:
+    """Return the most elements in a result's tile."""
+    return Grain.of(like, dtype).length(dtype)
+
+
+def tiles_for(
+    shape: Shape, dtype: DType, like: Like, order: Axes | None = None, whole: Axes = ()
+) -> Blocks:
+    """Return a result's tiles, or raise if it would be absurdly large."""
+    grain = Grain.of(like, dtype, math.prod(shape) * dtype.itemsize)
+    if grain.admit is not None:
+        grain.admit(Layout.packed(shape, dtype))
+    blocks = grain.tiles(shape, dtype, order, whole)
+    if math.prod(blocks.counts) > MAX_TILES:
+        raise MemoryError(
+            f"an array of shape {shape} and dtype {dtype} needs more than {MAX_TILES:,} tiles"
+        )
+    return blocks

@@ -6,28 +6,30 @@ The pieces count against the work budget, and spill past it.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+import numpy as np
+
+from duckdarray._base import Array, Box, DType, Read, get_options
 from duckdarray._codecs import get_codec
-from duckdarray._engine import output
-from duckdarray._engine.evaluate import begin_pass
-from duckdarray._engine.grain import Grain, bands
-from duckdarray._layout import Blocks, box_shape, inverse
-from duckdarray._layout.blocks import meet, part_of, within
-from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import footprint
-from duckdarray._memory import allocator, events, scratch
-from duckdarray._options import get_options
-from duckdarray._pool import check_cancelled, run, run_each
-from duckdarray._storage import Tile, View
-from duckdarray._typing import Array, Axes, Box, DType
-
-Read = Callable[[Box], Array]
+from duckdarray._engine.grain import Grain, bands, tiles_for
+from duckdarray._layout import Blocks, Layout, footprint, part_of
+from duckdarray._memory import allocator, events
+from duckdarray._pool import run, run_each
+from duckdarray._storage import Deferred, Pieces, TileTable, View
 
 #: Cutting into pieces costs about as much as decoding everything this many times.
 _WORTHWHILE = 4
 #: A band is cut into at most this many pieces. Beyond it, there are more stages.
 _FAN_OUT = 256
+
+
+def begin_pass(view: View) -> None:
+    """Announce that all of `view` is about to be read. Its storage may refuse."""
+    view.admit()
+    if view.nbytes >= view.facts.nbytes and (deferred := view.form(Deferred)) is not None:
+        deferred.begin_pass()
 
 
 def is_costly(view: View, blocks: Blocks) -> bool:
@@ -42,38 +44,6 @@ def is_costly(view: View, blocks: Blocks) -> bool:
     return everything > band_bytes and one * len(blocks) > _WORTHWHILE * max(
         everything, view.nbytes
     )
-
-
-class Pieces:
-    """An array that is written in any disjoint boxes and then read in the boxes of `blocks`."""
-
-    def __init__(self, blocks: Blocks, dtype: DType, order: Axes) -> None:
-        self._blocks, self._dtype, self._order = blocks, dtype, order
-        self._pieces: dict[int, list[tuple[Box, Tile]]] = {}
-        self._codec = get_codec("fast")
-
-    def put(self, box: Box, values: Array) -> None:
-        values = scratch.fitted(values, box_shape(box), self._dtype)
-        for index in self._blocks.touching(box):
-            part = meet(box, self._blocks[index])
-            piece = values[within(part, box)].transpose(self._order)
-            tile = Tile.encode(piece, self._codec, allocator.INTERMEDIATES)
-            self._pieces.setdefault(index, []).append((part, tile))
-
-    def get(self, box: Box, *, last: bool = False) -> Array:
-        """Return one of the boxes, laid out in the order of `blocks`. `last` frees its pieces."""
-        (index,) = self._blocks.touching(box)
-        out = _scratch(box, self._dtype, self._blocks.order)
-        for part, tile in self._pieces.pop(index) if last else self._pieces[index]:
-            piece = _scratch(part, self._dtype, self._order)
-            tile.decode(piece.transpose(self._order).reshape(-1).view(BYTE))
-            out[within(part, box)] = piece
-        return out
-
-
-def _scratch(box: Box, dtype: DType, order: Axes) -> Array:
-    shape = box_shape(box)
-    return scratch.empty(tuple([shape[axis] for axis in order]), dtype).transpose(inverse(order))
 
 
 def _stages(source: Blocks, target: Blocks) -> list[Blocks]:
@@ -94,12 +64,8 @@ def regrid(read: Read, source: Blocks, target: Blocks, dtype: DType, weight: int
     for stage in _stages(source, target):
         pieces = Pieces(stage, dtype, source.order)
         _pour(read, source, pieces.put, max(weight, source.elements * dtype.itemsize))
-        source, read = stage, _draining(pieces)
+        source, read = stage, pieces.take
     return pieces
-
-
-def _draining(pieces: Pieces) -> Read:
-    return lambda box: pieces.get(box, last=True)
 
 
 def _pour(read: Read, blocks: Blocks, put: Callable[[Box, Array], None], weight: int) -> None:
@@ -121,7 +87,7 @@ def reader(view: View, blocks: Blocks, *, once: bool = False) -> Read:
         return view.read
     natural = bands(view.shape, view.dtype, view.layout.order())
     pieces = regrid(view.read, natural, blocks, view.dtype)
-    return _draining(pieces) if once else pieces.get
+    return pieces.take if once else pieces.get
 
 
 def write_blocks(target: View, blocks: Blocks, compute: Read, *, weight: int = 0) -> None:
@@ -133,8 +99,20 @@ def write_blocks(target: View, blocks: Blocks, compute: Read, *, weight: int = 0
         return
     if is_costly(target, blocks):
         natural = bands(target.shape, target.dtype, target.layout.order())
-        blocks, compute = natural, _draining(regrid(compute, blocks, natural, target.dtype, weight))
+        blocks, compute = natural, regrid(compute, blocks, natural, target.dtype, weight).take
     _pour(compute, blocks, target.write, max(weight, blocks.elements * target.dtype.itemsize))
+
+
+@contextmanager
+def block_writer(target: View, blocks: Blocks) -> Iterator[Callable[[Box, Array], object]]:
+    """Give a function that stores each of `blocks`, from any thread, encoding tiles once."""
+    if not is_costly(target, blocks):
+        yield target.write
+        return
+    natural = bands(target.shape, target.dtype, target.layout.order())
+    pieces = Pieces(natural, target.dtype, natural.order)
+    yield pieces.put
+    write_blocks(target, natural, pieces.take)
 
 
 def copy_values(target: View, source: View) -> None:
@@ -144,14 +122,14 @@ def copy_values(target: View, source: View) -> None:
 
 def _copy_values(target: View, source: View) -> None:
     order = (source if target.facts.random_access else target).layout.order()
-    blocks = Grain.of(target, source).blocks(target.shape, target.dtype, order)
+    blocks = Grain.of([target, source]).blocks(target.shape, target.dtype, order)
     if is_costly(source, blocks):
         widest = max(source.dtype, target.dtype, key=lambda dtype: dtype.itemsize)
         blocks = bands(target.shape, widest, order)
         write_blocks(target, blocks, reader(source, blocks, once=True))
-    elif target.is_dense and not source.is_dense and source.dtype == target.dtype:
+    elif (memory := target.memory) is not None and source.dtype == target.dtype:
         begin_pass(source)
-        memory, source = target.memory().transpose(order), source.transpose(order)
+        memory, source = memory.transpose(order), source.transpose(order)
         blocks = Blocks(source.shape, tuple([blocks.chunk[axis] for axis in order]))
 
         def task(index: int) -> None:
@@ -163,22 +141,19 @@ def _copy_values(target: View, source: View) -> None:
         run_each(task, len(blocks), weight=blocks.elements * source.dtype.itemsize, length=length)
     else:
         begin_pass(source)
-        write_blocks(target, blocks, lambda box: read_or_constant(source, box))
-
-
-def read_or_constant(view: View, box: Box) -> Array:
-    """Return a box, or its one value as a 0-d array where that is known."""
-    check_cancelled()
-    return view.fetch(box)
+        write_blocks(target, blocks, source.fetch)
 
 
 def in_order(view: View, blocks: Blocks) -> View:
-    """Return `view`, or else a temporary copy, that is cheap to read in the flat `blocks`."""
-    if not is_costly(view, blocks):
+    """Return `view`, or else a temporary copy, ready for one full pass in the flat `blocks`."""
+    if not view.size or not is_costly(view, blocks):
+        begin_pass(view)
         return view
-    own = view.with_layout(view.layout.unbroadcast())
-    grain = Grain.of(view)._replace(codec=get_codec("fast"))
+    own, grain = view.unbroadcast(), Grain.of(view)
+    bounds = tiles_for(own.shape, own.dtype, grain, blocks.order).bounds(own.dtype.itemsize)
     with allocator.intermediate():
-        copy = output.empty(own.shape, own.dtype, grain, blocks.order)
-        copy_values(copy, own)
+        table = TileTable.filled(
+            np.zeros((), own.dtype), bounds, get_codec("fast"), grain.tile_bytes
+        )
+        copy_values(copy := View(table, Layout.packed(own.shape, own.dtype, blocks.order)), own)
     return copy.broadcast_to(view.shape)

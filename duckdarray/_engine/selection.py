@@ -8,20 +8,17 @@ axes. The middle run lists the *records*, and the other two make up the cell tha
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._engine.map import prepared
-from duckdarray._engine.reduce import stream
+from duckdarray._base import INTP, Array, Axes, Box, Shape, get_options
+from duckdarray._engine.passes import prepare
+from duckdarray._engine.relayout import in_order
 from duckdarray._layout import Blocks, Layout, box_shape, clip_box
-from duckdarray._options import get_options
 from duckdarray._pool import check_cancelled
 from duckdarray._storage import Picks, View
-from duckdarray._typing import Array, Axes, Box, Shape
 
-Mode = Literal["raise", "wrap", "clip"]
-INTP = np.dtype(np.intp)
 #: Where any element can be read by decoding less than this share of a tile, order is no matter.
 _SLIVER = 1 / 16
 
@@ -34,10 +31,11 @@ class Term(NamedTuple):
     strides: tuple[int, ...]
     #: The axis that an error names.
     axis: int = 0
-    mode: Mode = "raise"
+    #: "raise", "wrap" or "clip".
+    mode: str = "raise"
 
     @staticmethod
-    def over(indices: View, layout: Layout, axis: int = 0, mode: Mode = "raise") -> "Term":
+    def over(indices: View, layout: Layout, axis: int = 0, mode: str = "raise") -> "Term":
         """Return the term for all the axes of `layout`, as one axis where they can be."""
         if len(layout.shape) != 1:
             layout = layout.reshaped((layout.size,)) or layout
@@ -63,13 +61,13 @@ class Term(NamedTuple):
 
     def check(self) -> None:
         """Raise IndexError for the first index that is out of bounds."""
-        own = self.indices.with_layout(self.indices.layout.unbroadcast())
+        own = self.indices.unbroadcast()
         if self.mode != "raise" or own.size == 0:
             return
         if own.nbytes <= get_options().tile_bytes:
             self.positions(own.read())
         else:
-            stream([own.transpose(own.layout.order())], lambda _, block: self.positions(block))
+            prepare([own.transpose(own.layout.order())]).stream(lambda _, x: self.positions(x))
 
     def steps(self, box: Box, unit: int) -> Array:
         """Return the offsets in `box` as multiples of `unit`, with length 1 where they repeat."""
@@ -150,10 +148,8 @@ class Records:
     def prepare(self, blocks: Blocks) -> None:
         """Make the indices cheap to read in the flat `blocks`."""
         for number, term in enumerate(self.terms):
-            if not term.indices.is_dense:
-                ready = prepared(term.indices.broadcast_to(self.shape), blocks)
-                ready = ready.with_layout(ready.layout.unbroadcast())
-                self.terms[number] = term._replace(indices=ready)
+            ready = in_order(term.indices.broadcast_to(self.shape), blocks)
+            self.terms[number] = term._replace(indices=ready.unbroadcast())
 
     def _parts(self, box: Box, first: int, unit: int) -> Iterator[Array]:
         for term in self.terms:

@@ -7,30 +7,17 @@ and spill past it. Where the ranges are too many for pieces of a useful size, th
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._codecs import get_codec
-from duckdarray._layout.layout import BYTE
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._base import Array, DType, Shape, get_options
 from duckdarray._pool import check_cancelled, run
-from duckdarray._storage import Tile
-from duckdarray._storage.picks import grouped
-from duckdarray._typing import Array, DType, Shape
+from duckdarray._storage import Piece, grouped
 
 #: The fewest and the most pieces to cut a batch into, and the size below which one costs more in
 #: bookkeeping than a further stage would.
 _FAN_OUT = 8, 256
 _PIECE_BYTES = 1 << 15
-
-
-class _Piece(NamedTuple):
-    turn: int
-    length: int
-    keys: Tile
-    values: Tile
 
 
 class Shuffle:
@@ -47,11 +34,10 @@ class Shuffle:
         stages = max(1, math.ceil(math.log(ranges, fan_out)))
         self._step = width * math.ceil(ranges ** (1 - 1 / stages))
         self._key_dtype = np.min_scalar_type(-self._step)
-        self._pieces: dict[int, list[_Piece]] = {}
+        self._pieces: dict[int, list[tuple[int, Piece, Piece]]] = {}
 
     def put(self, turn: int, keys: Array, values: Array) -> None:
         """Add records, on any thread. They come back after those of an earlier `turn`."""
-        codec, home = get_codec("fast"), allocator.INTERMEDIATES
         keys = keys - self._start if self._start else keys
         numbers = keys // self._step
         order, bounds = grouped(numbers)
@@ -59,27 +45,24 @@ class Shuffle:
         for start, stop in itertools.pairwise(bounds):
             chosen = order[start:stop]
             own = values.take(chosen, 0) if values.flags.c_contiguous else values[chosen]
-            tiles = Tile.encode(keys.take(chosen), codec, home), Tile.encode(own, codec, home)
-            piece = _Piece(turn, stop - start, *tiles)
+            piece = turn, Piece(keys.take(chosen)), Piece(own)
             self._pieces.setdefault(int(numbers[chosen[0]]), []).append(piece)
 
     def _batches(self, number: int) -> Iterator[tuple[Array, Array]]:
-        pieces = sorted(self._pieces.pop(number), key=lambda piece: -piece.turn)
+        pieces = sorted(self._pieces.pop(number), key=lambda piece: -piece[0])
         while pieces:
             check_cancelled()
-            taken = [pieces.pop()]
-            count = taken[0].length
-            while pieces and count + pieces[-1].length <= self._batch:
+            taken, ends = [pieces.pop()], [0]
+            ends.append(taken[0][1].shape[0])
+            while pieces and ends[-1] + pieces[-1][1].shape[0] <= self._batch:
                 taken.append(pieces.pop())
-                count += taken[-1].length
-            keys = np.empty(count, self._key_dtype)
-            values = np.empty((count, *self._shape), self._dtype)
+                ends.append(ends[-1] + taken[-1][1].shape[0])
+            keys = np.empty(ends[-1], self._key_dtype)
+            values = np.empty((ends[-1], *self._shape), self._dtype)
             while taken:
-                piece = taken.pop()
-                part = slice(count - piece.length, count)
-                piece.keys.decode(keys[part].view(BYTE))
-                piece.values.decode(values[part].reshape(-1).view(BYTE))
-                count = part.start
+                (_, own_keys, own_values), part = taken.pop(), slice(ends[-2], ends.pop())
+                own_keys.read(keys[part])
+                own_values.read(values[part])
             yield np.add(keys, self._start + number * self._step, dtype=np.intp), values
 
     def drain(self, visit: Callable[[Array, Array], object]) -> None:

@@ -9,15 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._array import as_view
-from duckdarray._array.core import Core
-from duckdarray._codecs import Codec, decode, get_codec, list_codecs
-from duckdarray._codecs.base import label
+from duckdarray._array import Core, as_view
+from duckdarray._base import Array, format_size, parse_size
+from duckdarray._codecs import Codec, decode, get_codec, label, list_codecs
 from duckdarray._layout import Blocks, copy_order
-from duckdarray._options import get_options
-from duckdarray._sizes import format_size, parse_size
+from duckdarray._memory import Size
 from duckdarray._storage import View, is_streamable
-from duckdarray._typing import Array
 
 _HEADINGS = ("codec", "ratio", "encode MB/s", "decode MB/s", "largest error")
 #: Spreads the sampled tiles without falling in with any period in the data.
@@ -91,7 +88,7 @@ def _sample(view: View, nbytes: int) -> list[Array]:
     """Return tiles from all over `view`, cut as compressing it would cut them."""
     view = view.transpose(copy_order(view.layout))
     itemsize = view.dtype.itemsize
-    tiles = Blocks.flat(view.shape, max(1, min(nbytes, get_options().tile_bytes) // itemsize))
+    tiles = Blocks.flat(view.shape, max(1, min(nbytes, Size.TILE.nbytes) // itemsize))
     count = min(len(tiles), max(1, nbytes // (tiles.elements * itemsize)), 256)
     edges = [len(tiles) * part // count for part in range(count + 1)]
     picks = [

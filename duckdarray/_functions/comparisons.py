@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._engine.map import Kernel
+from duckdarray._base import Array, Kernel
 from duckdarray._storage import View
-from duckdarray._typing import Array
 
 #: For whole x, ``x > t`` is ``x > floor(t)``, and so on. Equality needs a whole t.
 _ROUNDING: dict[np.ufunc, Any] = {
@@ -42,7 +41,7 @@ def narrow_comparison(ufunc: np.ufunc, operands: list[Any]) -> Kernel | None:
     if ufunc not in _ROUNDING:
         return None
     view, scalar = operands
-    if type(view) is not View or view.dtype.kind not in "iuf" or view.is_dense:
+    if type(view) is not View or view.dtype.kind not in "iuf" or view.memory is not None:
         return None
     if type(scalar) is int and scalar.bit_length() > 31:
         return None

@@ -2,33 +2,39 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._array import DuckArray, wrap
-from duckdarray._array.core import from_ndarray, wrap_values
-from duckdarray._array.direct import find
-from duckdarray._array.masked import is_masked, unmasked
-from duckdarray._array.residence import storage_settings
-from duckdarray._array.table import CREATORS
+from duckdarray import _engine
+from duckdarray._array import (
+    CREATORS,
+    DuckArray,
+    add_up_to_stored,
+    find,
+    from_ndarray,
+    is_masked,
+    own_storage,
+    stand_ins,
+    storage_settings,
+    stored_among,
+    unmasked,
+    wrap,
+    wrap_values,
+)
+from duckdarray._base import Array, DType, get_options, scoped
 from duckdarray._codecs import Codec
-from duckdarray._engine import convert
-from duckdarray._engine.map import cast
-from duckdarray._functions.elementwise import cast_dtype, with_subarray_axes
+from duckdarray._engine import cast
+from duckdarray._functions.casting import cast_dtype, with_subarray_axes
+from duckdarray._functions.sources import chunked_view
+from duckdarray._functions.sparse import sparse_view
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
-from duckdarray._options import get_options, options
-from duckdarray._storage import TileTable, View, is_streamable
-from duckdarray._storage.dense import Borrowed
-from duckdarray._storage.mapped import mapped_view
-from duckdarray._typing import Array, DType
+from duckdarray._storage import Borrowed, TileTable, View, is_streamable, mapped_view
+from duckdarray._storage.sparse import fill_of
 
-#: Each gives a View that reads another library's array piecemeal, or None if it is not theirs.
-#: The View is only copied from, at once, and may have any order.
-IMPORTERS: list[Callable[[Any], View | None]] = [mapped_view]
 _LITERALS = list, tuple, range, int, float, complex, str, np.generic
 
 
@@ -50,8 +56,7 @@ def storage_like(like: Any, storage: str | None = None) -> str | None:
         return storage
     if not isinstance(like, (DuckArray, np.ndarray)):
         raise TypeError(f"like must be a DuckArray or an ndarray, not {type(like).__name__}")
-    own = getattr(like, "storage", "dense")
-    return "compressed" if own == "file" else own
+    return own_storage(like) if isinstance(like, DuckArray) else "dense"
 
 
 def _storage_for(obj: Any, like: Any, storage: str | None) -> str | None:
@@ -73,9 +78,10 @@ def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
 
 
 def imported(obj: Any) -> View | None:
+    """Return a View that reads another library's array piecemeal, and is copied from at once."""
     if type(obj) in (np.ndarray, DuckArray) or isinstance(obj, _LITERALS):
         return None
-    return next(filter(None, (importer(obj) for importer in IMPORTERS)), None)
+    return mapped_view(obj) or sparse_view(obj) or chunked_view(obj)
 
 
 def unlabelled(obj: Any) -> Any:
@@ -101,9 +107,8 @@ def refuse_container(obj: Any, function: str, kinds: tuple[type, ...] = ()) -> N
 
 
 def _holds_stored(obj: Any) -> bool:
-    return isinstance(obj, (list, tuple)) and any(
-        array.storage != "dense" and array.ndim for array in find(obj, [])
-    )
+    arrays = find(obj, []) if isinstance(obj, (list, tuple)) else []
+    return any(array.ndim for array in stored_among(arrays)) or add_up_to_stored(arrays)
 
 
 def _stacked(obj: Any) -> Any:
@@ -162,8 +167,8 @@ def store(
         source = imported(obj)
     if source is None:
         return _from_values(obj, request, stays_dense)
-    own = "sparse" if source.storage == "sparse" else None
-    with options(threads=1) if source.facts.one_thread else nullcontext():
+    own = None if fill_of(source) is None else "sparse"
+    with scoped(threads=1) if source.facts.one_thread else nullcontext():
         return _converted(source, default_storage(request.storage or own, source.dtype), request)
 
 
@@ -176,7 +181,7 @@ def store_own(values: Array, storage: str | None) -> DuckArray:
 def _from_values(obj: Any, request: _Request, stays_dense: bool) -> DuckArray:
     """Convert what NumPy can make an ndarray of."""
     _, dtype, copy, order, _, _ = request
-    whole = stays_dense and allocator.current.get() is allocator.HEAP
+    whole = stays_dense and allocator.on_heap()
     if isinstance(obj, np.ndarray) and not (whole or obj.dtype.hasobject):
         whole = request.needs_references()
     else:
@@ -224,14 +229,14 @@ def _converted(view: View, storage: str, request: _Request) -> DuckArray:
     view = with_subarray_axes(view, request.dtype)
     settings = request.settings(storage, dtype, view.codec)
     axes = copy_order(view.layout, request.order)
-    if storage == "dense" and view.is_dense:  # a result like any other, for the workspace to place
-        return wrap(convert.copy(view, axes) if dtype == view.dtype else cast(view, dtype, axes))
+    if storage == "dense" and view.memory is not None:  # the workspace places such a result
+        return wrap(_engine.copy(view, axes) if dtype == view.dtype else cast(view, dtype, axes))
     if dtype != view.dtype:
         with allocator.intermediate():
             view = cast(view, dtype, axes)
-        if isinstance(view.buffer, TileTable) and storage == "compressed" and not settings:
-            return wrap(View(view.buffer.rehoused(), view.layout))
-    return wrap(convert.convert(view, storage, axes, **settings))
+        if storage == "compressed" and not settings and (table := view.form(TileTable)):
+            return wrap(View(table.rehoused(), view.layout))
+    return wrap(_engine.copy(view, axes, storage, **settings))
 
 
 def asarray(
@@ -283,7 +288,7 @@ def array(
     if ndmax is not None:
         limit: dict[str, Any] = {"ndmin": ndmin, "ndmax": ndmax}
         if isinstance(object, DuckArray):
-            np.array(object._stand_in(), copy=None, **limit)  # NumPy's errors
+            np.array(stand_ins(object), copy=None, **limit)  # NumPy's errors
         else:
             object = unmasked(object, masked, dtype)
             return store(np.array(object, dtype, copy=copy, order=order, **limit), storage)
@@ -330,6 +335,29 @@ def dense(x: Any, /, *, dtype: Any = None, order: Any = None, masked: Any = None
     `dtype`, `order` and `masked` are as for :func:`compressed`.
     """
     return store(x, "dense", dtype, None, order, masked=masked)
+
+
+def sparse(
+    x: Any, /, fill_value: Any = None, *, dtype: Any = None, order: Any = None, masked: Any = None
+) -> DuckArray:
+    """Return a sparse copy of `x`, which stores only the elements that are not `fill_value`.
+
+    Parameters
+    ----------
+    x : array_like
+        A scipy.sparse or pydata/sparse array is converted entry by entry. A compressed array, a
+        file or a memory map is read a block at a time.
+    fill_value : scalar, optional
+        By default that of a sparse `x`, and otherwise 0. Elements are compared with it by their
+        bits, so it can be NaN, and ``-0.0`` is not ``0.0``.
+    dtype, order, masked
+        As for :func:`compressed`.
+    """
+    if (view := sparse_view(x)) is not None:
+        x = wrap(view)
+    if fill_value is None and not (isinstance(x, DuckArray) and x.storage == "sparse"):
+        fill_value = 0
+    return store(x, "sparse", dtype, True, order, None, {"fill_value": fill_value}, masked=masked)
 
 
 def frombuffer(

@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values
-from duckdarray._array.direct import plain
-from duckdarray._array.masked import refuse_masked
-from duckdarray._array.residence import storage_settings
-from duckdarray._array.table import CREATORS
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import assign
+from duckdarray._array import (
+    CREATORS,
+    DuckArray,
+    as_view,
+    implements,
+    plain,
+    refuse_masked,
+    storage_settings,
+    wrap,
+    wrap_values,
+)
+from duckdarray._base import Array, Axes, Box, DType, Shape
+from duckdarray._engine import computed, copy
 from duckdarray._functions.conversion import check_device, default_storage, storage_like
-from duckdarray._layout import copy_order, named_order
+from duckdarray._layout import c_or_f, copy_order, named_order
 from duckdarray._memory import allocator
 from duckdarray._storage import View, is_streamable
-from duckdarray._typing import Array, Axes, Box, DType, Shape
 
 
 def _checked(shape: Any, dtype: Any) -> tuple[Shape, DType]:
@@ -32,19 +36,12 @@ def _checked(shape: Any, dtype: Any) -> tuple[Shape, DType]:
 
 def _axes(shape: Shape, order: Any) -> Axes:
     np.empty(0, order=order)
-    return tuple(range(len(shape)))[:: -1 if named_order(order, "C") == "F" else 1]
+    return c_or_f(len(shape), named_order(order, "C") == "F")
 
 
 def materialise(source: View, storage: str, order: Axes | None = None) -> DuckArray:
-    """Store a broadcast or computed view as a new array."""
-    if storage != "dense":
-        return wrap(convert.convert(source, storage, order))
-    grain = Grain.fresh(source.dtype, compressed=False)
-    result = output.dense_result(source.shape, source.dtype, grain, order)
-    if result is None:  # the workspace has no room for it
-        return wrap(convert.convert(source, "compressed", order))
-    assign(result, source)
-    return wrap(result)
+    """Store a broadcast or computed view as a new array. A full workspace may compress it."""
+    return wrap(copy(source, order, None if storage == "dense" else storage, like=None))
 
 
 def generate(
@@ -53,8 +50,7 @@ def generate(
     """Return a new array whose boxes come from the pure function `compute`."""
     storage = default_storage(storage, dtype)
     storage_settings(storage, dtype, None, {})
-    grain = Grain.fresh(dtype, nbytes=math.prod(shape) * dtype.itemsize)
-    return materialise(output.computed(shape, dtype, grain, compute), storage)
+    return materialise(computed(shape, dtype, (), compute), storage)
 
 
 def _filled(
@@ -63,7 +59,7 @@ def _filled(
     """Return ``make(shape, dtype)``, where `make` is ``np.zeros`` or the like."""
     storage = default_storage(storage, dtype)
     storage_settings(storage, dtype, None, {})
-    on_heap = allocator.current.get() is allocator.HEAP
+    on_heap = allocator.on_heap()
     if storage == "dense" and (on_heap or not is_streamable(dtype)):
         values = make([shape[axis] for axis in order], dtype)
         return wrap_values(values.transpose(np.argsort(order)))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, wrap
-from duckdarray._engine.map import elementwise
-from duckdarray._typing import Array
+from duckdarray._base import Array
+from duckdarray._engine import elementwise
 
 
 def _opposite(block: Array) -> Array:

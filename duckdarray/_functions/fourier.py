@@ -8,15 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckdarray._array import as_view, deliver, implements
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_limit, lanes
-from duckdarray._functions.algebra.common import aside, ones
-from duckdarray._layout import copy_order
-from duckdarray._options import get_options
+from duckdarray._array import as_view, deliver, implements, probe
+from duckdarray._base import Array, Shape
+from duckdarray._engine import Like, build, copy, lanes
+from duckdarray._layout import copy_order, replaced
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Shape
 
 Transform = Callable[..., Array]
 
@@ -38,7 +35,7 @@ class _Step(NamedTuple):
 
     def after(self, shape: Shape) -> Shape:
         length = self.n // 2 + 1 if self.transform in _TO_HALF else self.n
-        return (*shape[: self.axis], length, *shape[self.axis + 1 :])
+        return replaced(shape, self.axis, length)
 
 
 def _steps(requests: Sequence[tuple[Transform, Any, int]], shape: Shape) -> list[_Step]:
@@ -78,15 +75,15 @@ def _apply(steps: Sequence[_Step], values: Array, norm: Any) -> Array:
 
 def _probe(view: View, steps: Sequence[_Step], norm: Any) -> Array:
     """Return the transform of one element, for NumPy's dtype or its error."""
-    return _apply([step._replace(n=1) for step in steps], ones(view), norm)
+    return _apply([step._replace(n=1) for step in steps], probe(view), norm)
 
 
-def _one_pass(view: View, steps: Sequence[_Step], norm: Any, grain: Grain, order: Any) -> View:
+def _one_pass(view: View, steps: Sequence[_Step], norm: Any, like: Like, order: Any) -> View:
     dtype, shape = _probe(view, steps, norm).dtype, view.shape
     for step in steps:
         shape = step.after(shape)
     if view.size == 0:  # padded with zeros
-        return output.build(shape, dtype, grain, lambda box: np.zeros((), dtype), order)
+        return build(shape, dtype, like, lambda box: np.zeros((), dtype), order)
     axes = tuple(sorted({step.axis for step in steps}))
     lengths = tuple([shape[axis] for axis in axes])
     return lanes(lambda x: _apply(steps, x, norm), [view], axes, dtype, lengths, order=order)
@@ -96,10 +93,10 @@ def _passes(steps: list[_Step], shape: Shape, itemsize: int, *, bounded: bool) -
     """Group the steps. Axes that fit in a band together, as those of an image do, share a pass."""
     passes = []
     while steps:
-        if bounded and _lane_bytes(steps[:1], shape, itemsize) > lane_limit():
+        if bounded and _lane_bytes(steps[:1], shape, itemsize) > Size.LANE.nbytes:
             raise Unstreamable
         counts = range(len(steps), 1, -1)
-        limit = get_options().band_bytes
+        limit = Size.BAND.nbytes
         count = next((n for n in counts if _lane_bytes(steps[:n], shape, itemsize) <= limit), 1)
         passes.append(steps[:count])
         for step in steps[:count]:
@@ -112,17 +109,17 @@ def _transform(
     view: View, requests: Sequence[tuple[Transform, Any, int]], norm: Any, out: Any
 ) -> Any:
     steps = _steps(requests, view.shape)
-    probe = _probe(view, steps, norm)
+    small = _probe(view, steps, norm)
     if out is not None:
-        np.positive(probe, out=np.empty(probe.shape, as_view(out).dtype))  # NumPy's casting error
-    grain, order = Grain.of(view), copy_order(view.layout)
+        np.positive(small, out=np.empty(small.shape, as_view(out).dtype))  # NumPy's casting error
+    like, order = view, copy_order(view.layout)
     view = _cropped(view, steps)
-    itemsize = np.result_type(probe.dtype, 1j).itemsize
-    passes = _passes(steps, view.shape, itemsize, bounded=not view.is_dense)
+    itemsize = np.result_type(small.dtype, 1j).itemsize
+    passes = _passes(steps, view.shape, itemsize, bounded=view.memory is None)
     for group in passes:
-        with aside(out if group is passes[-1] else True):
-            view = _one_pass(view, group, norm, grain, order)
-    return deliver(view if passes else convert.copy(view, order), out)
+        with allocator.intermediate(group is not passes[-1] or out is not None):
+            view = _one_pass(view, group, norm, like, order)
+    return deliver(view if passes else copy(view, order), out)
 
 
 def _register_one_axis(transform: Transform) -> None:

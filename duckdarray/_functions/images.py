@@ -1,6 +1,7 @@
 """The patches of a batch of images as columns, and back, which make a convolution a product."""
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -8,15 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, wrap
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import prepared
-from duckdarray._engine.relayout import write_blocks
+from duckdarray._base import Array, Box
+from duckdarray._engine import build, prepare, tile_length
 from duckdarray._layout import Blocks, box_shape
-from duckdarray._memory import scratch
-from duckdarray._options import get_options
+from duckdarray._memory import Size, scratch
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Box
 
 Pair = int | tuple[int, int]
 
@@ -101,7 +98,7 @@ def _cutter(view: View, parts: list[Box]) -> Callable[[Box], Array]:
             for axis in zip(*parts, strict=True)
         ]
     )
-    if not parts or view.box(around).nbytes > get_options().band_bytes:
+    if not parts or view.box(around).nbytes > Size.BAND.nbytes:
         return lambda part: view[part].read()
     block = view.read(around)
     return lambda part: block[tuple(map(_shifted, part, around))]
@@ -111,10 +108,6 @@ def _zeros(box: Box, view: View) -> Array:
     values = scratch.empty(box_shape(box), view.dtype)
     values[...] = 0
     return values
-
-
-def _in_c_order(view: View) -> View:
-    return prepared(view, Grain.of(view).blocks(view.shape, view.dtype)) if view.size else view
 
 
 def im2col(
@@ -137,7 +130,7 @@ def im2col(
     """
     view = _numbers(images, "im2col", "N, C, H, W")
     down, across = _axes(view.shape[2:], kernel, stride, padding, dilation)
-    source = _in_c_order(view)
+    (source,) = prepare([view]).views
 
     def compute(box: Box) -> Array:
         rows = down.meetings(box[2], box[4], slice(0, down.length))
@@ -151,7 +144,7 @@ def im2col(
         return values
 
     shape = (*view.shape[:2], down.kernel, across.kernel, down.patches, across.patches)
-    return wrap(output.build(shape, view.dtype, Grain.of(view), compute))
+    return wrap(build(shape, view.dtype, view, compute))
 
 
 def col2im(
@@ -180,7 +173,7 @@ def col2im(
             f"images of size {(down.length, across.length)} have {(down.patches, across.patches)} "
             f"patches with these settings, but the columns hold {view.shape[4:]}"
         )
-    source = _in_c_order(view)
+    (source,) = prepare([view]).views
 
     def compute(box: Box) -> Array:
         rows = down.meetings(slice(0, down.kernel), slice(0, down.patches), box[2])
@@ -196,11 +189,8 @@ def col2im(
             values[:, :, *place] += read(part)[:, :, 0, 0]
         return values
 
-    shape, grain = (*view.shape[:2], down.length, across.length), Grain.of(view)
-    result = output.empty(shape, view.dtype, grain)
-    if result.size:
-        # Few enough pixels at a time that all their patches fit well within a band.
-        share = get_options().band_bytes // 4 // view.dtype.itemsize * result.size // view.size
-        blocks = Blocks.flat(shape, max(1, min(share, grain.length(view.dtype))))
-        write_blocks(result, blocks, compute)
-    return wrap(result)
+    shape = (*view.shape[:2], down.length, across.length)
+    # Few enough pixels at a time that all their patches fit well within a band.
+    share = Size.BAND.nbytes // 4 // view.dtype.itemsize * math.prod(shape) // max(1, view.size)
+    blocks = Blocks.flat(shape, max(1, min(share, tile_length(view.dtype, view))))
+    return wrap(build(shape, view.dtype, view, compute, blocks=blocks))

@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, call, implements
-from duckdarray._array.direct import plain
-from duckdarray._array.table import CREATORS
+from duckdarray._array import CREATORS, DuckArray, call, implements, plain
+from duckdarray._base import Array, Box, get_options
 from duckdarray._functions.conversion import check_device, storage_like, store_own
 from duckdarray._functions.creation import generate, zeros
 from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._typing import Array, Box
 
 
 def _made_whole(count: float, storage: str | None) -> bool:
     """Tell whether NumPy may make all `count` elements at once."""
     options = get_options()
-    on_heap = (storage or options.storage) == "dense" and allocator.current.get() is allocator.HEAP
+    on_heap = (storage or options.storage) == "dense" and allocator.on_heap()
     return on_heap or not count > max(2, options.tile_bytes // 8)
 
 
@@ -128,8 +125,8 @@ def eye(
     result = zeros((N, N if M is None else M), dtype, order, device=device, storage=storage)
     k = operator.index(k)
     corner = result[:, k:] if k >= 0 else result[-k:]
-    if result.storage == "dense":
-        np.fill_diagonal(corner._ndarray(), 1)
+    if (memory := corner._ndarray()) is not None:
+        np.fill_diagonal(memory, 1)
     else:
         result._derive(np.diagonal(corner)._view().layout)[...] = 1  # type: ignore[attr-defined]
     return result

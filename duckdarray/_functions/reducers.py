@@ -2,12 +2,21 @@
 
 import functools
 import math
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from duckdarray._base import Array, Axes, Box, DType, Shape, working
 from duckdarray._codecs import tallies
-from duckdarray._engine.reduce import Reducer
+from duckdarray._engine import Reducer
+from duckdarray._functions.entry_sums import (
+    lane_extremes,
+    lane_moments,
+    lane_products,
+    lane_sums,
+    lane_totals,
+)
 from duckdarray._functions.sums import (
     count_true,
     float_sum,
@@ -18,21 +27,11 @@ from duckdarray._functions.sums import (
     sum_of_squares,
     widened,
 )
-from duckdarray._layout import box_shape, inverse
+from duckdarray._layout import box_shape
 from duckdarray._memory import scratch
-from duckdarray._typing import Array, Axes, Box, DType, Shape
+from duckdarray._storage.sparse import Lanes, SortedLanes
 
 S = TypeVar("S")
-
-
-def working(dtype: DType) -> DType:
-    """Return the dtype in which one block is summed. Half precision would lose too much."""
-    return np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype.newbyteorder("=")
-
-
-def loop_dtype(dtype: DType) -> Any:
-    """Return `dtype` as a ufunc's ``dtype=`` takes it, which is without a unit or a length."""
-    return type(dtype)
 
 
 def count_of(box: Box, axes: Axes) -> int:
@@ -65,6 +64,7 @@ class UfuncReducer(Summing[Array]):
         self._working = self._merged = dtype
         if ufunc is np.add:
             self._sum_in(dtype)
+        self.entries = "summed" if ufunc is np.add else "sorted"
         # Merging `initial` again changes nothing for the ufuncs that have no identity.
         restarts = ufunc.identity is None and initial is not None
         self._start: dict[str, Any] = {"initial": initial} if restarts else {}
@@ -100,9 +100,19 @@ class UfuncReducer(Summing[Array]):
         if self.can_overflow():
             return float_sum(block, self.axes, self._working, *mask)
         keywords: dict[str, Any] = {"where": mask[0], **self._start} if mask else self._start
-        dtype = loop_dtype(self._working)
+        dtype = type(self._working)
         state: Array = self.ufunc.reduce(block, self.axes, dtype, keepdims=True, **keywords)
         return np.asarray(state, self._merged)
+
+    def of_entries(self, lanes: Any) -> Array:
+        ufunc, (values, fill) = self.ufunc, lanes.converted(self._dtype, self._merged)
+        if ufunc is np.add:
+            totals = lane_sums(lanes, values, fill, lanes.missing)
+        else:
+            totals = lane_totals(lanes, ufunc, values, fill)
+        if ufunc.identity is None or self._start:
+            return totals
+        return self.merge(ufunc.reduce(totals[:0], 0, type(totals.dtype), keepdims=True), totals)
 
     def merge(self, first: Array, second: Array) -> Array:
         return np.asarray(self.ufunc(first, second))
@@ -127,7 +137,7 @@ class OrderedReducer(Reducer[Array]):
 
     def _reduce(self, block: Array, mask: tuple[Array, ...]) -> Array:
         keywords: dict[str, Any] = {"where": mask[0]} if mask else {}
-        dtype = loop_dtype(self._dtype)
+        dtype = type(self._dtype)
         return np.asarray(self._ufunc.reduce(block, self.axes, dtype, keepdims=True, **keywords))
 
     def accumulate(self, state: Array, box: Box, *blocks: Array) -> Array:
@@ -136,6 +146,13 @@ class OrderedReducer(Reducer[Array]):
         if len(blocks) == 1:
             return self._reduce(block, ())
         state = state.copy()
+        if state.size < blocks[0].shape[axis]:  # the loop is over the lanes or along them
+            results, values, chosen = (np.moveaxis(x, axis, -1) for x in (state, *blocks))
+            for lane in np.ndindex(results.shape[:-1]):
+                parts = [results[lane], values[lane][chosen[lane]]]
+                steps = np.concatenate(parts, dtype=self._dtype, casting="unsafe")
+                results[lane] = self._ufunc.reduce(steps, 0, type(self._dtype))
+            return state
         for index in range(blocks[0].shape[axis]):
             step, mask = block.take([index + 1], axis), blocks[1].take([index], axis)
             self._ufunc(state, step, out=state, where=mask)
@@ -154,6 +171,11 @@ class ProductReducer(OrderedReducer):
     def __init__(self, axes: Axes, dtype: DType, initial: Array | None, order: Axes) -> None:
         super().__init__(np.multiply, axes, dtype, initial)
         self._order, self._working = order, working(dtype)
+        self.itemsize, self.entries = self._working.itemsize, "sorted"
+
+    def of_entries(self, lanes: Any) -> Array:
+        values, fill = lanes.converted(self._dtype, self._working)
+        return lane_products(lanes, values, fill, self._initial)
 
     def partial(self, box: Box, *blocks: Array) -> Array:
         start = np.array(1 if self._initial is None else self._initial, ndmin=len(box))
@@ -161,8 +183,7 @@ class ProductReducer(OrderedReducer):
 
     def accumulate(self, state: Array, box: Box, *blocks: Array) -> Array:
         block, *mask = blocks
-        factors = scratch.empty(block.transpose(self._order).shape, self._working)
-        factors = factors.transpose(inverse(self._order))
+        factors = scratch.ordered(block.shape, self._working, self._order)
         factors[...] = block.astype(self._dtype, copy=False)
         if mask:
             np.copyto(factors, 1, where=~mask[0])
@@ -172,35 +193,76 @@ class ProductReducer(OrderedReducer):
         return np.asarray(product)
 
 
-class MeanReducer(Summing[tuple[Array, Any]]):
-    """A sum and a count. A second operand is the ``where=`` mask."""
+def without_nans(block: Array) -> Array:
+    """Return a copy with zeros for NaNs. Unlike ``np.where``, this has no branch to mispredict."""
+    if block.dtype.kind == "c":
+        return np.where(np.isnan(block), 0, block)
+    result: Array = np.fmax(block, 0, out=scratch.empty_like(block, block.dtype))
+    result += np.fmin(block, 0, out=scratch.empty_like(block, block.dtype))
+    return result
 
-    def __init__(self, axes: Axes, accumulator: DType) -> None:
-        self.axes = axes
-        self.sum = UfuncReducer(np.add, axes, accumulator, None)
-        self.found_empty = False
 
-    def can_overflow(self) -> bool:
-        return self.sum.can_overflow()
+class Averaging(Summing[S]):
+    """Divides by a count less `ddof`, and may take the `root`. A second operand is the mask."""
 
-    def make_room(self) -> None:
-        self.sum.make_room()
+    entries = "summed"
+    found_empty = False
+
+    def __init__(
+        self, axes: Axes, dtype: DType, skip_nan: bool, ddof: float = 0, root: bool = False
+    ) -> None:
+        self.axes, self._dtype = axes, dtype
+        self._skip_nan, self._ddof, self._root = skip_nan, ddof, root
+        self._sum_in(dtype)
+
+    def _counted(self, box: Box, block: Array, *mask: Array) -> tuple[Array, Array | None, Any]:
+        """Return the block with zeros for any NaNs to skip, which elements count, and how many."""
+        chosen = mask[0] if mask else None
+        if self._skip_nan and (missing := np.isnan(block)).any():
+            block, chosen = without_nans(block), ~missing & mask[0] if mask else ~missing
+        count = count_of(box, self.axes) if chosen is None else count_true(chosen, self.axes)
+        return block, chosen, count
+
+    def _of_lanes(self, lanes: Lanes, spread: bool) -> tuple[Array, Array] | None:
+        if lanes.fill.dtype.kind == "c" != self._dtype.kind or self._dtype.kind not in "fc":
+            return None
+        return lane_moments(
+            lanes, self._dtype, self._merged, skip_nan=self._skip_nan, spread=spread
+        )
+
+    def _per_freedom(self, total: Array, count: Any) -> Any:
+        freedom = count - self._ddof
+        if np.any(freedom <= 0):
+            self.found_empty = True
+            freedom = np.where(freedom > 0, freedom, np.nan if self._skip_nan else 0)
+        with np.errstate(invalid="ignore") if self._skip_nan else nullcontext():
+            return np.sqrt(total / freedom) if self._root else total / freedom
+
+
+class MeanReducer(Averaging[tuple[Array, Any]]):
+    """A sum and a count."""
 
     def reading(self, source: DType) -> Self:
-        self.narrow = self.sum.reading(source).narrow
+        self._sum = UfuncReducer(np.add, self.axes, self._dtype, None).reading(source)
+        self.narrow = self._sum.narrow
         return self
 
+    def make_room(self) -> None:
+        super().make_room()
+        self._sum.make_room()
+
     def partial(self, box: Box, *blocks: Array) -> tuple[Array, Any]:
-        count = count_true(blocks[1], self.axes) if len(blocks) > 1 else count_of(box, self.axes)
-        return self.sum.partial(box, *blocks), count
+        block, _, count = self._counted(box, *blocks)
+        return self._sum.partial(box, block, *blocks[1:]), count
+
+    def of_entries(self, lanes: Lanes) -> tuple[Array, Any] | None:
+        return self._of_lanes(lanes, spread=False)
 
     def merge(self, first: tuple[Array, Any], second: tuple[Array, Any]) -> tuple[Array, Any]:
         return first[0] + second[0], first[1] + second[1]
 
     def finish(self, state: tuple[Array, Any]) -> Any:
-        if not np.all(state[1]):
-            self.found_empty = True
-        return state[0] / state[1]
+        return self._per_freedom(*state)
 
 
 class Moments(NamedTuple):
@@ -212,39 +274,40 @@ class Moments(NamedTuple):
     squares: Array
 
 
-class VarianceReducer(Summing[Moments]):
-    """Variance in one decode: two passes over each block, then Chan's update between blocks.
-
-    A second operand is the ``where=`` mask.
-    """
+class VarianceReducer(Averaging[Moments]):
+    """Variance in one decode: two passes over each block, then Chan's update between blocks."""
 
     narrow = True
 
-    def __init__(self, axes: Axes, accumulator: DType, ddof: float, root: bool) -> None:
-        self.axes, self._ddof, self._root = axes, ddof, root
-        self._sum_in(accumulator)
-        self.found_empty = False
+    @property
+    def itemsize(self) -> int:  # type: ignore[override]
+        return self._working.itemsize
 
     def partial(self, box: Box, *blocks: Array) -> Moments:
-        block, *mask = blocks
-        axes, merged = self.axes, self._merged
-        if not mask and self._working.char in "fd" and is_total(block, axes):
+        (block, chosen, count), mask = self._counted(box, *blocks), blocks[1:]
+        axes, dtype = self.axes, self._working
+        if chosen is None and dtype.char in "fd" and is_total(block, axes):
             if tallies.can_tally(block):
                 return self._exactly(block)
             if (moments := self._about_guess(block)) is not None:
                 return moments
-        count: Any = count_true(mask[0], axes) if mask else count_of(box, axes)
-        divisor = np.maximum(count, 1) if mask else count
+        divisor = count if chosen is None else np.maximum(count, 1)
         keywords: dict[str, Any] = {"where": mask[0]} if mask else {}
-        shift = np.asarray(float_sum(block, axes, self._working, *mask) / divisor, self._working)
-        own = block.flags.writeable and block.dtype == self._working
-        distances = block if own else scratch.empty_like(block, self._working)
-        np.subtract(block, shift, out=distances, dtype=self._working, casting="unsafe", **keywords)
-        if mask:
-            np.copyto(distances, 0, where=~mask[0])
-        offset = float_sum(distances, axes, self._working) / divisor
-        squares = sum_of_squares(distances, axes)
-        return Moments(count, shift.astype(merged), offset, squares - count * squared_norm(offset))
+        shift = np.asarray(float_sum(block, axes, dtype, *mask) / divisor, dtype)
+        own = block.flags.writeable and block.dtype == dtype
+        distances = block if own else scratch.empty_like(block, dtype)
+        np.subtract(block, shift, out=distances, dtype=dtype, casting="unsafe", **keywords)
+        if chosen is not None and mask:
+            np.copyto(distances, 0, where=~chosen)
+        elif chosen is not None:  # the NaNs are zeros now, which spares the slow masked loop
+            distances *= chosen
+        offset = float_sum(distances, axes, dtype) / divisor
+        squares = sum_of_squares(distances, axes) - count * squared_norm(offset)
+        return Moments(count, shift.astype(self._merged), offset, squares)
+
+    def of_entries(self, lanes: Lanes) -> Moments | None:
+        found = self._of_lanes(lanes, spread=True)
+        return found and Moments(found[1], lanes.fill, lanes.fill, found[0])
 
     def _exactly(self, block: Array) -> Moments:
         count, total, squares = block.size, tallies.total(block), tallies.total(block, squared=True)
@@ -289,17 +352,14 @@ class VarianceReducer(Summing[Moments]):
         return Moments(count, shift, first.offset + gap * share, squares)
 
     def finish(self, state: Moments) -> Any:
-        freedom = np.maximum(state.count - self._ddof, 0)
-        if not np.all(freedom):
-            self.found_empty = True
-        variance = np.maximum(state.squares, 0) / freedom
-        return np.sqrt(variance) if self._root else variance
+        return self._per_freedom(np.maximum(state.squares, 0), state.count)
 
 
 class ArgReducer(Reducer[tuple[Array, Array]]):
     """The first extreme in C order, over one axis or all. A NaN or NaT beats everything."""
 
     positional = True
+    entries: Any = "sorted"
 
     def __init__(self, function: Any, shape: Shape, axes: Axes) -> None:
         self._function, self._shape, self.axes = function, shape, axes
@@ -314,6 +374,10 @@ class ArgReducer(Reducer[tuple[Array, Array]]):
         overall = [i + part.start for i, part in zip(place, box, strict=True)]
         value = block[tuple([slice(i, i + 1) for i in place])].copy()
         return value, np.full(value.shape, np.ravel_multi_index(overall, self._shape))
+
+    def of_entries(self, lanes: SortedLanes) -> tuple[Array, Array] | None:
+        ufunc = np.maximum if self._function is np.argmax else np.minimum
+        return None if lanes.fill.dtype.kind == "c" else lane_extremes(lanes, ufunc)
 
     def merge(self, first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
         in_order = first[1] < second[1]

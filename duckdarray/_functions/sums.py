@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from duckdarray._base import Array, Axes, DType
 from duckdarray._codecs import tallies
-from duckdarray._typing import Array, Axes, DType
 
 T = TypeVar("T")
 

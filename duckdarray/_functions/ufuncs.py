@@ -17,30 +17,18 @@ from duckdarray._array import (
     wrap,
     writing,
 )
-from duckdarray._engine.map import (
-    Kernel,
-    assign,
-    broadcast_shape,
-    elementwise,
-    elementwise_into,
-    views_in,
-)
+from duckdarray._base import BOOL, NO_VALUE, Array, DType, Kernel
+from duckdarray._engine import assign, elementwise
 from duckdarray._functions.comparisons import narrow_comparison
-from duckdarray._functions.ufunc_shortcuts import (
-    are_small,
-    fails_on_values,
-    on_plain_memory,
-    updated_later,
-)
+from duckdarray._functions.ufunc_shortcuts import are_small, fails_on_values, updated_later
 from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
-from duckdarray._storage import Unstreamable, View, is_streamable
-from duckdarray._typing import Array, DType
+from duckdarray._storage import View, broadcast_shape, streamable, views_in
 
 
 def as_mask(where: Any) -> View | None:
     """Return a ``where=`` argument as booleans, or None if it selects everything."""
-    if where is True or where is np._NoValue:
+    if where is True or where is NO_VALUE:
         return None
     mask = as_view(where, bool)
     if mask.dtype != bool:
@@ -82,9 +70,6 @@ def call_ufunc(
     **keywords: Any,
 ) -> Any:
     outs = out or (None,) * ufunc.nout
-    if out is None and where is True and order == "K" and not keywords and ufunc.nout == 1:
-        if (quick := on_plain_memory(ufunc, inputs)) is not None:
-            return quick
     if where is True and are_small((*inputs, *outs)):
         arguments = {"order": order, **keywords, **({"out": out} if out else {})}
         return call_numpy(ufunc, ufunc.__name__, inputs, arguments)
@@ -99,9 +84,7 @@ def call_ufunc(
         probe = ufunc(
             *map(dummy, operands), out=tuple(map(dummy, targets)), order=order, **keywords
         )
-        dtypes = [np.asarray(x).dtype for x in (probe if ufunc.nout > 1 else [probe])]
-        if not all(map(is_streamable, dtypes)):
-            raise Unstreamable
+        dtypes = [streamable(np.asarray(x).dtype) for x in (probe if ufunc.nout > 1 else [probe])]
         shape = broadcast_shape([*operands, mask, *targets])
         for given_shape in [view.shape for view in views_in(targets)]:
             if given_shape != shape:
@@ -115,18 +98,11 @@ def call_ufunc(
         elif not views_in(operands):
             operands[0] = _strong(ufunc, operands, keywords, dtypes)
         kernels = [_kernel(ufunc, keywords, dtypes, i, mask is not None) for i in range(ufunc.nout)]
-        if not keywords and mask is None and dtypes == [np.dtype(bool)]:
+        if not keywords and mask is None and dtypes == [BOOL]:
             kernels[0] = narrow_comparison(ufunc, operands) or kernels[0]
+        how: dict[str, Any] = {"takes_out": True, "eager": can_fail, "name": name}
         if ufunc.nout == 1 and targets[0] is not None:
-            elementwise_into(
-                targets[0],
-                kernels[0],
-                operands,
-                takes_out=True,
-                where=mask,
-                can_fail=can_fail,
-                name=name,
-            )
+            elementwise(kernels[0], operands, dtypes[0], out=targets[0], where=mask, **how)
             return outs[0]
         if views_in(targets):  # the outputs' shape and order count too
             axes = iteration_order(
@@ -136,18 +112,8 @@ def call_ufunc(
             order = axes  # type: ignore[assignment]
         results = []
         for kernel, dtype, target in zip(kernels, dtypes, targets, strict=True):
-            with allocator.using(allocator.INTERMEDIATES if target else allocator.current.get()):
-                results.append(
-                    elementwise(
-                        kernel,
-                        operands,
-                        dtype,
-                        takes_out=True,
-                        order=order,
-                        eager=can_fail,
-                        name=name,
-                    )
-                )
+            with allocator.intermediate(target is not None):
+                results.append(elementwise(kernel, operands, dtype, order=order, **how))
         for target, result in zip(targets, results, strict=True):
             if target is not None:
                 assign(target, result, where=mask)
@@ -172,7 +138,7 @@ def _register_equality(compare: Any) -> None:
         operands = [as_view(array), as_view(other)]
         if compare(*map(dummy, operands)) is NotImplemented:
             return NotImplemented
-        return wrap(elementwise(compare, operands, np.dtype(bool)))
+        return wrap(elementwise(compare, operands, BOOL))
 
 
 _register_equality(operator.eq)

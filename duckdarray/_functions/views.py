@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, implements, wrap
-from duckdarray._array.core import Core, from_ndarray
-from duckdarray._array.direct import substitute
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain
-from duckdarray._layout import Layout, copy_order, named_order
+from duckdarray import _engine
+from duckdarray._array import (
+    Core,
+    DuckArray,
+    as_duck,
+    as_view,
+    from_ndarray,
+    implements,
+    stand_ins,
+    substitute,
+    wrap,
+)
+from duckdarray._base import Array, Axes
+from duckdarray._engine import build
+from duckdarray._layout import Layout, c_or_f, copy_order, named_order
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Axes
+from duckdarray._storage.sparse import Entries, fill_of
 
 
 def _from_phantom(array: DuckArray, phantom: Array) -> DuckArray:
@@ -92,7 +101,7 @@ for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
 
 @implements(np.broadcast_arrays, kind="view", dense="always")
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    arrays = [x if isinstance(x, DuckArray) else from_ndarray(np.asarray(x).view()) for x in args]
+    arrays = list(map(as_duck, args))
     shape = np.broadcast_shapes(*[x.shape for x in arrays])
     return tuple([x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays])
 
@@ -100,9 +109,7 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
 def _register_fact(function: Callable[..., Any]) -> None:
     @implements(function, kind="view")
     def fact(*args: Any, **kwargs: Any) -> Any:
-        args = substitute(args, Core._stand_in, Core)
-        kwargs = {key: substitute(value, Core._stand_in, Core) for key, value in kwargs.items()}
-        return function(*args, **kwargs)
+        return function(*stand_ins(args), **{key: stand_ins(x) for key, x in kwargs.items()})
 
 
 for _function in (
@@ -124,13 +131,8 @@ def _reading_order(layout: Layout, order: str | None) -> str:
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     if order == "A":
-        backwards = tuple(reversed(range(len(layout.shape))))
-        return "F" if layout.is_packed(backwards) and not layout.is_packed() else "C"
+        return "F" if layout.is_fortran() and not layout.is_packed() else "C"
     return order
-
-
-def _axes(ndim: int, order: str) -> Axes:
-    return tuple(range(ndim))[:: -1 if order == "F" else 1]
 
 
 @implements(np.reshape, kind="view")
@@ -154,20 +156,22 @@ def reshape(
             return a._derive(layout)
         if copy is not None:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
-    packed = convert.copy(view, _axes(view.ndim, order))
-    return wrap(View(packed.buffer, Layout.packed(shape, view.dtype, _axes(len(shape), order))))
+    packed = _engine.copy(view, c_or_f(view.ndim, order == "F"))
+    return wrap(
+        View(packed.buffer, Layout.packed(shape, view.dtype, c_or_f(len(shape), order == "F")))
+    )
 
 
 def _flattening_order(layout: Layout, order: str | None) -> Axes:
     if named_order(order, "C") == "K":
         return copy_order(layout, "K")
-    return _axes(len(layout.shape), _reading_order(layout, order))
+    return c_or_f(len(layout.shape), _reading_order(layout, order) == "F")
 
 
 @implements(np.ndarray.flatten)
 def flatten(a: DuckArray, order: str | None = "C") -> DuckArray:
     view = a._view()
-    packed = convert.copy(view, _flattening_order(view.layout, order))
+    packed = _engine.copy(view, _flattening_order(view.layout, order))
     return wrap(View(packed.buffer, Layout.packed((view.size,), view.dtype)))
 
 
@@ -197,7 +201,10 @@ def imag(val: DuckArray) -> DuckArray:
         return _part(val, 1)
     view = as_view(val)
     zero = np.zeros((), view.dtype)
-    zeros = wrap(output.build(view.shape, view.dtype, Grain.of(view), lambda box: zero))
+    if fill_of(view) is None:
+        zeros = wrap(build(view.shape, view.dtype, view, lambda box: zero))
+    else:
+        zeros = wrap(Entries.none(view.shape, zero).view())
     return zeros._derive(zeros._view().layout, writeable=False)
 
 
@@ -248,7 +255,7 @@ def _register_sharing(function: Callable[..., bool]) -> None:
     @implements(function, kind="view")
     def sharing(a: Any, b: Any, /, *args: Any, **kwargs: Any) -> bool:
         # Dense operands go to NumPy. Copies may share tiles, but a write to one replaces them.
-        if isinstance(a, Core) and isinstance(b, Core) and a._cell is b._cell:
+        if isinstance(a, Core) and isinstance(b, Core) and a._holder is b._holder:
             a, b = _addresses(a._view().layout), _addresses(b._view().layout)
         else:
             a, b = np.empty(0), np.empty(0)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray
-from duckdarray._codecs.base import real_number
+from duckdarray._base import Array
+from duckdarray._codecs import real_number
 from duckdarray._functions.creation import zeros
 from duckdarray._gradients import messages
 from duckdarray._gradients.blocks import AnyArray, blocks
-from duckdarray._typing import Array
 
 #: The most that one message moves the threshold, as a factor.
 _STEP = 1.25

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view
+from duckdarray._base import Array, get_options
 from duckdarray._layout import Blocks, box_shape
-from duckdarray._options import get_options
-from duckdarray._typing import Array
 
 AnyArray: TypeAlias = Array | DuckArray
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray._array import DuckArray
-from duckdarray._codecs.base import real_number, whole_number
+from duckdarray._base import Array
+from duckdarray._codecs import real_number, whole_number
 from duckdarray._gradients.blocks import AnyArray, Block, blocks, check_changeable
-from duckdarray._typing import Array
 from duckdarray.errors import CorruptDataError
 
 HEADER = 4

@@ -5,9 +5,8 @@ import stat
 import weakref
 from typing import TypeAlias
 
-from duckdarray._memory.lifetime import Descriptor
-from duckdarray._memory.locks import new_lock
-from duckdarray._typing import Array
+from duckdarray._base import Array, new_lock
+from duckdarray._memory import Descriptor
 from duckdarray.errors import CorruptDataError
 
 Path: TypeAlias = "str | bytes | os.PathLike[str] | os.PathLike[bytes]"

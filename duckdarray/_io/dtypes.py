@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._typing import DType
+from duckdarray._base import DType, require
 
 #: What NumPy and ``literal_eval`` raise for text or data that describes nothing.
 MALFORMED = (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError)
@@ -77,11 +77,7 @@ def _native(dtype: DType) -> DType:
 
 def extension(name: str) -> DType:
     """Return a dtype of ml_dtypes, the only package that a file's dtype can need."""
-    try:
-        import ml_dtypes
-    except ImportError as error:
-        raise ImportError(f"dtype {name} needs ml_dtypes: pip install ml_dtypes") from error
-    dtype: DType = np.dtype(vars(ml_dtypes)[name])
+    dtype: DType = np.dtype(vars(require("ml_dtypes", f"dtype {name}"))[name])
     return dtype
 
 

@@ -3,16 +3,19 @@
 import math
 from typing import Any
 
-from duckdarray._codecs.base import label
-from duckdarray._engine.relayout import read_or_constant
-from duckdarray._io import b2nd, entries, frame, nd4j_flat, nd4j_stream, npy, opening, seal
+from duckdarray._base import DType, Shape
+from duckdarray._codecs import label
+from duckdarray._io import npy, opening
+from duckdarray._io.b2nd import frame, seal
+from duckdarray._io.b2nd.entries import sparse_array, sparse_fill
+from duckdarray._io.b2nd.reader import B2nd, Sealed
 from duckdarray._io.disk import OpenFile
+from duckdarray._io.nd4j import flat as nd4j_flat
+from duckdarray._io.nd4j import stream as nd4j_stream
 from duckdarray._layout import Layout
 from duckdarray._memory import allocator
 from duckdarray._pool import run
-from duckdarray._storage import View
-from duckdarray._storage.source import Source
-from duckdarray._typing import DType, Shape
+from duckdarray._storage import Source, View
 from duckdarray.errors import CorruptDataError
 
 #: A FlatArray has nothing at its start to know it by.
@@ -41,15 +44,15 @@ def _facts(kind: str, shape: Shape, dtype: DType, stored_nbytes: int) -> dict[st
     return {"format": kind, "shape": list(shape), "dtype": str(dtype), **sizes}
 
 
-def _b2nd_facts(contents: b2nd.B2nd) -> dict[str, Any]:
+def _b2nd_facts(contents: B2nd) -> dict[str, Any]:
     shape, chunk, block, _ = contents.geometry
     facts = _facts("b2nd", shape, contents.dtype, contents.stored_nbytes)
     facts |= {"chunks": list(chunk), "blocks": list(block), "codec": contents.settings.codec_name}
-    if not isinstance(contents, b2nd.Sealed):
+    if not isinstance(contents, Sealed):
         return facts | {"checksums": False}
     record = contents.record
     if record.sparse is not None:
-        fill = entries.fill_value(contents)
+        fill = sparse_fill(contents)
         facts |= _facts("b2nd", record.sparse.shape, fill.dtype, contents.stored_nbytes)
         facts |= {"entries": shape[0], "fill_value": str(fill)}
     descriptor = record.descriptor
@@ -74,8 +77,7 @@ def describe(path: str, *, verify: bool = True) -> dict[str, Any]:
     else:
         view = opening.stored_view(npy.Npy(file)) if kind == "npy" else _flat(file)
         layout, more = view.layout, {}
-    fortran = layout.is_packed(tuple(reversed(range(len(layout.shape)))))
-    order = "C" if layout.is_packed() else "F" if fortran else "strided"
+    order = "C" if layout.is_packed() else "F" if layout.is_fortran() else "strided"
     facts = _facts(kind, layout.shape, layout.dtype, file.size)
     return facts | {"order": order, **more, "checksums": False}
 
@@ -95,7 +97,7 @@ def view_of(path: str, *, verify: bool = True) -> View:
                 )
             return view
     contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file, verify=verify)
-    return entries.restore(contents) or opening.stored_view(contents)
+    return sparse_array(contents) or opening.stored_view(contents)
 
 
 def notes_of(path: str) -> frame.Notes:
@@ -116,9 +118,9 @@ def verify(path: str) -> bool:
                 nd4j_stream.Reader(stream).skip()
     else:
         contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file)
-        if entries.restore(contents) is None:
+        if sparse_array(contents) is None:
             tiles = contents.tiles
             view = View(Source(contents), Layout.packed(tiles.shape, contents.dtype))
-            run(lambda number: read_or_constant(view, tiles[number]), len(tiles))
-        return isinstance(contents, b2nd.Sealed)
+            run(lambda number: view.fetch(tiles[number]), len(tiles))
+        return isinstance(contents, Sealed)
     return False

@@ -2,11 +2,9 @@
 
 import math
 
+from duckdarray._base import DType, Shape, get_options
 from duckdarray._io.disk import OpenFile
-from duckdarray._layout import Blocks
-from duckdarray._layout.blocks import TILE_PARTS
-from duckdarray._options import get_options
-from duckdarray._typing import DType, Shape
+from duckdarray._layout import TILE_PARTS, Blocks
 from duckdarray.errors import CorruptDataError
 
 MAX_BYTES = 1 << 44

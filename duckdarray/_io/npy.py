@@ -6,15 +6,12 @@ import struct
 
 from numpy.lib import format as numpy_format
 
+from duckdarray._base import BYTE, Array, DType, Shape
 from duckdarray._io import dtypes, limits, raw
 from duckdarray._io.disk import OpenFile
-from duckdarray._layout import Layout
-from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import footprint
+from duckdarray._layout import Layout, c_or_f, footprint
 from duckdarray._memory import scratch
-from duckdarray._storage import View
-from duckdarray._storage.source import OpenArray
-from duckdarray._typing import Array, DType, Shape
+from duckdarray._storage import OpenArray, View
 from duckdarray.errors import FormatVersionError
 
 MAGIC = b"\x93NUMPY"
@@ -96,7 +93,6 @@ def _header(shape: Shape, dtype: DType, fortran: bool) -> bytes:
 
 def write(file: raw.Writable, view: View) -> None:
     """Write the bytes that ``np.save`` would."""
-    backwards = tuple(reversed(range(view.ndim)))
-    fortran = not view.layout.is_packed() and view.layout.is_packed(backwards)
+    fortran = not view.layout.is_packed() and view.layout.is_fortran()
     raw.write_all(file, _header(view.shape, view.dtype, fortran))
-    raw.write_elements(file, view.transpose(backwards) if fortran else view)
+    raw.write_elements(file, view.transpose(c_or_f(view.ndim, fortran)))

@@ -2,17 +2,20 @@
 
 import os
 
+from duckdarray._base import get_options
 from duckdarray._codecs import Codec, get_codec
-from duckdarray._engine.convert import convert
-from duckdarray._io import b2nd, entries, frame, nd4j_stream, npy, other_formats, seal
-from duckdarray._io.b2nd_plain import Plain
+from duckdarray._engine import copy
+from duckdarray._io import npy, other_formats
+from duckdarray._io.b2nd import frame, seal
+from duckdarray._io.b2nd.entries import sparse_array
+from duckdarray._io.b2nd.plain import Plain
+from duckdarray._io.b2nd.reader import B2nd, Sealed
 from duckdarray._io.disk import OpenFile, Path
-from duckdarray._layout import Layout
+from duckdarray._io.nd4j import stream as nd4j_stream
+from duckdarray._layout import Layout, c_or_f
 from duckdarray._memory import allocator
-from duckdarray._options import get_options
 from duckdarray._pool import run
-from duckdarray._storage import Tile, TileTable, View
-from duckdarray._storage.source import Source
+from duckdarray._storage import Source, Tile, TileTable, View
 from duckdarray.errors import CorruptDataError
 
 #: The most chunks that a thread reads in a row. Short runs defeat the system's read-ahead.
@@ -44,13 +47,13 @@ def format_of(file: OpenFile) -> str:
     raise CorruptDataError(f"{file.name!r} is not a .b2nd or .npy file: it is {guess}")
 
 
-def read_b2nd(file: OpenFile, *, verify: bool = True) -> b2nd.B2nd:
+def read_b2nd(file: OpenFile, *, verify: bool = True) -> B2nd:
     """Open a frame, which may be a directory. Without `verify`, ours is read as a plain one."""
     directory = file if file.is_directory else None
     source = frame.Frame.of(file)
     index = source.index()
     if verify and (record := seal.unpack(source, index)) is not None:
-        return b2nd.Sealed(source, index, record)
+        return Sealed(source, index, record)
     for name in _RECIPES.keys() & (source.layers.keys() | source.values.keys()):
         raise ValueError(
             f"{file.name!r} holds {_RECIPES[name]} ({name}), and duckdarray reads only plain "
@@ -59,7 +62,7 @@ def read_b2nd(file: OpenFile, *, verify: bool = True) -> b2nd.B2nd:
     return Plain(source, index, directory)
 
 
-def contents_of(path: Path, *, verify: bool = True) -> b2nd.B2nd | npy.Npy:
+def contents_of(path: Path, *, verify: bool = True) -> B2nd | npy.Npy:
     file = OpenFile(path)
     kind = format_of(file)
     if kind == "nd4j":
@@ -67,7 +70,7 @@ def contents_of(path: Path, *, verify: bool = True) -> b2nd.B2nd | npy.Npy:
     return npy.Npy(file) if kind == "npy" else read_b2nd(file, verify=verify)
 
 
-def stored_view(contents: b2nd.B2nd | npy.Npy, *, writeable: bool = False) -> View:
+def stored_view(contents: B2nd | npy.Npy, *, writeable: bool = False) -> View:
     """Return the array that the file literally holds. For a sparse one, that is its entries."""
     is_table = writeable or contents.has_tiles
     buffer = TileTable.in_file(contents, writeable=writeable) if is_table else Source(contents)
@@ -77,16 +80,15 @@ def stored_view(contents: b2nd.B2nd | npy.Npy, *, writeable: bool = False) -> Vi
     return view
 
 
-def load(contents: b2nd.B2nd | npy.Npy, codec: Codec | None) -> View:
+def load(contents: B2nd | npy.Npy, codec: Codec | None) -> View:
     """Return the stored array in compressed memory. Our own chunks become tiles as they are."""
-    if (sparse := entries.restore(contents)) is not None:
-        return sparse if codec is None else convert(sparse, "compressed", codec=codec)
+    if (sparse := sparse_array(contents)) is not None:
+        return sparse if codec is None else copy(sparse, None, "compressed", codec=codec)
     view = stored_view(contents)
-    if codec is not None or not isinstance(contents, b2nd.Sealed):
+    if codec is not None or not isinstance(contents, Sealed):
         fortran = isinstance(contents, npy.Npy) and contents.fortran
-        order = tuple(range(view.ndim))[:: -1 if fortran else 1]
-        return convert(view, "compressed", order, codec=codec or get_codec())
-    kept, home = contents.codec or get_codec(), allocator.current.get()
+        return copy(view, c_or_f(view.ndim, fortran), "compressed", codec=codec or get_codec())
+    kept, home = contents.codec or get_codec(), allocator.current()
     count = len(contents.tiles)
     length = max(1, min(_STRETCH, -(-count // get_options().threads)))
     stretches: dict[int, list[Tile]] = {}

@@ -1,7 +1,6 @@
 """Formats that duckdarray neither reads nor writes, known so that messages can name them."""
 
 import os
-import warnings
 
 from duckdarray._io.disk import OpenFile
 from duckdarray._memory import events
@@ -62,8 +61,8 @@ def guess(file: OpenFile) -> str:
 def warn_if_misnamed(name: str) -> None:
     """Call this before a ``.b2nd`` is written, so that nothing is lost if warnings are errors."""
     if (suffix := _suffix(name)) in _SUFFIXES:
-        warnings.warn(
+        events.warn(
             f"{name!r} gets the .b2nd format, which programs that expect {suffix} cannot read: "
             "name it .b2nd, or write it with that format's own library",
-            stacklevel=events.calling_frame()[1],
+            UserWarning,
         )

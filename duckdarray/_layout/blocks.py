@@ -2,13 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
-from duckdarray._typing import Array, Axes, Box, Shape
+from duckdarray._base import Array, Axes, Box, Shape
 
 _FIRST = slice(0, 1)
 #: A tile has about this many blosc2 blocks, which in a file must divide it evenly.
 TILE_PARTS = 16
+#: Dense blocks need no decoding, so larger ones cost less in overhead than they lose in cache.
+DENSE_TILES = 4
 
 
 def whole_box(shape: Shape) -> Box:
@@ -29,11 +32,28 @@ def clip_box(box: Box, shape: Shape) -> Box:
     return tuple([_FIRST if n == 1 else part for part, n in zip(box, shape, strict=True)])
 
 
+def volume(lengths: Mapping[Hashable, int], labels: Sequence[Hashable]) -> int:
+    return math.prod([lengths[label] for label in labels])
+
+
+def replaced(items: tuple[Any, ...], axis: int, item: Any) -> tuple[Any, ...]:
+    """Return a shape or a box with another entry for `axis`."""
+    return (*items[:axis], item, *items[axis + 1 :])
+
+
+def with_range(box: Box, axis: int, start: int, stop: int) -> Box:
+    return replaced(box, axis, slice(start, stop))
+
+
+def tight(shape: Shape) -> str:
+    """Return a shape as NumPy's errors print it."""
+    return str(shape).replace(" ", "")
+
+
 def halves(shape: Shape, axis: int) -> list[Box]:
     """Return the two boxes that a cut in the middle of `axis` leaves."""
     whole, middle = whole_box(shape), shape[axis] // 2
-    parts = slice(0, middle), slice(middle, shape[axis])
-    return [(*whole[:axis], part, *whole[axis + 1 :]) for part in parts]
+    return [with_range(whole, axis, 0, middle), with_range(whole, axis, middle, shape[axis])]
 
 
 def meet(box: Box, other: Box) -> Box:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._typing import Array, Axes, Box, DType, Shape
+from duckdarray._base import BYTE, Array, Axes, Box, DType, Shape
 
-BYTE = np.dtype(np.uint8)
 _PHANTOM_ADDRESS = 1 << 62
 
 
@@ -70,6 +69,10 @@ class Layout(NamedTuple):
             step *= self.shape[axis]
         return True
 
+    def is_fortran(self) -> bool:
+        """Tell whether the elements are packed in Fortran's order."""
+        return self.is_packed(tuple(reversed(range(len(self.shape)))))
+
     def order(self) -> Axes:
         """Return the axes by falling stride."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
@@ -117,6 +120,21 @@ class Layout(NamedTuple):
             else:
                 return None
         return Layout(offset, (*shape, *lengths[count:]), (*strides, *steps[count:]), dtype)
+
+    def point(self, index: Any) -> "Layout | None":
+        """Return the element that a full set of integers, all in range, picks."""
+        offset, shape, strides, dtype = self
+        items = index if type(index) is tuple else (index,)
+        if len(items) != len(shape):
+            return None
+        for item, length, stride in zip(items, shape, strides, strict=True):
+            if (
+                not (type(item) is int or isinstance(item, np.integer))
+                or not -length <= item < length
+            ):
+                return None
+            offset += int(item) % length * stride
+        return tuple.__new__(Layout, (offset, (), (), dtype))
 
     def transpose(self, axes: Sequence[int]) -> "Layout":
         """Return the listed axes in that order. An axis left out is fixed at index 0."""

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from duckdarray._base import Axes
 from duckdarray._layout.layout import Layout
-from duckdarray._typing import Axes
 
 
 def inverse(order: Axes) -> Axes:
     """Return the transposition that undoes `order`."""
     return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def c_or_f(ndim: int, fortran: bool) -> Axes:
+    return tuple(range(ndim))[:: -1 if fortran else 1]
 
 
 def named_order(order: str | None, default: str = "K") -> str:
@@ -28,7 +32,7 @@ def copy_order(layout: Layout, order: str | None = "K") -> Axes:
     axes = tuple(range(len(layout.shape)))
     if order == "C" or (order != "F" and layout.is_packed()):
         return axes
-    if order == "F" or layout.is_packed(axes[::-1]):
+    if order == "F" or layout.is_fortran():
         return axes[::-1]
     return axes if order == "A" else layout.order()
 
@@ -37,7 +41,7 @@ def iteration_order(layouts: Sequence[Layout], order: str | None = "K") -> Axes:
     """Return the order of a ufunc's result. The layouts have the same number of axes."""
     order = named_order(order)
     axes = tuple(range(len(layouts[0].shape)))
-    if order == "F" or (order == "A" and all(x.is_packed(axes[::-1]) for x in layouts)):
+    if order == "F" or (order == "A" and all(x.is_fortran() for x in layouts)):
         return axes[::-1]
     if order != "K" or all(layout.is_packed() for layout in layouts):
         return axes

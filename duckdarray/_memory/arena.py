@@ -16,7 +16,7 @@ from typing import IO
 
 import numpy as np
 
-from duckdarray._typing import Array
+from duckdarray._base import Array
 
 _ALIGNMENT = 64
 _SMALLEST_SEGMENT = 1 << 16

@@ -1,23 +1,22 @@
 """Least-recently-used tables with a bound on their bytes."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-from duckdarray._memory.locks import new_lock
-from duckdarray._options import get_options
+from duckdarray._base import new_lock
 
 T = TypeVar("T")
 _ENTRY_BYTES = 512  # what Python spends on an entry, which matters when tiles are tiny
 
 
 class Cache(Generic[T]):
-    """Holds one `share`-th of ``work_bytes``, and always the newest two entries."""
+    """Holds ``limit()`` bytes, and always the newest two entries."""
 
-    def __init__(self, share: int) -> None:
-        self._share = share
+    def __init__(self, limit: Callable[[], int]) -> None:
+        self._limit = limit
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
-        self._nbytes = 0
+        self.nbytes = 0
         self._lock = new_lock()
 
     def get(self, key: Hashable) -> T | None:
@@ -37,19 +36,22 @@ class Cache(Generic[T]):
 
     def put(self, key: Hashable, value: T, nbytes: int) -> list[T]:
         """Add an entry, and return those that made way for it."""
-        limit = get_options().work_bytes // self._share
-        evicted = []
         with self._lock:
             self.discard(key)
             self._entries[key] = value, nbytes + _ENTRY_BYTES
-            self._nbytes += nbytes + _ENTRY_BYTES
-            while self._nbytes > limit and len(self._entries) > 2:
+            self.nbytes += nbytes + _ENTRY_BYTES
+        return self.shrink(self._limit())
+
+    def shrink(self, limit: int) -> list[T]:
+        evicted = []
+        with self._lock:
+            while self.nbytes > limit and len(self._entries) > 2:
                 oldest, size = self._entries.popitem(last=False)[1]
-                self._nbytes -= size
+                self.nbytes -= size
                 evicted.append(oldest)
         return evicted
 
     def discard(self, key: Hashable) -> None:
         with self._lock:
             if (entry := self._entries.pop(key, None)) is not None:
-                self._nbytes -= entry[1]
+                self.nbytes -= entry[1]

@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from time import perf_counter
 from types import FrameType
@@ -40,6 +42,16 @@ def held(holder: object, nbytes: int) -> None:
         listener.held(holder, nbytes)
 
 
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Within this block, errors and the progress bar speak of `name`, unless of an outer one."""
+    token = running.set(running.get() or name)
+    try:
+        yield
+    finally:
+        running.reset(token)
+
+
 def fell_back(function: str, nbytes: int) -> None:
     for listener in listeners:
         listener.fell_back(function, nbytes)
@@ -61,6 +73,11 @@ def calling_frame() -> tuple[FrameType, int]:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     return frame, level
+
+
+def warn(message: str, category: type[Warning] = RuntimeWarning) -> None:
+    """Warn from the nearest line outside this package."""
+    warnings.warn(message, category, stacklevel=calling_frame()[1])
 
 
 def calling_line() -> str:

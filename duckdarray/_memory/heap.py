@@ -1,6 +1,6 @@
 """Giving the gaps between tiles back to the system.
 
-Tiles are allocated between blosc2's larger, short-lived buffers. glibc keeps the gaps resident,
+Tiles are allocated between larger, short-lived buffers. glibc keeps the gaps resident,
 which would add about a fifth to the size of every compressed array.
 """
 
@@ -9,7 +9,8 @@ import functools
 import sys
 from collections.abc import Callable
 
-_EVERY = 64 << 20
+#: The gaps are given back after an eighth of the ceiling has been allocated, within these bounds.
+_LEAST, _MOST = 8 << 20, 64 << 20
 _since = 0
 
 
@@ -18,11 +19,11 @@ def _trimmer() -> Callable[[int], object] | None:
     return getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
-def grew(nbytes: int) -> None:
+def grew(nbytes: int, ceiling: int) -> None:
     """Note a tile encoded into RAM. A count that a race loses only delays the next trim."""
     global _since
     _since += nbytes
-    if _since >= _EVERY:
+    if _since >= min(_MOST, max(_LEAST, ceiling // 8)):
         _since = 0
         if (trim := _trimmer()) is not None:
             trim(0)

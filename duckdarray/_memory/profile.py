@@ -6,9 +6,8 @@ from collections import defaultdict, deque
 from time import perf_counter
 from typing import Any, Self
 
+from duckdarray._base import format_size, new_lock
 from duckdarray._memory import events
-from duckdarray._memory.locks import new_lock
-from duckdarray._sizes import format_size
 
 _SHOWN = 15
 
@@ -23,7 +22,7 @@ class _Traffic:
 @dataclasses.dataclass
 class _Record:
     facts: dict[str, Any]
-    cell: "weakref.ref[Any]"
+    holder: "weakref.ref[Any]"
     views: "weakref.WeakValueDictionary[int, Any]"
 
 
@@ -33,7 +32,7 @@ class Profile:
     def __init__(self) -> None:
         self._lock = new_lock()
         self._records: list[_Record] = []
-        self._by_cell: weakref.WeakKeyDictionary[Any, _Record] = weakref.WeakKeyDictionary()
+        self._by_holder: weakref.WeakKeyDictionary[Any, _Record] = weakref.WeakKeyDictionary()
         self._traffic: defaultdict[str, _Traffic] = defaultdict(_Traffic)
         self._freed: deque[int] = deque()
         self._held = 0
@@ -56,7 +55,7 @@ class Profile:
     def allocations(self) -> list[dict[str, Any]]:
         """A dict for each new array, in order. ``views`` and ``alive`` are as of now."""
         return [
-            record.facts | {"views": len(record.views), "alive": record.cell() is not None}
+            record.facts | {"views": len(record.views), "alive": record.holder() is not None}
             for record in self._records
         ]
 
@@ -135,24 +134,24 @@ class _Listener:
             profile.peak_bytes = max(profile.peak_bytes, profile._held)
 
     def created(self, array: Any, view: bool) -> None:
-        profile, cell = self._profile, array._cell
+        profile, holder = self._profile, array._holder
         if view:
-            if (known := profile._by_cell.get(cell)) is not None:
+            if (known := profile._by_holder.get(holder)) is not None:
                 known.views[id(array)] = array
             return
         facts = {
             "shape": array.shape,
             "strides": array.strides,
             "dtype": str(array.dtype),
-            "storage": "deferred" if cell.is_deferred else array.storage,
+            "storage": "deferred" if holder.is_deferred else array.storage,
             "nbytes": array.nbytes,
             "time": perf_counter() - profile._start,
             "line": events.calling_line(),
         }
-        record = _Record(facts, weakref.ref(cell), weakref.WeakValueDictionary())
+        record = _Record(facts, weakref.ref(holder), weakref.WeakValueDictionary())
         with profile._lock:
             profile._records.append(record)
-            profile._by_cell[cell] = record
+            profile._by_holder[holder] = record
 
     def fell_back(self, function: str, nbytes: int) -> None:
         line = events.calling_line()

@@ -8,22 +8,34 @@ with no release call: keep a scratch array for as long as you like.
 import math
 import sys
 import threading
+import weakref
 
 import numpy as np
 
-from duckdarray._typing import Array, DType, Shape
+from duckdarray._base import Array, Axes, DType, Shape
+from duckdarray._layout import Layout, inverse
+from duckdarray._memory.ledger import Size
 
 _SMALLEST = 1 << 15  # malloc is quick below this
 _LARGEST = 1 << 22
-_KEPT = 12
+_KEPT = 13
 
 
 class _Pool(threading.local):
     def __init__(self) -> None:
         self.arrays: list[Array] = []
+        _threads.add(threading.current_thread())
 
 
+_threads: "weakref.WeakSet[threading.Thread]" = weakref.WeakSet()
 _pool = _Pool()
+
+
+def trim() -> None:
+    """Let go of this thread's oldest arrays, past its share of the work budget."""
+    arrays, share = _pool.arrays, max(Size.SPARE.nbytes // len(_threads), 2 * Size.TILE.nbytes)
+    while arrays and (len(arrays) >= _KEPT or sum(array.size for array in arrays) > share):
+        del arrays[0]
 
 
 def _references(arrays: list[Array], index: int) -> int:
@@ -45,8 +57,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
             memory = arrays.pop(index)
             break
     else:
+        trim()
         memory = np.empty(1 << (nbytes - 1).bit_length(), np.uint8)
-        del arrays[: max(0, len(arrays) + 1 - _KEPT)]
     arrays.append(memory)
     return np.ndarray(shape, dtype, memory)
 
@@ -62,12 +74,25 @@ def contiguous(values: Array, dtype: DType | None = None) -> Array:
     return copy
 
 
+def ordered(shape: Shape, dtype: DType, order: Axes) -> Array:
+    """Return an uninitialised array that is packed in `order`."""
+    return empty(tuple([shape[axis] for axis in order]), dtype).transpose(inverse(order))
+
+
 def empty_like(values: Array, dtype: DType) -> Array:
     """Return an uninitialised array with the shape of `values` and its order of axes."""
     if values.flags.c_contiguous:
         return empty(values.shape, dtype)
-    order = sorted(range(values.ndim), key=lambda axis: -abs(values.strides[axis]))
-    return empty(values.transpose(order).shape, dtype).transpose(np.argsort(order))
+    return ordered(values.shape, dtype, Layout(0, values.shape, values.strides, dtype).order())
+
+
+def as_dtype(values: Array, dtype: DType) -> Array:
+    """Return `values` as `dtype`, with their order of axes."""
+    if values.dtype == dtype:
+        return values
+    copy = empty_like(values, dtype)
+    copy[...] = values
+    return copy
 
 
 def fitted(values: Array, shape: Shape, dtype: DType) -> Array:

@@ -12,11 +12,11 @@ from contextlib import AbstractContextManager
 from contextvars import Token
 from typing import Any, TypeVar
 
+from duckdarray._base import format_size
 from duckdarray._memory import allocator, events
 from duckdarray._memory.allocator import HEAP, Allocator
-from duckdarray._memory.budget import Budget
+from duckdarray._memory.workspace_allocator import WorkspaceAllocator
 from duckdarray._memory.workspace_settings import Settings, checked
-from duckdarray._sizes import format_size
 from duckdarray.errors import ScopeError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,7 +73,7 @@ class _Visit(Allocator):
 
     def here(self) -> Allocator:
         is_mine = self.token is not None and self.workspace._owner() is _owner()
-        return self.workspace._budget if is_mine else HEAP
+        return self.workspace._allocator if is_mine else HEAP
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Workspace:
         self._twins: weakref.WeakKeyDictionary[Any, Workspace] = weakref.WeakKeyDictionary()
         self._cycle, self._released = 0, -1
         self._visits: list[_Visit] = []
-        self._budget = Budget(self._label, self._settings, lambda: Birth(self))
+        self._allocator = WorkspaceAllocator(self._label, self._settings, lambda: Birth(self))
 
     @property
     def is_open(self) -> bool:
@@ -124,7 +124,7 @@ class Workspace:
     @property
     def stats(self) -> WorkspaceStats:
         """Its sizes and counts, as they are now."""
-        b = self._budget
+        b = self._allocator
         with b.lock:
             sizes = b.arena.capacity, b.arena.mapped, b.used, b.peak
             counts = b.allocations, b.reuses, b.spills, b.spilled_bytes
@@ -138,7 +138,7 @@ class Workspace:
         if self.name is not None and names.get(self.name) is self:
             del names[self.name]
         self._released = self._cycle
-        self._budget.release()
+        self._allocator.release()
 
     def _mine(self) -> "Workspace":
         """Return the workspace with this name and these settings for the running task or thread."""
@@ -168,9 +168,9 @@ class Workspace:
         if mine.is_open:
             return
         if mine.name is None and mine._cycle == 1:  # most likely it will never be entered again
-            mine._budget.release()
+            mine._allocator.release()
         else:
-            mine._budget.end_cycle(mine._cycle)
+            mine._allocator.end_cycle(mine._cycle)
 
     def __call__(self, function: F) -> F:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):

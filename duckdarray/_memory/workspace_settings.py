@@ -6,8 +6,7 @@ import numbers
 import os
 from typing import Any
 
-from duckdarray._options import flag, one_of
-from duckdarray._sizes import parse_size
+from duckdarray._base import flag, one_of, parse_size, positive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,16 +37,10 @@ class Settings:
         return self.learning == "peak" or (self.learning == "first" and cycle == 1)
 
 
-def _count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
-        raise ValueError(f"{name} must be a positive whole number, not {value!r}")
-    return int(value)
-
-
 def _learning(value: Any, name: str) -> str | int:
     if isinstance(value, str):
         return one_of(value, name, ("peak", "first", "none"))
-    return _count(value, name)
+    return positive(value, name)
 
 
 def _fraction(value: Any, name: str) -> float:
@@ -62,7 +55,7 @@ _CHECKS = {
     "spill": lambda value, name: one_of(value, name, ("heap", "compress", "disk", "fail")),
     "learning": _learning,
     "overallocation": _fraction,
-    "cycles": _count,
+    "cycles": positive,
     "strict": flag,
     "file": lambda value, name: value if isinstance(value, bool) else os.path.abspath(value),
     "overwrite": flag,

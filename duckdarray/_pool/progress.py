@@ -3,8 +3,8 @@
 from time import monotonic
 from typing import Any
 
-from duckdarray._memory.events import running
-from duckdarray._memory.locks import new_lock
+from duckdarray._base import new_lock
+from duckdarray._memory import running
 
 DELAY = 0.5  # seconds
 _screen = new_lock()

@@ -6,13 +6,13 @@ call down but cannot block it.
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import Context
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
-from duckdarray._memory.allocator import handed_over
-from duckdarray._memory.locks import after_fork
-from duckdarray._options import get_options
+from duckdarray._base import after_fork, get_options
+from duckdarray._memory import handed_over, ledger, scratch
 from duckdarray._pool.progress import Bar
 
 T = TypeVar("T")
@@ -94,6 +94,7 @@ class _Job(Generic[T]):
             self.stopped = True
         finally:
             _thread.job = None
+            scratch.trim()
             with self._lock:
                 self._helpers -= 1
                 self._changed.notify_all()
@@ -163,31 +164,30 @@ def run(
     consume: Callable[[T], object] | None = None,
     *,
     weight: int = 0,
+    serial: bool = False,
 ) -> None:
     """Call ``task(i)`` for each i below `count`, in the caller's errstate and options.
 
     `consume` gets the results in order, one at a time, on any thread; few wait for it at once.
-    `weight` is the bytes of one task's block, and limits the threads to what ``work_bytes``
-    affords. The first error stops the rest and reaches the caller. Inside a task, `run` is serial.
+    `weight` is the bytes of one task's block, by which the ledger grants threads. The first error
+    stops the rest and reaches the caller. Inside a task, `run` is serial. With `serial` the tasks
+    take turns, and each may use the pool.
     """
-    outer = _thread.job
-    options = get_options()
-    threads = min(options.threads, count, options.work_bytes // (4 * weight or 1))
-    bar = Bar(count) if options.progress and outer is None and count > 1 else None
+    options, leads = get_options(), _thread.job is None and count > 1
+    bar = Bar(count) if options.progress and leads else None
     finished = False
     try:
-        if outer is None and threads > 1:
-            window = threads + 1 if weight > 2 * options.tile_bytes else 4 * threads
-            _Job(task, count, consume, window).lead(threads - 1, bar)
-        else:
-            for index in range(count):
-                check_cancelled()
-                result = task(index)
-                if consume is not None:
-                    consume(result)
-                del result
-                if bar is not None:
-                    bar.show(index)
+        wanted = min(options.threads, count)
+        with ledger.reserve(weight, wanted) if leads and not serial else nullcontext(1) as threads:
+            if threads > 1:
+                window = threads + 1 if weight > 2 * options.tile_bytes else 4 * threads
+                _Job(task, count, consume, window).lead(threads - 1, bar)
+            else:
+                for index in range(count):
+                    check_cancelled()
+                    consume(task(index)) if consume else task(index)
+                    if bar is not None:
+                        bar.show(index)
         finished = True
     finally:
         if bar is not None:

@@ -1,32 +1,17 @@
 """Flat runs of bytes behind one contract, and the views that give them a shape."""
 
-from duckdarray._storage.base import Facts, Storage
+from duckdarray._storage.base import Storage
 from duckdarray._storage.computed import Computed, Deferred
-from duckdarray._storage.dense import DenseStorage
-from duckdarray._storage.forms import Constant, Encoded, Memory, Narrow
-from duckdarray._storage.records import is_streamable
-from duckdarray._storage.tile import Tile
+from duckdarray._storage.dense import Borrowed, DenseStorage
+from duckdarray._storage.expression import Expression, Program, inner_expression
+from duckdarray._storage.forms import Constant, Encoded, Narrow
+from duckdarray._storage.groups import ChunkGroups
+from duckdarray._storage.mapped import mapped_view
+from duckdarray._storage.picks import grouped
+from duckdarray._storage.pieces import Piece, Pieces
+from duckdarray._storage.records import Unstreamable, has_gaps, is_streamable, streamable
+from duckdarray._storage.source import OpenArray, Source
+from duckdarray._storage.tile import Tile, edit_bytes
 from duckdarray._storage.tiles import TileTable
-from duckdarray._storage.view import Unstreamable, View
-from duckdarray._storage.where import Apply, Masked, Picks, put
-
-__all__ = [
-    "Apply",
-    "Computed",
-    "Constant",
-    "Deferred",
-    "DenseStorage",
-    "Encoded",
-    "Facts",
-    "Masked",
-    "Memory",
-    "Narrow",
-    "Picks",
-    "Storage",
-    "Tile",
-    "TileTable",
-    "Unstreamable",
-    "View",
-    "is_streamable",
-    "put",
-]
+from duckdarray._storage.view import View, broadcast_shape, check_visit, views_in
+from duckdarray._storage.where import Apply, Picks, put

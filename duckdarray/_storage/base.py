@@ -3,19 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from duckdarray._base import BYTE, Array, DType, get_options
 from duckdarray._codecs import Codec
-from duckdarray._layout import Layout
-from duckdarray._layout.blocks import halves
-from duckdarray._layout.layout import BYTE
+from duckdarray._layout import Layout, halves
 from duckdarray._memory import scratch
-from duckdarray._options import get_options
 from duckdarray._storage import picks
 from duckdarray._storage.where import Apply, Masked, Picks, put
-from duckdarray._typing import Array, DType
 
 F = TypeVar("F")
 
@@ -43,18 +41,25 @@ class Facts(NamedTuple):
     visit_limit: float = math.inf
     #: Whether any layout costs about its own size to read and to write. If not, work goes by tiles.
     random_access: bool = False
+    #: Whether it is dense only because it is a small result: its operands were not dense.
+    derived: bool = False
 
 
 class Storage(ABC):
     """A flat run of bytes, read and written through layouts, which are never empty.
 
     Any number of threads may read at once, and may write disjoint bytes at once. Other layers use
-    the facts and the seven public methods. A subclass fills in the private ones.
+    the facts and the public methods. A subclass fills in the private ones.
     """
 
     facts: Facts
     #: For the array's compiled methods: a table that they may use, and the most bytes in a call.
     fast_path: tuple[Any, int] | None = None
+
+    @property
+    def version(self) -> int:
+        """Changes with every write, in a storage that has no random access."""
+        return 0
 
     def read(self, where: Layout | Picks, out: Array | None = None) -> Array:
         """Return the elements, in `out` if that is given, and otherwise with any strides.
@@ -100,11 +105,20 @@ class Storage(ABC):
         return layout.nbytes
 
     @abstractmethod
-    def snapshot(self) -> "Storage | None":
+    def snapshot(self, layout: Layout | None = None) -> "Storage | None":
         """Return today's contents, which later writes do not reach. Never write to a snapshot.
 
-        None means that others may change the contents, so that they must be copied or used at once.
+        With a `layout`, it may hold no more than that. None means that others may change the
+        contents, so that they must be copied or used at once.
         """
+
+    def keeps(self, layout: Layout) -> int:
+        """Return the decoded size of what a snapshot for `layout` would keep in memory."""
+        return self.facts.nbytes
+
+    def undoing(self, layout: Layout) -> AbstractContextManager[None]:
+        """Return a context for a long write, which is taken back if the disk fills."""
+        return nullcontext()
 
     def settle(self) -> "Storage":
         """Finish deferred work and encode pending writes. Return the storage to use from now on."""

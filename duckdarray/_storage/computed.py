@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from duckdarray._base import BYTE, Array, Box, DType, lazy
 from duckdarray._codecs import Codec
 from duckdarray._layout import Blocks, Layout, box_shape
-from duckdarray._layout.layout import BYTE
-from duckdarray._lazy import lazy
-from duckdarray._memory import allocator, scratch
+from duckdarray._memory import Size, allocator, scratch
 from duckdarray._storage.base import Facts, Storage
 from duckdarray._storage.expression import Expression, Program
 from duckdarray._storage.tile import new_key
 from duckdarray._storage.tiled import Produced
 from duckdarray._storage.tiles import TileTable
 from duckdarray._storage.where import Picks
-from duckdarray._typing import Array, Box, DType
 
 
 class Computed(Produced):
@@ -72,6 +71,7 @@ class Deferred(Computed):
         self.depth = depth
         #: How many full passes have streamed through the expression.
         self.passes = 0
+        self._keeps = max(view.buffer.keeps(view.layout) for view in expression.views())
         self._program: Program | None = None
 
     def program(self) -> Program | None:
@@ -98,13 +98,30 @@ class Deferred(Computed):
         assert self.stored is not None
         return self.stored
 
+    def begin_pass(self) -> None:
+        """Note a read of every element. The second stores the values, if they fit the budget."""
+        self.passes += 1
+        if self.passes == 2 and self._estimate() <= Size.SPARE.nbytes:
+            with suppress(MemoryError, OSError):  # storing is only an economy
+                self.store()
+
+    def _estimate(self) -> int:
+        program, count = self.program(), len(self.blocks)
+        if program is None or self.facts.nbytes <= Size.SPARE.nbytes:
+            return 0
+        boxes = [self.blocks[count * sixths // 6] for sixths in (1, 3, 5)]
+        return count * sum(len(self.codec.encode(program.run(x).ravel())[1]) for x in boxes) // 3
+
     def settle(self) -> Storage:
         stored = self.store()
         with allocator.using(stored.home):
             return stored.copy()
 
-    def snapshot(self) -> Storage:
-        return self.stored or self
+    def snapshot(self, layout: Layout | None = None) -> Storage:
+        return self.stored.snapshot(layout) if self.stored else self
+
+    def keeps(self, layout: Layout) -> int:
+        return self.stored.keeps(layout) if self.stored else self._keeps
 
     def cost(self, layout: Layout) -> float:
         return self.stored.cost(layout) if self.stored else super().cost(layout)
@@ -113,6 +130,8 @@ class Deferred(Computed):
         return self.stored.read(where, out) if self.stored else super().read(where, out)
 
     def _form(self, layout: Layout, kind: type) -> Any:
+        if kind is Deferred:
+            return self
         if kind is Expression:
             expression = self.expression
             if expression is None or (layout.shape, layout.dtype) != expression.outline:

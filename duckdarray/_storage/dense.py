@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._layout import Layout
-from duckdarray._layout.layout import address
-from duckdarray._lazy import lazy
+from duckdarray._base import Array, lazy
+from duckdarray._layout import Layout, address
 from duckdarray._storage import picks
 from duckdarray._storage.base import Facts, Storage
 from duckdarray._storage.forms import Memory
 from duckdarray._storage.where import Apply, Picks
-from duckdarray._typing import Array
 
 
 class DenseStorage(Storage):
@@ -20,10 +18,14 @@ class DenseStorage(Storage):
 
     _name = "dense"
 
-    def __init__(self, memory: Array) -> None:
+    def __init__(self, memory: Array, derived: bool = False) -> None:
         self.memory = memory
         self.facts = Facts(
-            self._name, memory.size, writeable=memory.flags.writeable, random_access=True
+            self._name,
+            memory.size,
+            writeable=memory.flags.writeable,
+            random_access=True,
+            derived=derived,
         )
 
     @lazy
@@ -31,11 +33,11 @@ class DenseStorage(Storage):
         return address(self.memory)
 
     @classmethod
-    def around(cls, values: Array) -> tuple["DenseStorage", Layout]:
+    def around(cls, values: Array, derived: bool = False) -> tuple["DenseStorage", Layout]:
         """Return the storage that spans `values`, and their layout in it. Nothing is copied."""
         layout = Layout(0, values.shape, values.strides, values.dtype)
         if values.flags.c_contiguous and values.nbytes:
-            return cls(np.ndarray(values.nbytes, np.uint8, values)), layout
+            return cls(np.ndarray(values.nbytes, np.uint8, values), derived), layout
         start, stop = layout.span()
         interface = {
             "version": 3,
@@ -44,9 +46,9 @@ class DenseStorage(Storage):
             "shape": (stop - start,),
         }
         memory = np.asarray(SimpleNamespace(__array_interface__=interface, owner=values))
-        return cls(memory), layout._replace(offset=-start)
+        return cls(memory, derived), layout._replace(offset=-start)
 
-    def snapshot(self) -> Storage | None:
+    def snapshot(self, layout: Layout | None = None) -> Storage | None:
         return None
 
     def stored_nbytes(self) -> int:
@@ -81,7 +83,7 @@ class Borrowed(DenseStorage):
 
     _name = "borrowed"
 
-    def snapshot(self) -> Storage:
+    def snapshot(self, layout: Layout | None = None) -> Storage:
         return self
 
     def _form(self, layout: Layout, kind: type) -> Any:

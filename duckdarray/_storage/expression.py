@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import Array, Box, DType, Shape
 from duckdarray._layout import box_shape, clip_box
-from duckdarray._memory import allocator, scratch
-from duckdarray._memory.allocator import Allocator
-from duckdarray._storage.view import View
-from duckdarray._typing import Array, Box, DType, Shape
+from duckdarray._memory import Allocator, allocator, scratch
+from duckdarray._storage.view import View, views_in
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,7 +40,7 @@ class Expression:
         return self.context.get(allocator.variable, allocator.HEAP)
 
     def views(self) -> list[View]:
-        return [operand for operand in self.operands if type(operand) is View]
+        return views_in(self.operands)
 
 
 def inner_expression(view: View, shape: Shape) -> Expression | None:
@@ -74,9 +73,6 @@ class Program:
         for slot, step in last.items():
             if self._registers[slot] is None:
                 step.last_uses.append(slot)
-
-    def leaves(self) -> list[View]:
-        return list(self._leaves.values())
 
     def _register(self, value: Any = None) -> int:
         self._registers.append(value)

@@ -1,11 +1,13 @@
 """Ways in which a storage may be able to give elements more cheaply than by reading them.
 
-`Expression` and `Entries`, which are forms too, stand beside their storages.
+`Expression` and `Entries`, which are forms too, stand beside their storages. The classes
+`Deferred`, `SparseStorage` and `TileTable` (in memory) also serve as forms, for the few parts of
+the engine that work on those themselves.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from duckdarray._typing import Array
+from duckdarray._base import Array
 
 if TYPE_CHECKING:
     from duckdarray._storage.tile import Tile

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._layout import Layout
-from duckdarray._layout.layout import address
+from duckdarray._base import Array
+from duckdarray._layout import Layout, address
 from duckdarray._storage.dense import Borrowed
 from duckdarray._storage.records import is_streamable
 from duckdarray._storage.view import View
-from duckdarray._typing import Array
 
 
 class _Mapped(Borrowed):

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from duckdarray._base import Array, get_options
 from duckdarray._layout import Layout
-from duckdarray._options import get_options
 from duckdarray._pool import run_each
 from duckdarray._storage.forms import Constant, Narrow
 from duckdarray._storage.records import write_fields
 from duckdarray._storage.where import Apply, Picks, put
-from duckdarray._typing import Array
 
 if TYPE_CHECKING:
     from duckdarray._storage.base import Storage

@@ -2,16 +2,30 @@
 
 from typing import TYPE_CHECKING
 
+from duckdarray._base import Array, DType
 from duckdarray._layout import Layout
-from duckdarray._typing import Array, DType
 
 if TYPE_CHECKING:
     from duckdarray._storage.base import Storage
 
 
+class Unstreamable(Exception):
+    """A call has no streamed form for these arguments, so the dispatcher takes the fallback.
+
+    Raise it before anything is written.
+    """
+
+
 def is_streamable(dtype: DType) -> bool:
     """Tell whether elements are plain bytes. Object and StringDType arrays hold pointers."""
     return not dtype.hasobject and dtype.itemsize > 0
+
+
+def streamable(dtype: DType) -> DType:
+    """Return a result's dtype, unless its elements are not plain bytes."""
+    if not is_streamable(dtype):
+        raise Unstreamable
+    return dtype
 
 
 def has_gaps(dtype: DType) -> bool:

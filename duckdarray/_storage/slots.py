@@ -8,10 +8,10 @@ from bisect import bisect_right
 from typing import Any, Protocol
 
 from duckdarray import _native
+from duckdarray._base import Array, new_lock
 from duckdarray._layout import Layout
-from duckdarray._memory.locks import new_lock
+from duckdarray._memory import ledger
 from duckdarray._storage.tile import Tile, new_key
-from duckdarray._typing import Array
 
 #: Edits are indexed by pages of this many bytes, counted from the start of their tile.
 PAGE = 4096
@@ -39,7 +39,8 @@ class Slots(Protocol):
     def version(self) -> int:
         """Changes with every write."""
 
-    def copy(self) -> "Slots": ...
+    def copy(self, first: int, stop: int, /) -> "Slots":
+        """Return slots that have only a range of the tiles."""
 
     def get(self, number: int, /) -> tuple[Tile | None, Edits | None, int]:
         """Return the tile, which is None while it is in a file, its edits and its stamp."""
@@ -70,7 +71,7 @@ def new_slots(bounds: list[int], tiles: list[Tile], *, lenient: bool) -> Slots:
     """With no `tiles`, all are in a file. With `lenient`, small edits count as stored."""
     if _native.core is None:
         return PythonSlots(bounds, tiles or [None] * (len(bounds) - 1))
-    slots: Slots = _native.core.Slots(bounds, tiles, lenient)
+    slots: Slots = _native.core.Slots(bounds, tiles, ledger.edit_room() if lenient else 0)
     return slots
 
 
@@ -95,10 +96,11 @@ class PythonSlots:
         self._edits: dict[int, _Pages] = {}
         self._stamps: dict[int, int] = {}
 
-    def copy(self) -> "PythonSlots":
+    def copy(self, first: int, stop: int, /) -> "PythonSlots":
         with self._lock:
-            twin = PythonSlots(self._bounds, self._tiles)
-            twin._edits = self._edits.copy()
+            twin = PythonSlots(self._bounds, [None] * len(self._tiles))
+            twin._tiles[first:stop] = self._tiles[first:stop]
+            twin._edits = {n: edits for n, edits in self._edits.items() if first <= n < stop}
         return twin
 
     def get(self, number: int, /) -> tuple[Tile | None, _Pages | None, int]:

@@ -6,20 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import BYTE, Array, DType, lazy
 from duckdarray._codecs import Codec
-from duckdarray._layout import Blocks, Layout
-from duckdarray._layout.blocks import halves
-from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import footprint
-from duckdarray._lazy import lazy
-from duckdarray._memory import scratch
-from duckdarray._options import get_options
+from duckdarray._layout import Blocks, Layout, footprint, halves
+from duckdarray._memory import Size, ledger, scratch
 from duckdarray._storage import picks
 from duckdarray._storage.base import Facts
 from duckdarray._storage.tile import Tile, new_key
-from duckdarray._storage.tiled import Produced, decoded
+from duckdarray._storage.tiled import Produced
 from duckdarray._storage.where import Picks
-from duckdarray._typing import Array, DType
 
 
 class OpenArray(ABC):
@@ -119,7 +114,7 @@ class Source(Produced):
         )
 
     def _part_cost(self, layout: Layout) -> float:
-        if self.facts.nbytes <= get_options().work_bytes // 8:  # the cache holds every tile
+        if self.facts.nbytes <= Size.RUN.nbytes:  # the cache holds every tile
             return math.inf
         return self.array.part_cost(layout)
 
@@ -130,7 +125,7 @@ class Source(Produced):
         tiles = self._tiles_between(*layout.span())
         if len(tiles) > 2:
             return 2 * self._part_cost(layout) < footprint(layout, self._tile_bytes)
-        if decoded.peek((self.key, tiles[0])) is not None:
+        if ledger.decoded.peek((self.key, tiles[0])) is not None:
             return False
         # A loop that stays in one tile gets all of it, once its reads have cost half as much.
         last, spent = self._recent

@@ -8,13 +8,19 @@ from typing import Any
 import numpy as np
 
 from duckdarray import _codecs, _native
-from duckdarray._codecs import CONSTANT, Codec, bitpacked
-from duckdarray._codecs.bitpacked import BITPACKED
-from duckdarray._codecs.plain import RAW
-from duckdarray._memory import events, heap, scratch
-from duckdarray._memory.allocator import Allocator, Payload
-from duckdarray._memory.spill import Spilled
-from duckdarray._typing import Array, DType
+from duckdarray._base import Array, DType
+from duckdarray._codecs import BITPACKED, CONSTANT, RAW, Codec, bitpacked
+from duckdarray._memory import (
+    Allocator,
+    Charge,
+    Payload,
+    Spilled,
+    allocator,
+    events,
+    ledger,
+    scratch,
+    spill,
+)
 
 #: Names for decoded tiles in the cache. Unlike ``id``, one is never used twice.
 new_key = itertools.count().__next__
@@ -22,24 +28,63 @@ new_key = itertools.count().__next__
 _DIRECT = frozenset({BITPACKED, RAW, CONSTANT})
 
 
-class Tile:
-    """A handle to encoded bytes. Tables share tiles freely, since the bytes never change."""
+def edit_bytes() -> int:
+    """Return the memory that the edits of all tables take. Without the core all are pending."""
+    return int(_native.core.edit_bytes()) if _native.core else ledger.pending.nbytes
 
-    __slots__ = ("__weakref__", "checked", "encoding", "key", "nbytes", "payload", "wear")
+
+class Tile:
+    """A handle to encoded bytes. Tables share tiles freely, since the bytes never change.
+
+    Any thread may move them to disk or back, so read `payload` and `checked` once for each use.
+    """
 
     def __init__(self, encoding: str, payload: Payload, nbytes: int) -> None:
-        self.encoding, self.payload, self.nbytes = encoding, payload, nbytes
-        self.key = new_key()
-        #: The core's handle, if it can read the payload where that lies.
-        self.checked: Any = None
+        self.encoding, self.nbytes, self.key = encoding, nbytes, new_key()
         #: Bytes of work since the codec last chose the encoding. At `nbytes`, it chooses again.
         self.wear: float = 0
-        if _native.core is not None and encoding in _DIRECT and self.in_memory:
-            self.checked = bitpacked.check(encoding, bytes(payload), nbytes)
+        #: Where the core's tables look for the bytes.
+        self.place: Any = _native.core and _native.core.Place(len(payload), nbytes)
+        self._copy: Spilled | None = None
+        self._charge: Charge | None = None
+        self._move(payload)
+
+    def _move(self, payload: Payload) -> None:
+        checked = None
+        if self.place is not None and _native.core and self.encoding in _DIRECT:
+            if isinstance(payload, bytes):
+                checked = bitpacked.check(self.encoding, payload, self.nbytes)
+            self.place.set(checked) if checked else self.place.clear()
+        #: The core's handle, if it can read the payload where that lies.
+        self.checked: Any = checked
+        self.payload = payload
 
     @property
     def in_memory(self) -> bool:
-        return not isinstance(self.payload, Spilled)
+        return isinstance(self.payload, bytes)
+
+    def was_used(self) -> bool:
+        return self.place is not None and bool(self.place.was_used())
+
+    def evict(self) -> None:
+        if self._copy is None:
+            self._copy = spill(bytes(self.payload))
+            events.count("spill", len(self._copy))
+        self._move(self._copy)
+
+    def recall(self) -> None:
+        """Bring back a tile that the ceiling sent to disk. Its copy there stays good."""
+        if self.payload is self._copy:
+            self._move(bytes(self.payload))
+            self._house(temporary=False, overdraw=True)
+
+    def _house(self, *, temporary: bool, overdraw: bool) -> None:
+        ledger.house(self, len(self.payload), temporary=temporary)
+        try:
+            ledger.make_room(edit_bytes())
+        except OSError:
+            if not overdraw:  # a read may need to merge edits, and must work on a full disk
+                raise
 
     @staticmethod
     def encode(values: Array, codec: Codec, home: Allocator, *, overdraw: bool = False) -> "Tile":
@@ -53,8 +98,6 @@ class Tile:
         tile = Tile.of(encoding, payload, values.nbytes, home, overdraw=overdraw)
         if encoding != BITPACKED:
             tile.wear = -math.inf  # it would choose the same
-        if tile.in_memory:
-            heap.grew(len(payload))
         return tile
 
     @staticmethod
@@ -62,20 +105,23 @@ class Tile:
         encoding: str, payload: bytes, nbytes: int, home: Allocator, *, overdraw: bool = False
     ) -> "Tile":
         """Return a tile whose payload is kept where `home` says."""
-        kept = payload if encoding == CONSTANT else home.keep(payload, overdraw=overdraw)
+        if encoding == CONSTANT:
+            return Tile(encoding, payload, nbytes)
+        kept, charge = home.keep(payload, overdraw=overdraw)
         tile = Tile(encoding, kept, nbytes)
-        if tile.in_memory:
+        tile._charge = charge
+        if kept is payload:
             events.held(tile, len(payload))
+            tile._house(temporary=home is allocator.INTERMEDIATES, overdraw=overdraw)
         return tile
 
     def decode(self, out: Array) -> None:
         """Fill `out`, which is `nbytes` of contiguous uint8."""
-        if self.checked is not None:
-            events.timed("decode", self.nbytes, self.checked.decode, out, 0)
+        if (checked := self.checked) is not None:
+            events.timed("decode", self.nbytes, checked.decode, out, 0)
         else:
-            events.timed(
-                "decode", self.nbytes, _codecs.decode, self.encoding, bytes(self.payload), out
-            )
+            payload = bytes(self.payload)
+            events.timed("decode", self.nbytes, _codecs.decode, self.encoding, payload, out)
 
     def decode_blocks(self, start: int, stop: int) -> tuple[Array, int]:
         """Return the fewest blocks that hold a range of bytes, and the offset of the first."""

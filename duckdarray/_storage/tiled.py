@@ -9,29 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._layout import Layout, inverse
-from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import footprint, split
-from duckdarray._memory import scratch
-from duckdarray._memory.cache import Cache
-from duckdarray._options import get_options
+from duckdarray._base import BYTE, Array
+from duckdarray._layout import Layout, footprint, split
+from duckdarray._memory import Size, ledger, scratch
 from duckdarray._pool import run
 from duckdarray._storage.base import Storage
 from duckdarray._storage.forms import Constant
 from duckdarray._storage.records import has_gaps
-from duckdarray._typing import Array
 
-#: Decoded tiles that were read in part, since the rest is likely to be wanted next.
-decoded: Cache[Array] = Cache(share=8)
 Parts = list[tuple[Layout, Array]]
 _BATCH = 256
-
-
-def _visit_one(
-    visit: Callable[[int, Parts, bool], None], items: list[tuple[int, Parts]], index: int
-) -> None:
-    tile, parts = items[index]
-    visit(tile, parts, True)
 
 
 def each_tile(
@@ -43,7 +30,7 @@ def each_tile(
     """
     tile_bytes = bounds[1]
     touched = min(footprint(layout, tile_bytes), bounds[-1])
-    many = touched > get_options().work_bytes // 8
+    many = touched > Size.RUN.nbytes
     pieces = split(layout, values, bounds)
     while batch := list(islice(pieces, _BATCH)):
         groups: dict[int, Parts] = {}
@@ -51,7 +38,7 @@ def each_tile(
             groups.setdefault(tile, []).append((part, piece))
         items = list(groups.items())
         if many and len(items) > 4:
-            run(partial(_visit_one, visit, items), len(items))
+            run(lambda index: visit(*items[index], True), len(items))  # noqa: B023
         else:
             for tile, parts in items:
                 visit(tile, parts, False)
@@ -63,18 +50,16 @@ def span_of(parts: Parts) -> tuple[int, int]:
 
 
 def empty_like(layout: Layout) -> Array:
-    """Return uninitialised scratch with the layout's shape, dtype and order of axes."""
-    order = layout.order()
-    return scratch.empty(layout.transpose(order).shape, layout.dtype).transpose(inverse(order))
+    return scratch.ordered(layout.shape, layout.dtype, layout.order())
 
 
 def cached(key: Hashable, nbytes: int, fill: Callable[[Array], object]) -> Array:
     """Return a tile that never changes, read-only, from the cache or else by way of it."""
-    memory = decoded.get(key)
+    memory: Array | None = ledger.decoded.get(key)
     if memory is None:
         fill(memory := np.empty(nbytes, BYTE))
         memory.setflags(write=False)
-        decoded.put(key, memory, nbytes)
+        ledger.decoded.put(key, memory, nbytes)
     return memory
 
 
@@ -197,7 +182,7 @@ class Produced(Tiled):
         """Like `_whole`, with no look at the cache."""
 
     def _whole(self, tile: int, out: Array | None) -> Array:
-        ready = decoded.get((self.key, tile))
+        ready: Array | None = ledger.decoded.get((self.key, tile))
         if ready is None:
             return self._produce(tile, out)
         if out is None:
@@ -209,8 +194,11 @@ class Produced(Tiled):
         memory = cached((self.key, tile), self._size_of(tile), partial(self._produce, tile))
         return layout.over(memory, self.bounds[tile])
 
-    def snapshot(self) -> Storage:
+    def snapshot(self, layout: Layout | None = None) -> Storage:
         return self
+
+    def keeps(self, layout: Layout) -> int:
+        return 0
 
     def _write(self, layout: Layout, values: Array) -> None:
         raise ValueError("this storage is read-only")

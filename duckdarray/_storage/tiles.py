@@ -10,7 +10,8 @@ import itertools
 import math
 import weakref
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -18,13 +19,10 @@ from typing import Any
 import numpy as np
 
 from duckdarray import _native
+from duckdarray._base import BYTE, Array, Box, DType
 from duckdarray._codecs import CONSTANT, Codec, bitpacked, get_codec
-from duckdarray._layout import Blocks, Layout, box_shape
-from duckdarray._layout.layout import BYTE
-from duckdarray._layout.split import footprint
-from duckdarray._memory import allocator, events, scratch
-from duckdarray._memory.cache import Cache
-from duckdarray._options import get_options
+from duckdarray._layout import Blocks, Layout, box_shape, footprint
+from duckdarray._memory import allocator, events, ledger, scratch
 from duckdarray._pool import run, run_each
 from duckdarray._storage import picks
 from duckdarray._storage.base import Facts
@@ -32,13 +30,10 @@ from duckdarray._storage.forms import Encoded, Narrow
 from duckdarray._storage.records import has_gaps
 from duckdarray._storage.slots import PAGE, Edits, Slots, new_slots
 from duckdarray._storage.source import OpenArray, Source
-from duckdarray._storage.tile import Tile, new_key
-from duckdarray._storage.tiled import Parts, Tiled, cached, decoded, each_tile, empty_like, span_of
+from duckdarray._storage.tile import Tile, edit_bytes, new_key
+from duckdarray._storage.tiled import Parts, Tiled, cached, each_tile, empty_like, span_of
 from duckdarray._storage.where import Apply, Picks, put
-from duckdarray._typing import Array, Box, DType
 
-#: Every table's tiles whose edits are pending, oldest first. The oldest are merged to make room.
-_pending: Cache[tuple["weakref.ref[TileTable]", int]] = Cache(share=8)
 #: A call through Python takes as long as decoding this many bytes.
 _CALL_BYTES = 1 << 16
 #: With an edit for every so many bytes, encoding the tile again is quicker than keeping them.
@@ -70,6 +65,7 @@ class TileTable(Tiled):
     is_copy = False
     #: Reads the tiles that are still in a file.
     _file: Source | None = None
+    _is_snapshot = False
 
     def __init__(
         self,
@@ -82,14 +78,14 @@ class TileTable(Tiled):
         self.bounds = bounds = bounds or [0, *itertools.accumulate(tile.nbytes for tile in tiles)]
         first = bounds[1] if bounds[-1] else 0
         self.facts = Facts("compressed", bounds[-1], dtype, tile_bytes, first, codec)
-        self.home = allocator.current.get()
+        self.home = allocator.current()
         #: Encodes what is written.
         self._exact = codec.exact
         self._start(new_slots(bounds, tiles, lenient=self.home is allocator.HEAP))
 
     def _start(self, slots: Slots) -> None:
         self._slots, self.key = slots, new_key()
-        self._frozen: tuple[int, weakref.ref[TileTable]] | None = None
+        self._frozen: tuple[int, range, weakref.ref[TileTable]] | None = None
         #: What reads of parts have cost, for the last few tiles that only Python decodes.
         self._spent: dict[int, int] = {}
         is_direct = _native.core is not None and self._file is None
@@ -112,7 +108,7 @@ class TileTable(Tiled):
         compute: Callable[[Box], Array],
     ) -> "TileTable":
         """Return a table with a tile for each of the flat `blocks`, computed on the pool."""
-        home = allocator.current.get()
+        home = allocator.current()
         tiles: dict[int, Tile] = {}
 
         def task(index: int) -> None:
@@ -134,38 +130,60 @@ class TileTable(Tiled):
 
     def copy(self) -> "TileTable":
         """Return a table that shares the tiles, and can be written on its own."""
-        home = allocator.current.get()
+        home = allocator.current()
         if home is not self.home and self._file is None:
             return self._with(self.tiles())
-        return self._twin()
+        return self._twin(range(len(self.bounds) - 1), is_snapshot=False)
 
     def _with(self, tiles: list[Tile]) -> "TileTable":
         return TileTable(tiles, self.facts.dtype, self.codec, self.facts.tile_bytes, self.bounds)
 
-    def _twin(self) -> "TileTable":
-        twin = copy.copy(self.settle())
-        twin.is_copy = False
-        twin._start(self._slots.copy())
+    def _twin(self, tiles: range, *, is_snapshot: bool) -> "TileTable":
+        self._merge_all([number for number in self._slots.edited(True) if number in tiles])
+        twin = copy.copy(self)
+        twin.is_copy, twin._is_snapshot = False, is_snapshot
+        twin._start(self._slots.copy(tiles.start, tiles.stop))
         return twin
 
     def rehoused(self) -> "TileTable":
         """Return a copy whose tiles all count against the current allocator. Nothing is decoded."""
-        home = allocator.current.get()
+        home = allocator.current()
         return self._with(
             [Tile.of(t.encoding, bytes(t.payload), t.nbytes, home) for t in self.tiles()]
         )
 
-    def snapshot(self) -> "TileTable":
-        if not self.facts.writeable:
+    def snapshot(self, layout: Layout | None = None) -> "TileTable":
+        tiles = range(len(self.bounds) - 1)
+        if layout is not None and 0 < 2 * self.keeps(layout) <= self.facts.nbytes:
+            tiles = self._tiles_between(*layout.span())
+        elif self._is_snapshot or not self.facts.writeable:
             return self
         # One snapshot serves until the next write, so that expressions see ``a`` and ``a`` as one.
         version, frozen = self.version, self._frozen
-        if frozen is not None and frozen[0] == version and (known := frozen[1]()) is not None:
+        if frozen is not None and frozen[:2] == (version, tiles) and (known := frozen[2]()):
             return known
-        fresh = self._twin()
-        self._frozen = version, weakref.ref(fresh)
-        fresh._frozen = 0, weakref.ref(fresh)
+        fresh = self._twin(tiles, is_snapshot=True)
+        self._frozen = version, tiles, weakref.ref(fresh)
         return fresh
+
+    def keeps(self, layout: Layout) -> int:
+        start, stop = layout.span()
+        return 0 if self._file else stop - start
+
+    @contextmanager
+    def undoing(self, layout: Layout) -> Iterator[None]:
+        # The old tiles are kept meanwhile, which is worth it only where the disk may be needed.
+        is_risky = ledger.is_near_ceiling(2 * self.facts.nbytes) or self._file is not None
+        if not is_risky or layout.nbytes <= self._tile_bytes:
+            yield
+            return
+        before = self._slots.copy(0, len(self.bounds) - 1)
+        try:
+            yield
+        except OSError:
+            self._start(before)
+            self.grew(before.edited(True), may_raise=False)
+            raise
 
     def settle(self) -> "TileTable":
         self._merge_all(self._slots.edited(True))
@@ -181,7 +199,6 @@ class TileTable(Tiled):
 
     @property
     def version(self) -> int:
-        """Changes with every write."""
         return self._slots.version
 
     def tile(self, number: int) -> Tile:
@@ -204,6 +221,8 @@ class TileTable(Tiled):
 
     def _form(self, layout: Layout, kind: type) -> Any:
         found: Any
+        if kind is TileTable:
+            return None if self._file else self
         if kind is Narrow:
             found = self._narrow(layout)
         else:
@@ -350,7 +369,7 @@ class TileTable(Tiled):
         if tile is None:
             assert self._file is not None
             self._file._whole(number, out)
-        elif tile.checked is None and (ready := decoded.get(tile.key)) is not None:
+        elif tile.checked is None and (ready := ledger.decoded.get(tile.key)) is not None:
             out[:] = ready
         else:
             tile.decode(out)
@@ -394,10 +413,12 @@ class TileTable(Tiled):
 
     def _blocks(self, number: int, tile: Tile, start: int, stop: int) -> tuple[Array, int]:
         """Return decoded bytes that hold a range of a tile, and the offset of the first."""
-        if tile.checked is not None:
-            tile.checked.decode(out := scratch.empty((stop - start,), BYTE), start)
+        if self.home is not allocator.INTERMEDIATES:
+            tile.recall()  # it would be fetched whole in any case
+        if (checked := tile.checked) is not None:
+            checked.decode(out := scratch.empty((stop - start,), BYTE), start)
             return out, start
-        if (ready := decoded.get(tile.key)) is not None:
+        if (ready := ledger.decoded.get(tile.key)) is not None:
             self._wear(tile, self.bounds[number], _CALL_BYTES)
             return ready, 0
         cost = max(stop - start, tile.least_read()) + _CALL_BYTES
@@ -485,7 +506,7 @@ class TileTable(Tiled):
                 memory = self._current(number, tile, edits, None)
                 change(memory[start - first : stop - first])
                 if self._replace(number, self._encode(memory), stamp):
-                    return None
+                    return ledger.make_room()
             else:
                 memory = self._range(number, tile, edits, low, high).copy()
                 change(memory[start - low : stop - low])
@@ -498,10 +519,10 @@ class TileTable(Tiled):
     def _replace(
         self, number: int, tile: Tile, stamp: int | None = None, *, is_change: bool = True
     ) -> bool:
-        _pending.discard((self.key, number))  # first, since a later write may put it back
+        ledger.pending.discard((self.key, number))  # first, since a later write may put it back
         return self._slots.put(number, tile, stamp, is_change)
 
-    def grew(self, numbers: list[int]) -> None:
+    def grew(self, numbers: list[int], *, may_raise: bool = True) -> None:
         """Count tiles' edits against the budget, and merge what no longer fits."""
         due: list[tuple[weakref.ref[TileTable], int]] = []
         for number in dict.fromkeys(numbers):
@@ -511,7 +532,7 @@ class TileTable(Tiled):
             if edits.nbytes > 2 * self._size_of(number) + PAGE:
                 due.append(entry)
             else:  # they grow by half before they are reported again, and their memory doubles
-                due += _pending.put((self.key, number), entry, 2 * edits.nbytes)
+                due += ledger.pending.put((self.key, number), entry, 2 * edits.nbytes)
 
         def merge(index: int) -> None:
             reference, number = due[index]
@@ -519,13 +540,15 @@ class TileTable(Tiled):
                 table._merge(number)
 
         self._share_out(merge, len(due))
+        if may_raise:
+            ledger.make_room(edit_bytes())
 
     def _merge_all(self, numbers: list[int]) -> None:
         self._share_out(lambda index: self._merge(numbers[index]), len(numbers))
 
     def _share_out(self, task: Callable[[int], object], count: int) -> None:
         if count:
-            run(task, count, weight=max(self._tile_bytes, get_options().tile_bytes))
+            run(task, count, weight=self._tile_bytes)
 
     def _merge(self, number: int, *, afresh: bool = False) -> Tile:
         """Encode a tile with its edits, and keep the result unless a write has come between."""
@@ -535,19 +558,17 @@ class TileTable(Tiled):
         merged = None if afresh else self._with_new_blocks(tile, edits)
         merged = merged or self._encode(self._current(number, tile, edits, None))
         if not self._replace(number, merged, stamp, is_change=False):
-            self.grew([number])
+            self.grew([number], may_raise=False)
         return merged
 
     def _with_new_blocks(self, tile: Tile | None, edits: Edits | None) -> Tile | None:
         """Encode only the blocks that have edits, until that has been done to all of the tile."""
-        if tile is None or edits is None or tile.checked is None:
+        if tile is None or edits is None or (checked := tile.checked) is None:
             return None
         wear = tile.wear + edits.reach
         if tile.encoding != bitpacked.BITPACKED or wear >= tile.nbytes:
             return None
-        payload = events.timed(
-            "encode", edits.reach, bitpacked.merged, tile.checked, edits, tile.nbytes
-        )
+        payload = events.timed("encode", edits.reach, bitpacked.merged, checked, edits, tile.nbytes)
         if payload is None:
             return None
         merged = Tile.of(tile.encoding, payload, tile.nbytes, self.home, overdraw=True)

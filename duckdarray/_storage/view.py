@@ -1,32 +1,23 @@
 """A layout over a buffer: what the engine takes and returns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from duckdarray._base import Array, Box, DType, Shape, format_size, get_options
 from duckdarray._codecs import Codec
-from duckdarray._layout import Layout
-from duckdarray._memory import events, scratch
-from duckdarray._options import get_options
-from duckdarray._sizes import format_size
+from duckdarray._layout import Layout, address, tight
+from duckdarray._memory import Size, events, scratch
 from duckdarray._storage.base import Facts, Storage
 from duckdarray._storage.dense import DenseStorage
-from duckdarray._storage.forms import Constant, Encoded, Memory, Narrow
-from duckdarray._storage.records import is_streamable, write_fields
+from duckdarray._storage.forms import Constant, Encoded, Narrow
+from duckdarray._storage.records import streamable, write_fields
 from duckdarray._storage.where import Masked
-from duckdarray._typing import Array, Box, DType, Shape
 from duckdarray.errors import DensifyError
 
 F = TypeVar("F")
-
-
-class Unstreamable(Exception):
-    """A call has no streamed form for these arguments, so the dispatcher takes the fallback.
-
-    Raise it before anything is written.
-    """
 
 
 def check_visit(layout: Layout, limit: float) -> None:
@@ -49,11 +40,10 @@ class View:
         self.buffer, self.layout = buffer, layout
 
     @staticmethod
-    def of(values: Array) -> "View":
+    def of(values: Array, derived: bool = False) -> "View":
         """Return a view of an ndarray's own memory."""
-        if not is_streamable(values.dtype):
-            raise Unstreamable
-        return View(*DenseStorage.around(values))
+        streamable(values.dtype)
+        return View(*DenseStorage.around(values, derived))
 
     @property
     def shape(self) -> Shape:
@@ -76,8 +66,39 @@ class View:
         return self.layout.nbytes
 
     @property
-    def is_dense(self) -> bool:
-        return type(self.buffer) is DenseStorage
+    def memory(self) -> Array | None:
+        """The elements where they lie, if they do. It is writeable if that memory is."""
+        if type(self.buffer) is not DenseStorage:  # the one storage that gives the form
+            return None
+        if 0 in self.layout.shape:
+            return self.layout._replace(offset=0).over(np.empty(1, np.uint8))
+        return self.layout.over(self.buffer.memory)
+
+    @property
+    def fits_tile(self) -> bool:
+        """Whether reading all of it at once takes no more memory than a tile."""
+        return self.nbytes <= self.tile_bytes or self.size <= 1
+
+    def lane_bytes(self, axes: Iterable[int]) -> int:
+        return math.prod([self.shape[axis] for axis in axes]) * self.dtype.itemsize
+
+    def fits_lane(self, nbytes: int) -> bool:
+        """Tell whether a kernel may have so much of it whole. What is in memory anyway, it may."""
+        return nbytes <= Size.LANE.nbytes or type(self.buffer) is DenseStorage
+
+    @property
+    def covers(self) -> bool:
+        """Whether it is all of its storage, in C order."""
+        layout = self.layout
+        return layout.offset == 0 and layout.nbytes == self.facts.nbytes and layout.is_packed()
+
+    @property
+    def reads_file(self) -> bool:
+        """Whether it is an open file, or a deferred expression that still needs one."""
+        expression = getattr(self.buffer, "expression", None)
+        return (
+            any(x.reads_file for x in expression.views()) if expression else self.storage == "file"
+        )
 
     @property
     def facts(self) -> Facts:
@@ -120,6 +141,19 @@ class View:
     def broadcast_to(self, shape: Shape) -> "View":
         return self if shape == self.shape else self.restrided(lambda p: np.broadcast_to(p, shape))
 
+    def unbroadcast(self) -> "View":
+        return View(self.buffer, self.layout.unbroadcast())
+
+    def with_ndim(self, ndim: int) -> "View":
+        """Return the view with enough leading axes of length 1 to have `ndim`."""
+        return View(self.buffer, self.layout.with_ndim(ndim)) if self.ndim < ndim else self
+
+    def cut(self, axis: int, start: int, stop: int) -> "View":
+        """Return a range of one axis. The bounds lie within it."""
+        return View(
+            self.buffer, self.layout.along(axis, start if stop > start else 0, stop - start)
+        )
+
     def field(self, name: str) -> "View":
         assert self.dtype.fields is not None
         return View(self.buffer, self.layout.field(*self.dtype.fields[name][:2]))
@@ -139,8 +173,8 @@ class View:
         """Return the element of a 0-d view as a NumPy scalar."""
         if not self.layout.dtype.names:
             return self.buffer.read(self.layout)[()]
-        if self.is_dense:
-            return self.memory()[()]
+        if (memory := self.memory) is not None:
+            return memory[()]
         values = self.read().copy()
         values.setflags(write=False)  # such a scalar is a view, and a write to it would be lost
         return values[()]
@@ -202,26 +236,43 @@ class View:
             where = Masked(layout, np.broadcast_to(mask, layout.shape))
             self.buffer.write(where, np.broadcast_to(values, layout.shape))
 
-    def memory(self) -> Array:
-        """Return a dense view's ndarray, writeable if its memory is."""
-        if 0 in self.layout.shape:
-            return self.layout._replace(offset=0).over(np.empty(1, np.uint8))
-        found = self.buffer.form(self.layout, Memory)
-        assert found is not None
-        return found.values
-
     def snapshot(self) -> "View":
-        """Return today's elements, out of reach of later writes. Only dense ones are copied."""
-        if (frozen := self.buffer.snapshot()) is not None:
-            return View(frozen, self.layout)
-        own = View(self.buffer, self.layout.unbroadcast()).read().copy("K")
-        return View.of(own).broadcast_to(self.shape)
+        """Return today's elements, out of reach of later writes, and little else of the storage."""
+        own = self.unbroadcast()
+        if not (own.fits_tile and self.buffer.keeps(self.layout) > 4 * own.tile_bytes):
+            if (frozen := self.buffer.snapshot(self.layout)) is not None:
+                return View(frozen, self.layout)
+        return View.of(own.read().copy("K")).broadcast_to(self.shape)
 
-    def may_overlap(self, other: "View") -> bool:
-        """Tell whether a write to one may show in the other. Dense memory is judged by address."""
-        if self.is_dense and other.is_dense:
-            return bool(np.may_share_memory(self.memory(), other.memory()))
-        if self.buffer is not other.buffer:
-            return False
-        (start, stop), (other_start, other_stop) = self.layout.span(), other.layout.span()
-        return max(start, other_start) < min(stop, other_stop)
+    def detached(self, target: "View") -> "View":
+        """Return this view, out of reach of writes to `target`. Memory is judged by address."""
+        if (mine := self.memory) is not None and (theirs := target.memory) is not None:
+            return self.snapshot() if np.may_share_memory(mine, theirs) else self
+        if self.buffer is not target.buffer:
+            return self
+        (start, stop), (low, high) = self.layout.span(), target.layout.span()
+        return self.snapshot() if max(start, low) < min(stop, high) else self
+
+    def is_same(self, other: "View") -> bool:
+        """Tell whether both show the very same elements."""
+        if (mine := self.memory) is not None and (theirs := other.memory) is not None:
+            return address(mine) == address(theirs) and self.layout[1:] == other.layout[1:]
+        return self.buffer is other.buffer and self.layout == other.layout
+
+
+def views_in(operands: Iterable[Any]) -> list[View]:
+    return [operand for operand in operands if type(operand) is View]
+
+
+def broadcast_shape(operands: Iterable[Any]) -> Shape:
+    """Return the common shape of the operands that are views, or raise as a ufunc does."""
+    shapes = [view.shape for view in views_in(operands)]
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError as error:
+        if "mismatch" not in str(error):
+            raise
+        listed = " ".join(map(tight, shapes))
+        raise ValueError(f"operands could not be broadcast together with shapes {listed}") from None

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duckdarray._base import Array, Shape
 from duckdarray._layout import Layout
-from duckdarray._typing import Array, Shape
 
 #: ``apply(array, index, values)`` changes an ndarray in place, as ``array[index] = values`` does.
 Apply = Callable[[Array, Any, Array], object]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._array.table import CREATORS, SPECIAL, complete_table
+from duckdarray._array.table import CREATORS, complete_table
 
 POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 BY_NAME = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
@@ -81,7 +81,7 @@ def namesakes(prefix, ours, theirs):
 
 def registered():
     functions = {key: entry.function for key, entry in complete_table().items()}
-    for table in functions, CREATORS, *SPECIAL.values():
+    for table in functions, CREATORS:
         yield from ((key.__name__, function, key) for key, function in table.items())
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._array.conversion import Conversion
-from duckdarray._array.indexing import Indexing
+from duckdarray._array.conversion import to_array
+from duckdarray._array.indexing import get_item, set_item
 from tests.helpers import EVERY_KIND, assert_eq, compiled, pairs, sample, shapes, tiny
 
 pytestmark = compiled
@@ -58,14 +58,14 @@ def test_reads(data):
         key = data.draw(keys(duck.shape))
         fast, general, want = (
             outcome(*call, key)[0]
-            for call in ([duck.__getitem__], [Indexing.__getitem__, duck], [values.__getitem__])
+            for call in ([duck.__getitem__], [get_item, duck], [values.__getitem__])
         )
         assert_eq(fast, want)
         if isinstance(want, np.ndarray):
             assert (facts(fast), fast.storage) == (facts(general), general.storage)
             assert fast.base is general.base
             for copy in None, True:
-                one, other = fast.__array__(copy=copy), Conversion.__array__(fast, copy=copy)
+                one, other = fast.__array__(copy=copy), to_array(fast, copy=copy)
                 assert facts(one) == facts(other)
 
 
@@ -81,7 +81,7 @@ def test_writes(data):
         numbers = [3, -1, 300, 2.5, True, 1j, np.nan, np.float32(2), np.int64(-300)]
         new = data.draw(st.sampled_from([new, new, new.T.copy().T, dk.compressed(new), *numbers]))
         fast = outcome(duck.__setitem__, key, new)
-        assert fast == outcome(Indexing.__setitem__, twin, key, new)
+        assert fast == outcome(set_item, twin, key, new)
         assert np.asarray(duck).tobytes() == np.asarray(twin).tobytes() or duck.dtype.char in "gV"
         if fast[0] is None:
             outcome(values.__setitem__, key, np.asarray(new) if type(new) is dk.DuckArray else new)

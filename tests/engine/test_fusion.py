@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._engine.map import MAX_DEPTH
+from duckdarray._engine.mapping import MAX_DEPTH
 from tests.helpers import assert_eq, peak_bytes, sample, tiny
 
 VALUES = sample((30, 16), "f8", 5) + np.arange(16) / 7
@@ -58,9 +58,9 @@ def test_the_second_full_pass_stores_the_result_if_it_fits():
         with dk.options(work_bytes=work_bytes):
             c = np.sin(dk.compressed(VALUES))
             c.sum()
-            assert c._cell.is_deferred
+            assert c._holder.is_deferred
             c.sum()
-            assert c._cell.is_deferred != stored
+            assert c._holder.is_deferred != stored
 
 
 def test_long_chains_stay_shallow():

@@ -6,17 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._functions.statistics import quantiles, selection
-from tests.helpers import (
-    assert_eq,
-    axes_of,
-    budgets,
-    check,
-    pairs,
-    peak_bytes,
-    shapes,
-    tiny,
-)
+from duckdarray._functions.statistics import order_statistics, quantiles
+from tests.helpers import assert_eq, axes_of, budgets, check, pairs, peak_bytes, shapes, tiny
 
 METHODS = [
     *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
@@ -135,7 +126,7 @@ def selected(monkeypatch):
     outcomes = []
 
     def spy(*args):
-        result = selection.select(*args)
+        result = order_statistics.select(*args)
         outcomes.append(result is not None)
         return result
 
@@ -185,7 +176,7 @@ def test_selection_on_dense_storage(selected):
 
 
 def test_a_bracket_that_misses_costs_only_time(selected, monkeypatch):
-    monkeypatch.setattr(selection, "_DEVIATIONS", 0)
+    monkeypatch.setattr(order_statistics, "_DEVIATIONS", 0)
     values = long_lanes("noise", (5000, 8))
     with tiny(1 << 12):
         check(lambda x: np.median(x, 0), (dk.compressed(values), values))

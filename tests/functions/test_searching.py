@@ -6,16 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from tests.helpers import (
-    assert_eq,
-    budgets,
-    check,
-    pairs,
-    peak_bytes,
-    sample,
-    shapes,
-    tiny,
-)
+from tests.helpers import assert_eq, budgets, check, pairs, peak_bytes, sample, shapes, tiny
 
 KINDS = ("u1", "i8", "f4", ">f8", "c16")
 

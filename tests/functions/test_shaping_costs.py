@@ -58,7 +58,7 @@ def test_tiles_that_line_up_are_shared(name):
 def test_a_result_keeps_no_temporary_tiles(function):
     with tiny(TILE):
         result = function(dk.compressed(noise(512, 64)).T, 1)
-        assert all(type(tile.payload) is bytes for tile in result._cell.buffer.tiles())
+        assert all(type(tile.payload) is bytes for tile in result._holder.buffer.tiles())
 
 
 def test_resizing_in_place_shares_tiles():
@@ -75,7 +75,7 @@ def test_thousands_of_small_pieces_make_few_tiles_in_few_passes(axis):
         pieces = [dk.compressed(row) if i % 2 else row for i, row in enumerate(values)]
         result, decoded, encoded = traffic(lambda: np.stack(pieces, axis))
         assert max(decoded, encoded) <= (1 + 3 * axis) * values.nbytes
-        assert len(result._cell.buffer.tiles()) <= 2 * values.nbytes // TILE
+        assert len(result._holder.buffer.tiles()) <= 2 * values.nbytes // TILE
         assert_eq(result, np.stack(values, axis))
 
 

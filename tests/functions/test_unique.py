@@ -7,16 +7,7 @@ from hypothesis import strategies as st
 
 import duckdarray as dk
 from duckdarray._functions.ordering.counting import count_codes, counted_values
-from tests.helpers import (
-    EVERY_KIND,
-    assert_eq,
-    budgets,
-    check,
-    pairs,
-    peak_bytes,
-    shapes,
-    tiny,
-)
+from tests.helpers import EVERY_KIND, assert_eq, budgets, check, pairs, peak_bytes, shapes, tiny
 
 SHAPES = st.one_of(shapes(), shapes(1, 1, 20, 150), st.sampled_from([(40, 2), (2, 50)]))
 

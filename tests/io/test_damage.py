@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._io import b2nd, b2nd_writer, chunks, frame, opening, seal
+from duckdarray._io import opening
+from duckdarray._io.b2nd import chunks, frame, seal, writer
+from duckdarray._io.disk import OpenFile
 from duckdarray._storage import View
 from tests.helpers import assert_eq, peak_bytes
 
@@ -56,7 +58,7 @@ def test_a_thousand_flips_and_truncations(path, ours):
 
 
 def test_a_flip_in_every_byte_of_the_metadata(path, ours):
-    source = frame.Frame(b2nd.OpenFile(path))
+    source = frame.Frame(OpenFile(path))
     for byte in *range(len(source.header)), *range(source.index_start, len(ours)):
         outcome(path, flipped(ours, 8 * byte + byte % 8), dk.load)
 
@@ -112,7 +114,7 @@ def test_a_record_that_is_wrong_under_a_right_checksum(path, ours, change):
     theirs = blosc2.open(path)
     body = msgpack.packb(msgpack.unpackb(theirs.vlmeta["duckdarray"][1]) | change)
     sealed = msgpack.packb([struct.pack("<I", zlib.crc32(body)), body])
-    data = ours[: frame.Frame(b2nd.OpenFile(path)).index_stop]
+    data = ours[: frame.Frame(OpenFile(path)).index_stop]
     data += frame.pack_trailer({"duckdarray": chunks.copied(sealed)})
     assert outcome(path, data[:16] + struct.pack(">Q", len(data)) + data[24:], dk.load)
 
@@ -122,7 +124,7 @@ def test_sparse_indices_are_checked(path, indices):
     records = np.array([(index, 1) for index in indices], [("index", "<i8"), ("value", "u1")])
     with open(path, "wb") as file, dk.options(tile_bytes=18):
         sparse = seal.Sparse((2, 3), b"\0")
-        b2nd_writer._write(file, View.of(records), None, sparse, frame.Notes({}, {}))
+        writer._write(file, View.of(records), None, sparse, frame.Notes({}, {}))
     with pytest.raises(dk.CorruptDataError, match="sparse indices"):
         dk.load(path)
 

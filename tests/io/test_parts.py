@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import b2nd, b2nd_plain, chunks, npy
+from duckdarray._io import npy
+from duckdarray._io.b2nd import chunks, plain, reader
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
-from duckdarray._layout.slicing import slicing
+from duckdarray._layout.slices import slicing
 from tests.helpers import assert_eq, sample, shapes, tiny
 
 VALUES = np.random.default_rng(0).random((600, 800))
@@ -21,8 +22,8 @@ VALUES = np.random.default_rng(0).random((600, 800))
 def cheap_calls():
     """As if these small files were large, so that going around their tiles pays."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(b2nd_plain, "_CALL_BYTES", 8)
-        patch.setattr(b2nd, "_CALL_BYTES", 8)
+        patch.setattr(plain, "_CALL_BYTES", 8)
+        patch.setattr(reader, "_CALL_BYTES", 8)
         patch.setattr(npy, "_CALL_BYTES", 8)
         yield
 

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import chunks
+from duckdarray._io.b2nd import chunks
 from tests.helpers import EVERY_KIND, assert_eq, peak_bytes, sample, shapes, tile_sizes, tiny
 
 Codec, Filter = blosc2.Codec, blosc2.Filter

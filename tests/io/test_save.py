@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import b2nd_writer, frame
+from duckdarray._io.b2nd import frame, writer
 from duckdarray._io.disk import OpenFile
 from tests.helpers import (
     EVERY_KIND,
@@ -147,8 +147,8 @@ def test_chunks_move_between_files_and_memory_without_being_encoded(path, monkey
     with dk.options(tile_bytes=8192):
         dk.save(path, values)
     first = path.read_bytes()
-    monkeypatch.setattr(b2nd_writer._Encoder, "encode", None)
-    monkeypatch.setattr(b2nd_writer.Tile, "encode", None)
+    monkeypatch.setattr(writer._Encoder, "encode", None)
+    monkeypatch.setattr(writer.Tile, "encode", None)
     for reader in dk.load, dk.open:
         dk.save(path, reader(path))
         assert path.read_bytes() == first

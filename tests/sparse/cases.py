@@ -1,23 +1,15 @@
 """Operands that are really sparse, and a check against NumPy and the general paths."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._array.table import SPECIAL
-from duckdarray._engine.contract import CONTRACTORS
-from duckdarray._engine.convert import COPIERS
-from duckdarray._engine.gather import GATHERERS
-from duckdarray._engine.map import MAPPERS, UPDATERS
-from duckdarray._engine.masks import FINDERS
-from duckdarray._engine.scatter import SCATTERERS
-from duckdarray._functions.shaping.mosaic import JOINERS
+from duckdarray._storage.sparse.storage import SparseStorage
 from tests.helpers import check, sample, tiny
 
-_PATHS = SPECIAL, CONTRACTORS, COPIERS, GATHERERS, MAPPERS, UPDATERS, FINDERS, SCATTERERS, JOINERS
 N = 10**6
 
 seeds = st.integers(0, 1 << 30)
@@ -25,10 +17,11 @@ seeds = st.integers(0, 1 << 30)
 
 @contextmanager
 def general_paths():
-    with ExitStack() as stack:
-        for table in _PATHS:
-            stack.enter_context(mock.patch.dict(table))
-            del table["sparse"]
+    """Within this block sparse storage gives no form, so every function must read it."""
+    with (
+        mock.patch.object(SparseStorage, "_form", return_value=None),
+        mock.patch.object(SparseStorage, "_take", return_value=False),
+    ):
         yield
 
 

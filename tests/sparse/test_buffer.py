@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import duckdarray as dk
 from duckdarray._layout import Layout
 from duckdarray._storage import View
-from duckdarray._storage.sparse.entries import entries
+from duckdarray._storage.sparse.listing import entries
 from duckdarray._storage.sparse.runs import sorting
 from tests.helpers import assert_eq
 

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import duckdarray as dk
-from duckdarray._sparse import products
+from duckdarray._engine.sparse import products
 from tests.helpers import assert_eq, peak_bytes, tiny
 from tests.sparse.cases import N, assert_same_matrix, huge
 

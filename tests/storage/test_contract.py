@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 import duckdarray as dk
 from duckdarray._layout import Layout, whole_box
-from duckdarray._storage import Constant, Encoded, Masked, Memory, Narrow, Picks, View
+from duckdarray._storage import Constant, Encoded, Narrow, Picks, View
 from duckdarray._storage.expression import Expression, Program
-from duckdarray._storage.sparse.entries import Entries
+from duckdarray._storage.forms import Memory
+from duckdarray._storage.sparse.listing import Entries
+from duckdarray._storage.where import Masked
 from tests.helpers import KERNELS, kernels, sample, stored, tiny
 
 SHAPE = 36, 35
@@ -74,7 +76,7 @@ class Case:
     def __init__(self, kind, seed, folders):
         values = sample(SHAPE, "f8", seed, special=seed % 2)
         folder = folders.mktemp("contract") if kind.endswith(("b2nd", "npy")) else None
-        self.buffer = make(kind, values, folder)._cell.buffer
+        self.buffer = make(kind, values, folder)._holder.buffer
         self.memory = values.reshape(-1).view(np.uint8).copy()
 
     def assert_holds(self, buffer=None, memory=None):

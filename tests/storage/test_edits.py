@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._memory import spill
+from duckdarray._memory.spilling import spill
 from tests.helpers import KERNELS, assert_eq, compiled, kernels, peak_bytes, sample
 
 KIB = 1 << 10
@@ -131,7 +131,7 @@ def test_a_row_of_a_blosc2_tile_decodes_only_its_blocks(codec):
 
 
 def test_a_damaged_spill_file_is_noticed():
-    handle = spill.spill(bytes(range(99)))
+    handle = spill(bytes(range(99)))
     os.pwrite(handle._segment.descriptor.number, b"x", handle._offset + 50)
     with pytest.raises(dk.CorruptDataError, match="spill file"):
         bytes(handle)

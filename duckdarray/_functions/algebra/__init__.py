@@ -1,6 +1,6 @@
 """Linear algebra: products, norms and decompositions."""
 
-from duckdarray._functions.algebra import (  # noqa: F401
+from duckdarray._functions.algebra import (
     decompositions,
     einsum,
     fitting,

@@ -6,19 +6,12 @@ from contextlib import ExitStack, nullcontext
 
 import numpy as np
 
-from duckdarray._engine import output
-from duckdarray._engine.contract import block_writer
-from duckdarray._engine.contract_blas import run_blas, single_threaded
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_limit
-from duckdarray._engine.map import assign, broadcast_shape
-from duckdarray._engine.relayout import copy_values, is_costly, reader
-from duckdarray._layout import Blocks, clip_box, whole_box
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._pool import run
-from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Box, DType, Shape
+from duckdarray._base import Array, Box, DType, Shape
+from duckdarray._engine import adopt, assign, decode, empty, prepare, tile_length
+from duckdarray._layout import Blocks
+from duckdarray._memory import Size, allocator
+from duckdarray._pool import run, run_blas, single_threaded
+from duckdarray._storage import Unstreamable, View, broadcast_shape
 
 
 def working_dtype(*views: View) -> DType:
@@ -30,7 +23,7 @@ def fits(view: View, elements: int | None = None) -> bool:
     """Tell whether one matrix of a stack, or that many `elements`, may go to LAPACK whole."""
     if elements is None:
         elements = math.prod(view.shape[-2:])
-    return elements * working_dtype(view).itemsize <= lane_limit()
+    return elements * working_dtype(view).itemsize <= Size.LANE.nbytes
 
 
 def check_square(view: View) -> None:
@@ -40,23 +33,25 @@ def check_square(view: View) -> None:
 
 def whole(view: View) -> Array:
     """Return all of an array that `fits`."""
-    if view.is_dense or view.nbytes <= view.tile_bytes:
-        return view.read()
-    values = np.empty(view.shape, view.dtype)
-    copy_values(View.of(values), view)
-    return values
+    return decode(view, share=True)
 
 
-def _with_core(blocks: Blocks, shape: Shape) -> Blocks:
-    """Return the grid over an array of `shape` that cuts its leading axes as `blocks` does."""
-    return Blocks(shape, blocks.chunk + shape[len(blocks.shape) :])
+def spilling(shape: Shape, dtype: DType, like: View) -> View:
+    """Return an array for a large factor, such as U, whose values will not compress.
+
+    It can be many times the stored size of its operand. So outside a workspace its tiles count
+    against the work budget and spill past it, also when they are written again later.
+    """
+    is_large = math.prod(shape) * dtype.itemsize > 2 * Size.SPARE.nbytes
+    with allocator.intermediate(is_large and like.memory is None and allocator.on_heap()):
+        return empty(shape, dtype, like)
 
 
 def _aligned(views: Sequence[View], cores: Sequence[int]) -> tuple[Shape, list[View]]:
     """Return the shape of the stack, and the operands with an axis for each of its own."""
     pairs = list(zip(views, cores, strict=True))
     stack = broadcast_shape([view.transpose(range(view.ndim - core)) for view, core in pairs])
-    return stack, [x.with_layout(x.layout.with_ndim(len(stack) + core)) for x, core in pairs]
+    return stack, [x.with_ndim(len(stack) + core) for x, core in pairs]
 
 
 def by_batch(
@@ -68,52 +63,46 @@ def by_batch(
     """Return the results of ``kernel(*blocks)``, which are stacked as its operands are.
 
     The last `cores` axes of each operand are never cut, and the others broadcast. The results'
-    dtypes must not depend on the values. A matrix past ``lane_limit`` raises Unstreamable.
+    dtypes must not depend on the values. A matrix past a lane raises Unstreamable.
     Give `result_size`, the elements that one matrix yields, if it can dwarf the matrix.
     """
     stack, views = _aligned(views, cores)
-    depth, grain = len(stack), Grain.of(*views)
+    depth, like = len(stack), views
     sizes = [math.prod(view.shape[depth:]) for view in views]
     if 0 in stack:
         views = [view.broadcast_to(stack + view.shape[depth:]) for view in views]
-    elif not all(x.is_dense or fits(x, size) for x, size in zip(views, sizes, strict=True)):
+    elif not all(
+        x.memory is not None or fits(x, size) for x, size in zip(views, sizes, strict=True)
+    ):
         raise Unstreamable
     if math.prod(stack) <= 1:
-        return [output.from_values(np.asarray(x), grain) for x in kernel(*map(whole, views))]
-    largest, work = max(1, result_size, *sizes), working_dtype(*views)
-    blocks = Blocks.flat(stack, max(1, grain.length(work) // largest))
-    if any(view.size and is_costly(view, _with_core(blocks, view.shape)) for view in views):
-        blocks = Blocks.flat(stack, max(1, get_options().band_bytes // work.itemsize // largest))
-    reads = [
-        reader(view, _with_core(blocks, view.shape), once=view.shape[:depth] == stack)
-        if view.size
-        else view.read
-        for view in views
-    ]
+        return [adopt(np.asarray(x), like) for x in kernel(*map(whole, views))]
+    largest, dtype = max(1, result_size, *sizes), working_dtype(*views)
+    ndim = max(view.ndim for view in views)
+    padded = [view[(..., *[None] * (ndim - view.ndim))] for view in views]
+    blocks = Blocks.flat(stack, max(1, tile_length(dtype, views) // largest))
+    if not all(x.memory is not None or x.layout.is_packed() for x in views):
+        blocks = Blocks.flat(stack, max(1, Size.BAND.nbytes // dtype.itemsize // largest))
+    work = prepare(padded, whole=tuple(range(depth, ndim)), blocks=blocks)
 
     def compute(box: Box) -> Sequence[Array]:
-        boxes = [clip_box(box, x.shape[:depth]) + whole_box(x.shape[depth:]) for x in views]
-        return kernel(*[read(own) for read, own in zip(reads, boxes, strict=True)])
+        pairs = zip(work.read(box), views, strict=True)
+        return kernel(*[block.reshape(block.shape[: view.ndim]) for block, view in pairs])
 
     def task(index: int) -> None:
-        box = blocks[index]
-        for put, values in zip(puts, compute(box) if index else known.pop(), strict=True):
-            put(box + whole_box(values.shape[depth:]), values)
+        for put, values in zip(puts, compute(blocks[index]) if index else known.pop(), strict=True):
+            put(blocks[index], values)
 
-    weight = blocks.elements * largest * work.itemsize
     # Matrices too large to work on side by side are left to LAPACK's own threads.
-    alone = largest * work.itemsize > get_options().band_bytes
-    with nullcontext() if alone else single_threaded():
+    alone = largest * dtype.itemsize > Size.BAND.nbytes
+    with nullcontext() if alone else single_threaded(), ExitStack() as writers:
         known = [compute(blocks[0])]
-        results = [output.empty(stack + x.shape[depth:], x.dtype, grain) for x in known[0]]
-        with ExitStack() as writers:
-            puts = [
-                writers.enter_context(block_writer(x, _with_core(blocks, x.shape))) for x in results
-            ]
-            if alone:
-                run(task, len(blocks), weight=get_options().work_bytes)
-            else:
-                run_blas(task, len(blocks), weight=weight)
+        results = [empty(stack + x.shape[depth:], x.dtype, views) for x in known[0]]
+        puts = [writers.enter_context(work.writer(result)) for result in results]
+        if alone:
+            run(task, len(blocks), serial=True)
+        else:
+            run_blas(task, len(blocks), weight=blocks.elements * largest * dtype.itemsize)
     return results
 
 
@@ -125,24 +114,11 @@ def one_by_one(
     if not stack:
         return function(*views)
     views = [view.broadcast_to(stack + view.shape[len(stack) :]) for view in views]
-    grain = Grain.of(*views)
-    results: list[View] = []
+    like, results = max(views, key=lambda x: (x.memory is None, x.size)), list[View]()
     for index in np.ndindex(stack):
         with allocator.intermediate():
             parts = function(*[view[index] for view in views])
-        results = results or [spilling(stack + x.shape, x.dtype, grain) for x in parts]
+        results = results or [spilling(stack + x.shape, x.dtype, like) for x in parts]
         for result, part in zip(results, parts, strict=True):
             assign(result[index], part)
     return results
-
-
-def spilling(shape: Shape, dtype: DType, grain: Grain) -> View:
-    """Return an array for a large factor, such as U, whose values will not compress.
-
-    It can be many times the stored size of its operand. So outside a workspace its tiles count
-    against the work budget and spill past it, also when they are written again later.
-    """
-    home = allocator.current.get()
-    is_large = grain.compressed and math.prod(shape) * dtype.itemsize > get_options().work_bytes
-    with allocator.using(allocator.INTERMEDIATES if is_large and home is allocator.HEAP else home):
-        return output.empty(shape, dtype, grain)

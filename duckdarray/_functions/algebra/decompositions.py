@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, deliver, implements
-from duckdarray._engine import output
-from duckdarray._engine.contract import contract
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import assign
+from duckdarray._array import as_duck, as_view, deliver, implements, probe
+from duckdarray._base import NO_VALUE, Array, DType
+from duckdarray._engine import adopt, assign, contract
 from duckdarray._functions.algebra.batches import (
     by_batch,
     check_square,
@@ -19,12 +17,9 @@ from duckdarray._functions.algebra.batches import (
     whole,
     working_dtype,
 )
-from duckdarray._functions.algebra.common import duck, ones
 from duckdarray._functions.algebra.tall import Shrunk
-from duckdarray._functions.elementwise import NO_VALUE
 from duckdarray._memory import allocator
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, DType
 
 
 def _is_wide(view: View) -> bool:
@@ -41,19 +36,19 @@ def _core(view: View) -> Array:
 
 
 def _stored(values: Any, dtype: DType, like: View) -> View:
-    return output.from_values(np.asarray(values, dtype), Grain.of(like))
+    return adopt(np.asarray(values, dtype), like)
 
 
 def parts_of(result: Any) -> Sequence[Any]:
     return result if isinstance(result, tuple) else (result,)
 
 
-def like_result(probe: Any, views: Sequence[View]) -> Any:
-    """Return `views` as NumPy returned `probe`: alone, in a tuple or in a named tuple."""
+def like_result(sample: Any, views: Sequence[View]) -> Any:
+    """Return `views` as NumPy returned `sample`: alone, in a tuple or in a named tuple."""
     parts = [deliver(view) for view in views]
-    if not isinstance(probe, tuple):
+    if not isinstance(sample, tuple):
         return parts[0]
-    return probe._make(parts) if hasattr(probe, "_make") else tuple(parts)
+    return sample._make(parts) if hasattr(sample, "_make") else tuple(parts)
 
 
 def _decompose(
@@ -72,20 +67,20 @@ def _decompose(
     a square factor as large as the longer side, which has no streamed form.
     """
     views = [view] if limit is None else [view, as_view(limit)]
-    probe = function(*map(ones, views))
+    sample = function(*map(probe, views))
     if square:
         check_square(view)
     cores, size = [2, 0][: len(views)], max(view.shape[-2:]) ** 2 if full else 1
-    if not (view.is_dense or fits(view, size)):
+    if not (view.memory is not None or fits(view, size)):
         raise Unstreamable
-    if view.is_dense or view.size == 0 or fits(view):
-        return like_result(probe, by_batch(lambda *x: parts_of(function(*x)), views, cores, size))
-    dtypes = [part.dtype for part in parts_of(probe)]
-    return like_result(probe, one_by_one(lambda *x: streamed(dtypes, *x), views, cores))
+    if view.memory is not None or view.size == 0 or fits(view):
+        return like_result(sample, by_batch(lambda *x: parts_of(function(*x)), views, cores, size))
+    dtypes = [part.dtype for part in parts_of(sample)]
+    return like_result(sample, one_by_one(lambda *x: streamed(dtypes, *x), views, cores))
 
 
 def _lifted(shrunk: Shrunk, values: Array, dtype: DType, like: View, **keywords: bool) -> View:
-    result = spilling((max(like.shape), values.shape[1]), dtype, Grain.of(like))
+    result = spilling((max(like.shape), values.shape[1]), dtype, like)
     shrunk.lift(values, result, **keywords)
     return result
 
@@ -131,7 +126,7 @@ def _tall_qr(mode: str, dtype: DType, view: View) -> Sequence[View]:
 
 def _wide_qr(mode: str, dtype: DType, view: View) -> Sequence[View]:
     """Q depends on the leading square alone, and the rest of R is a product."""
-    side, grain = view.shape[0], Grain.of(view)
+    side, like = view.shape[0], view
     if not fits(view, side * side):
         raise Unstreamable
     square = whole(view[:, :side]).astype(working_dtype(view))
@@ -141,7 +136,7 @@ def _wide_qr(mode: str, dtype: DType, view: View) -> Sequence[View]:
     if mode == "raw":
         reflectors, scales = np.linalg.qr(square, "raw")
         corner = reflectors.T
-    r = spilling(view.shape, dtype, grain)
+    r = spilling(view.shape, dtype, like)
     assign(r[:, side:], rest)
     assign(r[:, :side], View.of(corner))
     if mode == "raw":
@@ -154,7 +149,7 @@ def qr(a: Any, mode: Any = "reduced") -> Any:
     view = as_view(a)
     if mode not in ("reduced", "complete", "r", "raw"):
         if mode not in ("f", "full", "e", "economic"):
-            np.linalg.qr(ones(view), mode)  # NumPy's error
+            np.linalg.qr(probe(view), mode)  # NumPy's error
         raise Unstreamable  # deprecated spellings
 
     def streamed(dtypes: list[DType], matrix: View) -> Sequence[View]:
@@ -186,7 +181,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NO_V
         return np.linalg.pinv(x, limit, hermitian)
 
     if view.size == 0 and view.ndim >= 2:
-        return deliver(output.from_values(np.linalg.pinv(view.read()), Grain.of(view)))
+        return deliver(adopt(np.linalg.pinv(view.read()), view))
     return _decompose(function, _streamed_pinv, view, rcond, square=hermitian)
 
 
@@ -196,13 +191,13 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     if view.ndim < 2:
-        return int(not np.all(duck(view) == 0))
+        return int(not np.all(as_duck(view) == 0))
     with allocator.intermediate():
         values = svd(A, compute_uv=False, hermitian=hermitian)
         if tol is not None:
-            tol = duck(tol)[..., None]
+            tol = as_duck(tol)[..., None]
         elif rtol is not None:
-            tol = values.max(-1, keepdims=True, initial=0) * duck(rtol)[..., None]
+            tol = values.max(-1, keepdims=True, initial=0) * as_duck(rtol)[..., None]
         else:
             scale = max(view.shape[-2:]) * np.finfo(values.dtype).eps
             tol = values.max(-1, keepdims=True, initial=0) * scale

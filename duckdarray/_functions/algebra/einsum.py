@@ -8,27 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, deliver, implements
-from duckdarray._array.core import Core, from_ndarray
-from duckdarray._array.direct import substitute
-from duckdarray._engine import convert
-from duckdarray._engine.contract import contract
-from duckdarray._engine.contract_plan import Labels, Lengths, volume
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import cast, elementwise
-from duckdarray._functions.algebra.common import (
-    aside,
-    directly,
-    duck,
-    is_small,
-    numeric,
-    ones,
-    stand_in,
+from duckdarray._array import (
+    Core,
+    as_duck,
+    as_view,
+    deliver,
+    implements,
+    probe,
+    stand_ins,
+    substitute,
 )
-from duckdarray._layout import Layout, iteration_order, named_order
+from duckdarray._base import Axes, DType, Labels, Lengths
+from duckdarray._engine import cast, contract, copy, elementwise
+from duckdarray._functions.algebra.common import directly, is_small, numeric
+from duckdarray._layout import Layout, c_or_f, iteration_order, named_order, tight, volume
 from duckdarray._memory import allocator
 from duckdarray._storage import View
-from duckdarray._typing import Axes, DType
 
 
 class _Term(NamedTuple):
@@ -104,7 +99,7 @@ def _parse(arguments: Sequence[Any], views: list[View]) -> tuple[list[_Term], La
             if lengths.get(label, 1) == 1:
                 lengths[label] = length
             elif length not in (1, lengths[label]):
-                shapes = " ".join(str(view.shape).replace(" ", "") for view in views)
+                shapes = " ".join(tight(view.shape) for view in views)
                 raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
     return terms, _expanded(wanted, max(extras)), lengths
 
@@ -119,7 +114,7 @@ def _summed(term: _Term, needed: set[Hashable], dtype: DType) -> _Term:
     axes = tuple([axis for axis, label in enumerate(term.labels) if label not in needed])
     if not axes:
         return term
-    total = np.add.reduce(duck(term.view), axes, dtype)
+    total = np.add.reduce(as_duck(term.view), axes, dtype)
     return _Term(as_view(total), tuple([label for label in term.labels if label in needed]))
 
 
@@ -136,7 +131,7 @@ class _Evaluation:
 
     def __init__(self, terms: list[_Term], labels: Labels, lengths: Lengths) -> None:
         self.terms, self._labels, self._lengths = list(map(_squeezed, terms)), labels, lengths
-        self._grain = Grain.of(*[term.view for term in terms])
+        self._like = [term.view for term in terms]
 
     def _pair(
         self, a: _Term, b: _Term, needed: set[Hashable], dtype: DType, order: Labels | None
@@ -148,7 +143,7 @@ class _Evaluation:
         slowest_first = order or [both[axis] for axis in _natural([a, b], both)]
         labels = tuple([x for x in slowest_first if x in needed and x in both])
         if len(labels) < len(both):
-            return _Term(contract(*a, *b, labels, dtype, grain=self._grain), labels)
+            return _Term(contract(*a, *b, labels, dtype, like=self._like), labels)
 
         def multiply(x: Any, y: Any, out: Any) -> None:
             with np.errstate(all="ignore"):  # einsum reports no floating-point errors
@@ -172,16 +167,16 @@ class _Evaluation:
             i, j = min(pairs, key=lambda pair: self._cost(group, pair))
             b, a = group.pop(j), group.pop(i)
             others = self.terms + group
-            with aside(others or None):
+            with allocator.intermediate(bool(others)):
                 needed = _needed(others, self._labels)
                 group.append(self._pair(a, b, needed, dtype, None if others else order))
-        with aside(self.terms or None):
+        with allocator.intermediate(bool(self.terms)):
             self.terms.append(_summed(group[0], _needed(self.terms, self._labels), dtype))
 
 
 def _as_view_of(array: Any, layout: Layout) -> Any:
     """Return the result of a call that only rearranges its operand. It writes through."""
-    owner = array if isinstance(array, DuckArray) else from_ndarray(np.asarray(array).view())
+    owner = as_duck(array)
     return owner._derive(layout) if layout.shape else owner._derive(layout)[()]
 
 
@@ -191,22 +186,22 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
     views = [as_view(array) for array in arrays]
     if out is not None and not hasattr(out, "dtype"):
         raise TypeError("keyword parameter out must be an array for einsum")
-    probe_out = None if out is None else ones(as_view(out))
-    probe = np.einsum(*_replaced(operands, list(map(ones, views))), out=probe_out, **kwargs)
+    probe_out = None if out is None else probe(as_view(out))
+    sample = np.einsum(*_replaced(operands, list(map(probe, views))), out=probe_out, **kwargs)
     terms, labels, lengths = _parse(operands, views)
     if len(terms) == 1 and out is None and len(labels) == len(terms[0].labels):
         return _as_view_of(arrays[0], terms[0].arranged(labels))
-    given = [x.dtype for x in (*views, probe)]
+    given = [x.dtype for x in (*views, sample)]
     dtype = numeric(np.result_type(*given if kwargs.get("dtype") is None else [kwargs["dtype"]]))
     if out is None and is_small(volume(lengths, list(lengths)) * dtype.itemsize, *views):
         return directly(np.einsum, *operands, optimize=optimize, **kwargs)
     steps: list[Any] = [range(len(terms))]
     if optimize is not False:
-        shapes = _replaced(operands, list(map(stand_in, views)))
+        shapes = _replaced(operands, [probe(view, view.shape) for view in views])
         steps = np.einsum_path(*shapes, optimize=optimize)[0][1:]
     order = _memory_order(terms, views, labels, kwargs.get("order"))
     work = _Evaluation(terms, labels, lengths)
-    with aside(out), np.errstate(all="ignore"):
+    with allocator.intermediate(out is not None), np.errstate(all="ignore"):
         for chosen in steps:
             # NumPy finds the dtype of each step of a path from that step's operands.
             own = np.result_type(*[work.terms[i].view.dtype for i in chosen])
@@ -219,7 +214,7 @@ def einsum(*operands: Any, out: Any = None, optimize: Any = False, **kwargs: Any
         if result.dtype != dtype:
             result = cast(result, dtype, order)
         elif not result.layout.is_packed(order) or any(result.buffer is x.buffer for x in views):
-            result = convert.copy(result, order)
+            result = copy(result, order)
     return deliver(result)
 
 
@@ -238,12 +233,12 @@ def _memory_order(terms: list[_Term], views: list[View], labels: Labels, order: 
     if order == "K":
         return _natural(terms, labels)
     if order == "A":
-        order = "F" if all(x.layout.is_packed(tuple(range(x.ndim))[::-1]) for x in views) else "C"
-    return tuple(range(len(labels)))[:: -1 if order == "F" else 1]
+        order = "F" if all(x.layout.is_fortran() for x in views) else "C"
+    return c_or_f(len(labels), order == "F")
 
 
 @implements(np.einsum_path, kind="view")
 def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: bool = False) -> Any:
-    shapes = substitute(operands, Core._stand_in, Core)
+    shapes = stand_ins(operands)
     path: Any = np.einsum_path(*shapes, optimize=optimize, einsum_call=einsum_call)  # type: ignore[arg-type]
     return ([operands[place] for place in _places(operands)], path[1]) if einsum_call else path

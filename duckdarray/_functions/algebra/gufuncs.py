@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import as_view, deliver, implements
-from duckdarray._engine.contract import contract
-from duckdarray._engine.map import broadcast_shape
-from duckdarray._functions.algebra.common import aside, directly, is_small, numeric, ones
+from duckdarray._array import as_view, deliver, implements, probe
+from duckdarray._base import Axes, DType
+from duckdarray._engine import contract
+from duckdarray._functions.algebra.common import directly, is_small, numeric
 from duckdarray._layout import iteration_order, named_order
-from duckdarray._storage import View
-from duckdarray._typing import Axes, DType
+from duckdarray._memory import allocator
+from duckdarray._storage import View, broadcast_shape
 
 #: The core axes of the operands and of the result. Loop axes are labelled -1, -2 and so on.
 _CORES: dict[np.ufunc, tuple[str, str, str]] = {
@@ -58,10 +58,10 @@ def _result_dtype(ufunc: np.ufunc, a: View, b: View, out: Any, keywords: dict[st
     if out is not None:
         if not hasattr(out, "dtype"):
             raise TypeError("return arrays must be of ArrayType")
-        ufunc(ones(a), ones(b), out=ones(as_view(out)), **keywords)
+        ufunc(probe(a), probe(b), out=probe(as_view(out)), **keywords)
         if np.ndim(out) > max(a.ndim, b.ndim):  # the result's axes are counted in `out`
             keywords = {k: v for k, v in keywords.items() if k in ("dtype", "signature", "casting")}
-    return numeric(np.asarray(ufunc(ones(a), ones(b), **keywords)).dtype)
+    return numeric(np.asarray(ufunc(probe(a), probe(b), **keywords)).dtype)
 
 
 def _product(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, keywords: dict[str, Any]) -> Any:
@@ -87,7 +87,7 @@ def _product(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, keywords: dict[str, An
     goes = [*(axis for axis in range(total) if axis not in places), *places]
     order = named_order(keywords.get("order"))
     if order == "A":
-        order = "F" if all(x.layout.is_packed(_backwards(x.ndim)) for x in given) else "C"
+        order = "F" if all(x.layout.is_fortran() for x in given) else "C"
     if order == "K" or out is not None:
         memory = iteration_order([x.layout.with_ndim(ndim) for x in loops])
         memory += tuple(range(ndim, ndim + len(last)))
@@ -95,7 +95,7 @@ def _product(ufunc: np.ufunc, x1: Any, x2: Any, out: Any, keywords: dict[str, An
         memory = tuple(sorted(range(ndim + len(last)), key=goes.__getitem__, reverse=order == "F"))
     labels = _labels(a.ndim, first), _labels(b.ndim, second), _labels(ndim + len(last), last)
     conjugate = ufunc in (np.vecdot, np.vecmat)
-    with aside(out):
+    with allocator.intermediate(out is not None):
         result = contract(
             a, labels[0], b, labels[1], labels[2], dtype, order=memory, conjugate=conjugate
         )
@@ -118,10 +118,6 @@ def _bytes_bound(a: View, b: View) -> int:
         * 2
         * max(a.dtype.itemsize, b.dtype.itemsize)
     )
-
-
-def _backwards(ndim: int) -> Axes:
-    return tuple(reversed(range(ndim)))
 
 
 def _register(ufunc: np.ufunc) -> None:

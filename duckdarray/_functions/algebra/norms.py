@@ -5,30 +5,36 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import as_view, deliver, implements
-from duckdarray._engine.contract import contract
-from duckdarray._engine.contract_kernel import as_dtype
-from duckdarray._engine.map import cast
-from duckdarray._functions.algebra.common import directly, duck, numeric, ones
+from duckdarray._array import as_duck, implements, nontrivial, probe
+from duckdarray._base import Array, Axes, Box, DType
+from duckdarray._engine import cast
+from duckdarray._functions.algebra.common import numeric
+from duckdarray._functions.entry_sums import lane_sums
 from duckdarray._functions.reducers import Summing
 from duckdarray._functions.reductions import aside_unless_dense, run_reduction
-from duckdarray._functions.sums import sum_of_squares, widened
-from duckdarray._memory import allocator
+from duckdarray._functions.sums import sum_of_squares
+from duckdarray._memory import scratch
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Axes, Box, DType
+from duckdarray._storage.sparse import Lanes
 
 
 class _Length(Summing[Array]):
     """The root of the sum of squares."""
 
     narrow = True
+    entries = "summed"
 
     def __init__(self, axes: Axes, dtype: DType) -> None:
         self.axes = axes
         self._sum_in(dtype)
+        self.itemsize = self._working.itemsize
 
     def partial(self, box: Box, *blocks: Array) -> Array:
-        return sum_of_squares(as_dtype(blocks[0], self._working), self.axes)
+        return sum_of_squares(scratch.as_dtype(blocks[0], self._working), self.axes)
+
+    def of_entries(self, lanes: Lanes) -> Array:
+        values, fill = lanes.converted(self._merged, self._merged)
+        return lane_sums(lanes, values * values, np.asarray(fill * fill), lanes.missing)
 
     def merge(self, first: Array, second: Array) -> Array:
         return first + second
@@ -42,25 +48,20 @@ def _euclidean(view: View, axes: Axes, dtype: DType) -> Any:
     if view.dtype.kind == "c":  # as pairs of reals, so that an infinite part gives no NaN
         pair = np.dtype((dtype.newbyteorder(view.dtype.byteorder), (2,)))
         view = view.with_layout(view.layout.field(pair, 0))
-    labels = range(view.ndim)
-    if view.storage != "sparse":
-        reducer = _Length(tuple([axis for axis in labels if axis not in kept]), dtype)
-        return run_reduction([view], reducer, dtype, False, None)
-    with allocator.intermediate():
-        squares = contract(view, labels, view, labels, kept, widened(dtype))
-    return np.sqrt(deliver(squares)).astype(dtype, copy=False)
+    reducer = _Length(tuple([axis for axis in range(view.ndim) if axis not in kept]), dtype)
+    return run_reduction([view], reducer, dtype, False, None)
 
 
 def _magnitudes(view: View, dtype: DType) -> Any:
     with aside_unless_dense(view):
-        return np.abs(duck(view if view.dtype.kind in "fc" else cast(view, dtype)))
+        return np.abs(as_duck(view if view.dtype.kind in "fc" else cast(view, dtype)))
 
 
 def _vector(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
     if ord is None or ord == 2:
         return _euclidean(view, axes, dtype)
     if ord == 0:
-        return np.count_nonzero(duck(view), axes).astype(dtype)
+        return np.count_nonzero(as_duck(view), axes).astype(dtype)
     sizes = _magnitudes(view, dtype)
     if ord in (np.inf, -np.inf, 1):
         return (np.sum if ord == 1 else np.max if ord > 0 else np.min)(sizes, axes)
@@ -74,7 +75,7 @@ def _matrix(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
         return _euclidean(view, axes, dtype)
     with aside_unless_dense(view):
         if ord in (2, -2, "nuc"):
-            values = np.linalg.svdvals(np.moveaxis(duck(view), axes, (-2, -1)))
+            values = np.linalg.svdvals(np.moveaxis(as_duck(view), axes, (-2, -1)))
             over: Axes = (-1,)
         else:
             values = _magnitudes(view, dtype).sum(axes[0 if abs(ord) == 1 else 1], keepdims=True)
@@ -83,12 +84,10 @@ def _matrix(view: View, ord: Any, axes: Axes, dtype: DType) -> Any:
 
 
 def _norm(function: Any, x: Any, ord: Any, axis: Any, keepdims: Any) -> Any:
-    view = as_view(x)
-    if view.size == 0 or view.ndim == 0:
-        return directly(function, x, ord=ord, axis=axis, keepdims=keepdims)
-    if view.is_dense and view.dtype.char not in "efF":
+    view = nontrivial(x)
+    if view.memory is not None and view.dtype.char not in "efF":
         raise Unstreamable  # NumPy's own is as good, and decodes nothing
-    dtype = numeric(function(ones(view), ord=ord, axis=axis, keepdims=keepdims).dtype)
+    dtype = numeric(function(probe(view), ord=ord, axis=axis, keepdims=keepdims).dtype)
     numeric(view.dtype)
     if axis is None:
         axis = tuple(range(view.ndim))
@@ -97,7 +96,7 @@ def _norm(function: Any, x: Any, ord: Any, axis: Any, keepdims: Any) -> Any:
     result = (_matrix if is_matrix else _vector)(view, ord, axes, dtype)
     if keepdims:
         shape = tuple([1 if axis in axes else n for axis, n in enumerate(view.shape)])
-        return duck(result).reshape(shape)
+        return as_duck(result).reshape(shape)
     return result
 
 

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, deliver, implements
-from duckdarray._engine import convert, output
-from duckdarray._engine.contract import contract
-from duckdarray._engine.grain import Grain
+from duckdarray._array import as_duck, as_view, deliver, implements, probe
+from duckdarray._base import Array, Box, DType, Shape
+from duckdarray._engine import build, contract
 from duckdarray._functions.algebra.batches import by_batch, check_square
-from duckdarray._functions.algebra.common import aside, directly, duck, is_small, numeric, ones
+from duckdarray._functions.algebra.common import directly, is_small, numeric
+from duckdarray._functions.operands import raveled, reshaped
 from duckdarray._memory import allocator
 from duckdarray._storage import View
-from duckdarray._typing import Array, Box, DType, Shape
 
 
 def _dtype(a: View, b: View) -> DType:
@@ -70,16 +69,16 @@ def _dot(x: Any, y: Any, out: Any, function: Any) -> Any:
     shape = _kept(a, b, mine, theirs)
     if out is not None and not mine and hasattr(out, "dtype"):
         # Which outputs NumPy takes for a scaling depends on the loop that it picks.
-        probe = np.dot(_miniature(a), _miniature(b), _miniature(as_view(out)))
-        np.multiply(duck(a), duck(b), out=out, dtype=dtype)
-        return out if isinstance(probe, np.ndarray) else out[()]
+        sample = np.dot(_miniature(a), _miniature(b), _miniature(as_view(out)))
+        np.multiply(as_duck(a), as_duck(b), out=out, dtype=dtype)
+        return out if isinstance(sample, np.ndarray) else out[()]
     if out is not None:
         _check_out(out, shape, dtype)
     elif is_small(math.prod(shape) * dtype.itemsize, a, b):
         return directly(function, x, y)
     if not mine:
-        return np.multiply(duck(a), duck(b), dtype=dtype)
-    with aside(out):
+        return np.multiply(as_duck(a), as_duck(b), dtype=dtype)
+    with allocator.intermediate(out is not None):
         result = _paired(a, b, mine, theirs)
     delivered = deliver(result, out)
     return delivered if shape else deliver(result)
@@ -103,8 +102,7 @@ def vdot(a: Any, b: Any, /) -> Any:
         raise ValueError(f"cannot reshape array of size {y.size} into shape ({x.size},)")
     if (layout := x.layout.reshaped(y.shape)) is not None:
         x = x.with_layout(layout)
-    with allocator.intermediate():
-        y = convert.reshape(y, x.shape)
+    y = reshaped(y, x.shape)
     labels = range(x.ndim)
     return deliver(contract(x, labels, y, labels, (), dtype, conjugate=True))
 
@@ -116,7 +114,7 @@ def _axis_list(axes: Any) -> list[int]:
 @implements(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     x, y = as_view(a), as_view(b)
-    np.tensordot(ones(x), ones(y), axes)
+    np.tensordot(probe(x), probe(y), axes)
     mine, theirs = map(_axis_list, axes if np.iterable(axes) else (range(-axes, 0), range(axes)))
     mine, theirs = [axis % x.ndim for axis in mine], [axis % y.ndim for axis in theirs]
     if [x.shape[axis] for axis in mine] != [y.shape[axis] for axis in theirs]:
@@ -133,14 +131,13 @@ def linalg_tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
 
 @implements(np.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
-    with allocator.intermediate():
-        x, y = (convert.reshape(view, (view.size,)) for view in (as_view(a), as_view(b)))
-    return np.multiply(duck(x[:, None]), duck(y[None, :]), out=out, order="C")
+    x, y = raveled(as_view(a)), raveled(as_view(b))
+    return np.multiply(as_duck(x[:, None]), as_duck(y[None, :]), out=out, order="C")
 
 
 @implements(np.linalg.outer)
 def linalg_outer(x1: Any, x2: Any, /) -> Any:
-    np.linalg.outer(ones(as_view(x1)), ones(as_view(x2)))
+    np.linalg.outer(probe(as_view(x1)), probe(as_view(x2)))
     return outer(x1, x2)
 
 
@@ -148,7 +145,7 @@ def linalg_outer(x1: Any, x2: Any, /) -> Any:
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
-    return np.sum(np.diagonal(duck(a), offset, axis1, axis2), -1, dtype, out)
+    return np.sum(np.diagonal(as_duck(a), offset, axis1, axis2), -1, dtype, out)
 
 
 @implements(np.linalg.trace)
@@ -160,12 +157,10 @@ def _vectors_last(view: View, axis: int) -> View:
     return view.restrided(lambda phantom: np.moveaxis(phantom, axis, -1))
 
 
-def _vector_model(view: View, axis: int) -> Array:
-    """Like `ones`, but the length of the vectors is kept as far as NumPy's checks need."""
-    shape = [1] * view.ndim
-    if -view.ndim <= axis < view.ndim:
-        shape[axis] = min(4, view.shape[axis])
-    return np.ones(shape, view.dtype)
+def _vector_probe(view: View, axis: int) -> Array:
+    """Return a probe that keeps the length of the vectors, as far as NumPy's checks need."""
+    axes = axis, axis + view.ndim
+    return probe(view, [min(4, n) if i in axes else 1 for i, n in enumerate(view.shape)])
 
 
 def _crossed(x: Array, y: Array) -> tuple[Array]:
@@ -189,7 +184,7 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = as_view(a), as_view(b)
-    numeric(np.cross(_vector_model(x, axisa), _vector_model(y, axisb), axisa, axisb, axisc).dtype)
+    numeric(np.cross(_vector_probe(x, axisa), _vector_probe(y, axisb), axisa, axisb, axisc).dtype)
     x, y = _vectors_last(x, axisa), _vectors_last(y, axisb)
     (result,) = by_batch(_crossed, [x, y], [1, 1])
     if 3 in (x.shape[-1], y.shape[-1]):
@@ -199,7 +194,7 @@ def cross(
 
 @implements(np.linalg.cross)
 def linalg_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    np.linalg.cross(_vector_model(as_view(x1), axis), _vector_model(as_view(x2), axis), axis=axis)
+    np.linalg.cross(_vector_probe(as_view(x1), axis), _vector_probe(as_view(x2), axis), axis=axis)
     return cross(x1, x2, axis=axis)
 
 
@@ -220,7 +215,7 @@ def _splits(sides: list[int]) -> dict[tuple[int, int], int]:
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
     views = [as_view(array) for array in arrays]
-    np.linalg.multi_dot([ones(view) for view in views])
+    np.linalg.multi_dot([probe(view) for view in views])
     if len(views) == 2:
         return dot(arrays[0], arrays[1], out)
     starts_flat, ends_flat = views[0].ndim == 1, views[-1].ndim == 1
@@ -233,7 +228,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
 
     def chain(i: int, j: int, out: Any = None) -> Any:
         if j == i + 1:
-            return duck(views[i])
+            return as_duck(views[i])
         with allocator.intermediate():
             factors = chain(i, splits[i, j]), chain(splits[i, j], j)
         return dot(*factors, out)
@@ -250,14 +245,14 @@ def _identities(view: View) -> View:
         shape = rows.stop - rows.start, columns.stop - columns.start
         return np.eye(*shape, rows.start - columns.start, view.dtype)
 
-    return output.build(view.shape, view.dtype, Grain.of(view), compute)
+    return build(view.shape, view.dtype, view, compute)
 
 
 @implements(np.linalg.matrix_power, direct_if_small=True)
 def matrix_power(a: Any, n: int) -> Any:
     view = as_view(a)
     check_square(view)
-    np.linalg.matrix_power(ones(view), n)
+    np.linalg.matrix_power(probe(view), n)
     n = operator.index(n)
     if n == 0:
         return deliver(_identities(view))

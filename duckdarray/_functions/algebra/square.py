@@ -1,30 +1,28 @@
-"""Stacks of square matrices. One matrix past ``lane_limit`` has no bounded algorithm here."""
+"""Stacks of square matrices. One matrix larger than a lane has no bounded algorithm here."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, deliver, implements
-from duckdarray._engine import convert, output
-from duckdarray._engine.contract_blas import single_threaded
-from duckdarray._engine.grain import Grain, bands
-from duckdarray._engine.relayout import reader, write_blocks
+from duckdarray._array import as_duck, as_view, deliver, implements, probe
+from duckdarray._base import Array
+from duckdarray._engine import copy, empty, prepare
 from duckdarray._functions.algebra.batches import by_batch, check_square, fits, one_by_one, whole
-from duckdarray._functions.algebra.common import duck, ones
 from duckdarray._functions.algebra.decompositions import like_result, parts_of
-from duckdarray._memory import allocator
+from duckdarray._memory import Size, allocator
+from duckdarray._pool import single_threaded
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array
 
 
 def _apply(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> Any:
     view = as_view(a)
     check_square(view)
-    probe = function(ones(view), *args, **kwargs)
+    sample = function(probe(view), *args, **kwargs)
     results = by_batch(lambda x: parts_of(function(x, *args, **kwargs)), [view], [2])
-    return like_result(probe, results)
+    return like_result(sample, results)
 
 
 @implements(np.linalg.inv, direct_if_small=True)
@@ -61,8 +59,8 @@ def _eigen(function: Callable[..., Any], a: Any) -> Any:
     """The results are real only if every eigenvalue of every matrix is."""
     view = as_view(a)
     check_square(view)
-    probe = function(ones(view))
-    real = parts_of(probe)[0].dtype
+    sample = function(probe(view))
+    real = parts_of(sample)[0].dtype
     if real.kind == "c" or math.prod(view.shape[:-2]) <= 1:
         return _apply(function, a)
     kinds = set()
@@ -74,8 +72,8 @@ def _eigen(function: Callable[..., Any], a: Any) -> Any:
 
     results = by_batch(kernel, [view], [2])
     if "c" not in kinds:
-        results = [convert.copy(x.with_layout(x.layout.field(real, 0))) for x in results]
-    return like_result(probe, results)
+        results = [copy(x.with_layout(x.layout.field(real, 0))) for x in results]
+    return like_result(sample, results)
 
 
 @implements(np.linalg.eig, direct_if_small=True)
@@ -89,14 +87,13 @@ def eigvals(a: Any) -> Any:
 
 
 def _solve_by_columns(a: View, b: View) -> Sequence[View]:
-    if not (a.is_dense or fits(a)):
+    if not (a.memory is not None or fits(a)):
         raise Unstreamable
-    matrix, dtype = whole(a), np.linalg.solve(ones(a), ones(b)).dtype
-    blocks = bands(b.shape, np.promote_types(dtype, float), whole=(0,))
-    read = reader(b, blocks, once=True)
-    result = output.empty(b.shape, dtype, Grain.of(a, b))
+    matrix, dtype = whole(a), np.linalg.solve(probe(a), probe(b)).dtype
+    result = empty(b.shape, dtype, [a, b])
+    work = prepare([b], whole=(0,), holds=Size.BAND, dtype=np.promote_types(dtype, float))
     with single_threaded():
-        write_blocks(result, blocks, lambda box: np.linalg.solve(matrix, read(box)))
+        work.write(result, partial(np.linalg.solve, matrix))
     return [result]
 
 
@@ -104,7 +101,7 @@ def _solve_by_columns(a: View, b: View) -> Sequence[View]:
 def solve(a: Any, b: Any) -> Any:
     matrix, sides = as_view(a), as_view(b)
     check_square(matrix)
-    np.linalg.solve(ones(matrix), ones(sides))
+    np.linalg.solve(probe(matrix), probe(sides))
     columns = sides[:, None] if sides.ndim == 1 else sides
     if columns.shape[-2] != matrix.shape[-1]:
         raise ValueError(
@@ -129,7 +126,7 @@ def tensorinv(a: Any, ind: int = 2) -> Any:
 
 @implements(np.linalg.tensorsolve, direct_if_small=True)
 def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Any:
-    a, b = duck(a), duck(b)
+    a, b = as_duck(a), as_duck(b)
     order = list(range(a.ndim))
     for axis in () if axes is None else axes:
         order.remove(axis)

@@ -13,22 +13,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckdarray._codecs import get_codec
-from duckdarray._engine import output
-from duckdarray._engine.contract import block_writer
-from duckdarray._engine.contract_blas import run_blas
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_limit
-from duckdarray._engine.relayout import Pieces, Read, reader
+from duckdarray._base import Array, Box, DType, Read, scoped
+from duckdarray._engine import empty, prepare
 from duckdarray._functions.algebra.batches import fits, whole, working_dtype
 from duckdarray._layout import Blocks, box_shape
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Box, DType
+from duckdarray._memory import Size, allocator
+from duckdarray._pool import run_blas
+from duckdarray._storage import Pieces, Unstreamable, View
 
 #: Changes each block of rows in place before it is used.
-Prepare = Callable[[Array], object]
+Change = Callable[[Array], object]
 
 #: NumPy's QR lets go of the GIL only if its stack has more columns than this in all.
 _GIL_ELEMENTS = 500
@@ -38,11 +32,11 @@ def _row_blocks(rows: int, columns: int, dtype: DType) -> tuple[Blocks, int]:
     """Return blocks of rows, and how many parts of a full one are factored as a stack.
 
     A part is many times taller than wide if memory allows, and at least twice. NumPy's QR holds
-    about five copies of a block, which is why one stays well under ``lane_limit``.
+    about five copies of a block, which is why one stays well under the size of a lane.
     """
     row_bytes, parts = columns * dtype.itemsize, _GIL_ELEMENTS // columns + 1
-    wanted = max(get_options().tile_bytes // row_bytes, 16 * columns * parts)
-    height = max(2 * columns, min(wanted, lane_limit() * 3 // 8 // row_bytes, rows))
+    wanted = max(Size.TILE.nbytes // row_bytes, 16 * columns * parts)
+    height = max(2 * columns, min(wanted, Size.LANE.nbytes * 3 // 8 // row_bytes, rows))
     parts = max(1, min(parts, height // (4 * columns))) if height < rows else 1
     return Blocks((rows, columns), (height - height % parts, columns)), parts
 
@@ -54,7 +48,6 @@ class _Level:
         self._blocks, self._parts, self._dtype = blocks, parts, dtype
         self._bases = Pieces(blocks, dtype, (0, 1))
         self._weight = blocks.elements * dtype.itemsize
-        self._grain = Grain.fresh(dtype, get_codec("fast"))
         self._width = width = blocks.shape[1]
         self.triangles = self._temporary(self._stacked(len(blocks) - 1).stop, width)
 
@@ -72,8 +65,8 @@ class _Level:
         run_blas(task, len(blocks), weight=self._weight)
 
     def _temporary(self, rows: int, columns: int) -> View:
-        with allocator.intermediate():
-            return output.empty((rows, columns), self._dtype, self._grain)
+        with allocator.intermediate(), scoped(codec="fast"):
+            return empty((rows, columns), self._dtype, ())
 
     def _count(self, index: int) -> int:
         """Return a block's number of parts. A short last block is not divided."""
@@ -97,22 +90,22 @@ class _Level:
             values = (bases[..., : factors.shape[1]] @ factors).reshape(-1, columns.stop)
             put((box[0], columns), np.conjugate(values, out=values) if conjugate else values)
 
-        with block_writer(target, blocks) as put:
+        with prepare([], blocks=blocks, results=[target]).writer(target) as put:
             run_blas(task, len(blocks), weight=self._weight)
         return target
 
 
-def _side_by_side(views: list[View], blocks: Blocks, dtype: DType, prepare: Prepare | None) -> Read:
+def _side_by_side(views: list[View], blocks: Blocks, dtype: DType, change: Change | None) -> Read:
     """Return a reader of the `blocks` of rows of matrices that are joined by their columns."""
-    reads = [reader(x, Blocks(x.shape, (blocks.chunk[0], x.shape[1])), once=True) for x in views]
+    work = prepare(views, whole=(1,), blocks=blocks)
 
     def read(box: Box) -> Array:
-        parts = [get((box[0], slice(0, x.shape[1]))) for get, x in zip(reads, views, strict=True)]
-        if len(parts) == 1 and prepare is None:
+        parts = work.read(box)
+        if len(parts) == 1 and change is None:
             return parts[0].astype(dtype, copy=False)
         values = np.concatenate(parts, axis=1, dtype=dtype)
-        if prepare is not None:
-            prepare(values)
+        if change is not None:
+            change(values)
         return values
 
     return read
@@ -121,20 +114,20 @@ def _side_by_side(views: list[View], blocks: Blocks, dtype: DType, prepare: Prep
 class Shrunk:
     """The `core` of tall matrices side by side, in double precision. With `keep`, also its Q."""
 
-    def __init__(self, *views: View, keep: bool = False, prepare: Prepare | None = None) -> None:
+    def __init__(self, *views: View, keep: bool = False, change: Change | None = None) -> None:
         dtype, width = working_dtype(*views), sum(view.shape[1] for view in views)
         if not all(fits(view, width * width) for view in views):
             raise Unstreamable
         self._top = width = min(width, views[0].shape[0])
         self.core = np.concatenate([whole(view[:width]) for view in views], axis=1, dtype=dtype)
-        if prepare is not None:
-            prepare(self.core)
+        if change is not None:
+            change(self.core)
         self._levels: list[_Level] = []
         rest = [view[width:] for view in views]
         while rest[0].size:
             blocks, parts = _row_blocks(rest[0].shape[0], width, dtype)
-            level = _Level(_side_by_side(rest, blocks, dtype, prepare), blocks, parts, dtype, keep)
-            rest, prepare = [level.triangles], None
+            level = _Level(_side_by_side(rest, blocks, dtype, change), blocks, parts, dtype, keep)
+            rest, change = [level.triangles], None
             self._levels += [level] * keep
             if len(blocks) == 1:
                 self.core = np.concatenate([self.core, whole(level.triangles)])

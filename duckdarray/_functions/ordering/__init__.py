@@ -1,3 +1,3 @@
 """Sorting, searching and sets."""
 
-from duckdarray._functions.ordering import searching, sets, sorting, unique  # noqa: F401
+from duckdarray._functions.ordering import searching, sets, sorting, unique

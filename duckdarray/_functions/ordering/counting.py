@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from duckdarray._base import Array
 from duckdarray._codecs import tallies
-from duckdarray._typing import Array
 
 #: Counting bytes in pairs halves the work, but its larger table pays only from this size on.
 _PAIRS_FROM = 1 << 16

@@ -11,22 +11,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from duckdarray._codecs import get_codec
-from duckdarray._engine.append import Appender
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.reduce import stream
+from duckdarray._base import INTP, Array, Box, DType, Shape
+from duckdarray._engine import Appender, Like, prepare
 from duckdarray._layout import Blocks
-from duckdarray._layout.layout import BYTE
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._memory import Size
 from duckdarray._pool import run
-from duckdarray._storage import Tile, View
-from duckdarray._typing import Array, Box, DType, Shape
+from duckdarray._storage import Piece, View
 
 T = TypeVar("T")
 Table = list[Array]
 
-INDEX = np.dtype(np.intp)
 #: A band has about this many pieces. Each run in a merge adds one more to read, and to throw away.
 _PIECES = 256
 #: A piece of fewer rows would cost more in its fence and handle than it holds.
@@ -56,8 +50,8 @@ def flattened(view: View) -> View:
 
 
 class _Run(NamedTuple):
-    #: For each piece, a tile of each column.
-    pieces: list[list[Tile]]
+    #: Each has a part of every column.
+    pieces: list[list[Piece]]
     #: For each key, its first value in each piece.
     fences: Table
 
@@ -73,14 +67,12 @@ class _Sorter:
         self._dtypes, self._keys, self._stable = dtypes, keys, stable
         # A table of several columns is sorted through a permutation, into a copy.
         width = sum(dtype.itemsize for dtype in dtypes)
-        width += INDEX.itemsize if len(dtypes) > 1 else 0
-        options = get_options()
-        self.rows = max(4 * _FEWEST_ROWS, options.work_bytes // 8 // width)
-        worth_encoding = min(options.tile_bytes // 8 // width, self.rows // 4)
+        width += INTP.itemsize if len(dtypes) > 1 else 0
+        self.rows = max(4 * _FEWEST_ROWS, Size.RUN.nbytes // width)
+        worth_encoding = min(Size.TILE.nbytes // 8 // width, self.rows // 4)
         self._piece_rows = max(_FEWEST_ROWS, worth_encoding, self.rows // _PIECES)
         self._band_pieces = self.rows // self._piece_rows
         self._weight = self.rows * width
-        self._codec = get_codec("fast")
 
     def sort(self, table: Table) -> Table:
         if len(table) == 1:
@@ -92,9 +84,9 @@ class _Sorter:
         return [column.take(order) for column in table]
 
     def store(self, table: Table) -> _Run:
-        step, home = self._piece_rows, allocator.INTERMEDIATES
+        step = self._piece_rows
         pieces = [
-            [Tile.encode(column[start : start + step], self._codec, home) for column in table]
+            [Piece(column[start : start + step]) for column in table]
             for start in range(0, len(table[0]), step)
         ]
         return _Run(pieces, [key[::step].copy() for key in table[: self._keys]])
@@ -144,11 +136,11 @@ class _Sorter:
         filled = 0
         for span in spans:
             for number in span:
-                tiles = whole.pieces[number]
-                count = tiles[0].nbytes // table[0].itemsize
-                piece = [column[filled : filled + count] for column in table]
-                for tile, part in zip(tiles, piece, strict=True):
-                    tile.decode(part.view(BYTE))
+                pairs, (count,) = (
+                    zip(whole.pieces[number], table, strict=True),
+                    whole.pieces[number][0].shape,
+                )
+                piece = [kept.read(column[filled : filled + count]) for kept, column in pairs]
                 if number == span[-1] and last is not None:
                     count = _rows_before(piece, number, whole.fences, last)
                 if number == span[0] and (skip := _rows_before(piece, number, whole.fences, first)):
@@ -183,8 +175,8 @@ def sorted_bands(
     With `positions`, a last column tells where each row was.
     """
     shape = views[0].shape
-    sorter = _Sorter([view.dtype for view in views] + [INDEX] * positions, keys, stable)
-    blocks = Blocks.flat(shape, sorter.rows)
+    sorter = _Sorter([view.dtype for view in views] + [INTP] * positions, keys, stable)
+    work = prepare(views, blocks=Blocks.flat(shape, sorter.rows))
 
     def ordered(box: Box, *parts: Array) -> Table:
         table = [part.reshape(-1) for part in parts]
@@ -193,11 +185,11 @@ def sorted_bands(
             table.append(np.arange(start, start + table[0].size))
         return sorter.sort(table)
 
-    if len(blocks) <= 1:
-        stream(views, lambda *block: task(ordered(*block)), consume, blocks)
+    if len(work.blocks) <= 1:
+        work.stream(lambda *block: task(ordered(*block)), consume)
     else:
         runs: list[_Run] = []
-        stream(views, lambda *block: sorter.store(ordered(*block)), runs.append, blocks)
+        work.stream(lambda *block: sorter.store(ordered(*block)), runs.append)
         sorter.merge(sorter.reduce(runs), task, consume)
 
 
@@ -206,14 +198,8 @@ def append_sorted(result: Appender, views: Sequence[View], **how: Any) -> None:
     sorted_bands(views, lambda table: result.prepare(table[-1]), result.add, **how)
 
 
-def scattered(values: View, positions: View, grain: Grain) -> View:
+def scattered(values: View, positions: View, like: Like) -> View:
     """Return the array that has `values` at `positions`, which are a permutation."""
-    result = Appender(values.dtype, grain)
+    result = Appender(values.dtype, like)
     append_sorted(result, [positions, values])
     return result.finish()
-
-
-def temporary(dtype: DType, grain: Grain) -> Appender:
-    """Return a growing array that counts against the work budget."""
-    with allocator.intermediate():
-        return Appender(dtype, grain._replace(compressed=True, codec=get_codec("fast")))

@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, deliver, dummy, implements, wrap
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_limit
-from duckdarray._engine.map import cast, elementwise
-from duckdarray._functions.ordering.merge import INDEX, Table, scattered, sorted_bands, temporary
-from duckdarray._functions.ordering.unique import unique
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._base import BOOL, INTP, Array, DType
+from duckdarray._engine import Appender, cast, decode, elementwise, empty, reshape, tile_length
+from duckdarray._functions.ordering.merge import Table, scattered, sorted_bands
+from duckdarray._memory import Size, allocator
 from duckdarray._pool import check_cancelled
-from duckdarray._storage import Unstreamable, View, is_streamable
-from duckdarray._typing import Array, DType
+from duckdarray._storage import View, streamable
 
 #: Gives the answers for some values, from a stretch of the sorted array and where that starts.
 Finder = Callable[[Array, int, Array], Array]
@@ -25,7 +20,7 @@ Finder = Callable[[Array, int, Array], Array]
 
 def _descend(table: View, values: Array, find: Finder, right: bool, answers: Array) -> None:
     """Answer for sorted values by bisecting `table`, reading only the stretches where they fall."""
-    leaf = max(2, Grain.of(table).elements)
+    leaf = max(2, tile_length(table.dtype, table))
     pending = [(0, table.size, 0, values.size)]
     while pending:
         check_cancelled()
@@ -46,16 +41,11 @@ def _descend(table: View, values: Array, find: Finder, right: bool, answers: Arr
 
 def _look_up(table: View, view: View, find: Finder, right: bool, dtype: DType) -> View:
     """Return the answer for each element of `view`. With `right`, a tie falls to the right."""
-    common = np.promote_types(table.dtype, view.dtype)
-    if not is_streamable(common):
-        raise Unstreamable
-    grain, options = Grain.of(table, view), get_options()
-    fits = table.is_dense or table.size * common.itemsize <= lane_limit()
+    common, like = streamable(np.promote_types(table.dtype, view.dtype)), [table, view]
     # Decoding all of a table would cost more than bisecting it for a few values.
-    few = not table.is_dense and view.size * options.tile_bytes < table.nbytes
-    if (fits and not few) or table.size == 0:
-        whole = table.read() if table.is_dense else convert.decode(table)
-        whole = np.ascontiguousarray(whole, common)
+    few = table.memory is None and view.size * Size.TILE.nbytes < table.nbytes
+    if (table.fits_lane(table.size * common.itemsize) and not few) or table.size == 0:
+        whole = np.ascontiguousarray(decode(table, share=True), common)
         # A result that waited would hold the table, which its owner may change.
         return elementwise(
             lambda block: find(whole, 0, block.astype(common, copy=False)),
@@ -65,8 +55,8 @@ def _look_up(table: View, view: View, find: Finder, right: bool, dtype: DType) -
             eager=True,
         )
     if view.size == 0:
-        return output.empty(view.shape, dtype, grain)
-    answers, places = temporary(dtype, grain), temporary(INDEX, grain)
+        return empty(view.shape, dtype, like)
+    answers, places = Appender(dtype, like, temporary=True), Appender(INTP, like, temporary=True)
 
     def task(band: Table) -> Any:
         found = np.empty(band[0].size, dtype)
@@ -81,7 +71,7 @@ def _look_up(table: View, view: View, find: Finder, right: bool, dtype: DType) -
         with allocator.intermediate():  # numbers change their order when they become text
             view = as_view(wrap(view).astype(common, copy=False))
     sorted_bands([view], task, keep, positions=True)
-    return convert.reshape(scattered(answers.finish(), places.finish(), grain), view.shape)
+    return reshape(scattered(answers.finish(), places.finish(), like), view.shape)
 
 
 @implements(np.searchsorted, direct_if_small=True)
@@ -101,7 +91,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     def find(stretch: Array, start: int, values: Array) -> Array:
         return np.asarray(stretch.searchsorted(values, side) + start)
 
-    return deliver(_look_up(table, view, find, side in ("right", b"right"), INDEX))
+    return deliver(_look_up(table, view, find, side in ("right", b"right"), INTP))
 
 
 def _comparable(values: Any, dtype: DType) -> Any:
@@ -132,20 +122,20 @@ def isin(
     """`assume_unique` and `kind` choose among NumPy's algorithms, and change no answer."""
     view, wanted = as_view(element), as_view(test_elements)
     np.isin(np.zeros(1, view.dtype), np.zeros(min(1, wanted.size), wanted.dtype), kind=kind)
-    boolean, kinds = np.dtype(bool), {view.dtype.kind, wanted.dtype.kind}
+    boolean, kinds = BOOL, {view.dtype.kind, wanted.dtype.kind}
     if len(kinds) > 1 and not kinds <= set("biufc"):
         # NumPy compares a few values with ==, by which 1 is not "1", and promotes many.
         if wanted.size < 10 * view.size**0.145:
-            each = convert.decode(wanted).ravel()
+            each = decode(wanted).ravel()
             kernel = partial(_equals_any, each, invert)
             return wrap(elementwise(kernel, [view], boolean, order="C"))
         common = np.concatenate([dummy(view), dummy(wanted)]).dtype
         with allocator.intermediate():
             view, wanted = cast(view, common), cast(wanted, common)
     with allocator.intermediate():
-        table = as_view(unique(_comparable(wrap(wanted), view.dtype)))
-    if 16 * table.size <= max(Grain.of(view).elements, 256):
-        few = convert.decode(table)
+        table = as_view(np.unique(_comparable(wrap(wanted), view.dtype)))
+    if 16 * table.size <= max(tile_length(view.dtype, view), 256):
+        few = decode(table)
         result = elementwise(
             lambda block: np.isin(block, few, invert=invert), [view], boolean, order="C"
         )

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, implements, wrap
-from duckdarray._engine.append import Appender
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.reduce import stream
+from duckdarray._engine import Appender, Like, prepare
 from duckdarray._functions.ordering.searching import isin
 from duckdarray._functions.ordering.unique import unique
 from duckdarray._memory import allocator
@@ -18,15 +16,12 @@ def _flat(array: Any, distinct: bool) -> Any:
     return np.ravel(array) if distinct else unique(array)
 
 
-def _chosen(values: Any, mask: Any, grain: Grain) -> Any:
-    """Return ``values[mask]``, stored as `grain` asks whatever became of the temporaries."""
-    result = Appender(values.dtype, grain)
-    stream([as_view(values), as_view(mask)], lambda _, x, m: result.prepare(x[m]), result.add)
+def _chosen(values: Any, mask: Any, like: Like) -> Any:
+    """Return ``values[mask]``, stored as `like` asks whatever became of the temporaries."""
+    result = Appender(values.dtype, like)
+    work = prepare([as_view(values), as_view(mask)])
+    work.stream(lambda _, block, chosen: result.prepare(block[chosen]), result.add)
     return wrap(result.finish())
-
-
-def _grain(*arrays: Any) -> Grain:
-    return Grain.of(*map(as_view, arrays))
 
 
 @implements(np.union1d, direct_if_small=True)
@@ -40,7 +35,7 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 def intersect1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
-    grain = _grain(ar1, ar2)
+    like = [as_view(ar1), as_view(ar2)]
     with allocator.intermediate():
         if return_indices and not assume_unique:
             (one, first), (other, second) = (unique(wrap(as_view(x)), True) for x in (ar1, ar2))
@@ -58,8 +53,8 @@ def intersect1d(
         elif return_indices:
             places = np.concatenate([first, second])[places]
             indices = places[:-1], places[1:]
-    common = _chosen(ordered[:-1], repeated, grain)
-    return (common, *[_chosen(x, repeated, grain) for x in indices]) if return_indices else common
+    common = _chosen(ordered[:-1], repeated, like)
+    return (common, *[_chosen(x, repeated, like) for x in indices]) if return_indices else common
 
 
 @implements(np.setxor1d, direct_if_small=True)
@@ -68,7 +63,7 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
         ordered = np.sort(np.concatenate([_flat(x, assume_unique) for x in (ar1, ar2)]))
         changes = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])
         alone = (changes[1:] & changes[:-1])[: ordered.size]
-    return _chosen(ordered, alone, _grain(ar1, ar2))
+    return _chosen(ordered, alone, [as_view(ar1), as_view(ar2)])
 
 
 @implements(np.setdiff1d, direct_if_small=True)
@@ -76,4 +71,4 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
     with allocator.intermediate():
         values = _flat(ar1, assume_unique)
         absent = isin(values, ar2, invert=True)
-    return _chosen(values, absent, _grain(ar1, ar2))
+    return _chosen(values, absent, [as_view(ar1), as_view(ar2)])

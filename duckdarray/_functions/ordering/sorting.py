@@ -6,28 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckdarray._array import DuckArray, as_view, call_numpy, implements, read_all, wrap
-from duckdarray._engine import convert, output
-from duckdarray._engine.append import Appender
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_limit, lanes
-from duckdarray._engine.map import cast
-from duckdarray._engine.relayout import copy_values, in_order
+from duckdarray._array import DuckArray, as_view, implements, nontrivial, probe, read_all, wrap
+from duckdarray._base import INTP, NO_VALUE, Array, Axes
+from duckdarray._engine import Appender, cast, copy, lanes, prepare, reshape, tile_length
 from duckdarray._functions.descending import descend
-from duckdarray._functions.elementwise import NO_VALUE
-from duckdarray._functions.ordering.merge import (
-    INDEX,
-    append_sorted,
-    own,
-    sort_in_place,
-    temporary,
-)
-from duckdarray._functions.reductions import given, model
-from duckdarray._functions.shaping.parts import readable
+from duckdarray._functions.ordering.merge import append_sorted, own, sort_in_place
+from duckdarray._functions.reductions import given
 from duckdarray._layout import copy_order, inverse
-from duckdarray._memory import allocator
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import View
-from duckdarray._typing import Array, Axes
 
 #: A sort takes at least this many keys at once, and NumPy spends this many bytes on each.
 _FEW_KEYS, _KEY_BYTES = 8, 4096
@@ -38,7 +25,7 @@ def each_lane(views: Sequence[View], axes: Axes) -> list[list[View]]:
     kept = [axis for axis in range(views[0].ndim) if axis not in axes]
     moved = [view.transpose([*kept, *axes]) for view in views]
     if kept:
-        moved = [in_order(view, Grain.of(view).tiles(view.shape, view.dtype)) for view in moved]
+        moved = [prepare([view]).views[0] for view in moved]
     return [[view[index] for view in moved] for index in np.ndindex(moved[0].shape[: len(kept)])]
 
 
@@ -55,13 +42,13 @@ def _along(
     `kernel` does so along the last axis of blocks that it may change. Lanes too long for it are
     fully sorted. An `axis` of None makes one lane of everything.
     """
-    first, grain = keys[0], Grain.of(*keys)
-    dtype = INDEX if positions else first.dtype
+    first, like = keys[0], keys
+    dtype = INTP if positions else first.dtype
     axes = tuple(range(first.ndim)) if axis is None else (axis,)
     order = tuple(range(first.ndim)) if positions or axis is None else copy_order(first.layout)
     length = first.size if axis is None else first.shape[axis]
-    width = sum(key.dtype.itemsize for key in keys) + positions * INDEX.itemsize
-    if length * width <= lane_limit() or first.size == 0:
+    width = sum(key.dtype.itemsize for key in keys) + positions * INTP.itemsize
+    if length * width <= Size.LANE.nbytes or first.size == 0:
 
         def arrange(*blocks: Array) -> Array:
             if axis is None:
@@ -72,20 +59,14 @@ def _along(
     else:
         moved = (*[i for i in range(first.ndim) if i not in axes], *axes)
         final = moved == order
-        joined = Appender(dtype, grain) if final else temporary(dtype, grain)
+        joined = Appender(dtype, like, temporary=not final)
         for lane in each_lane(keys, axes):
             append_sorted(joined, lane, keys=len(keys), positions=positions, stable=stable)
-        result = convert.reshape(joined.finish(), first.transpose(moved).shape)
+        result = reshape(joined.finish(), first.transpose(moved).shape)
         result = result.transpose(inverse(moved))
         if not final:
-            result = _stored(result, grain, order)
-    return convert.reshape(result, (first.size,)) if axis is None else result
-
-
-def _stored(view: View, grain: Grain, order: Axes) -> View:
-    result = output.empty(view.shape, view.dtype, grain, order)
-    copy_values(result, view)
-    return result
+            result = copy(result, order, like=like)
+    return reshape(result, (first.size,)) if axis is None else result
 
 
 def _by_fields(view: View, order: Any) -> View:
@@ -130,7 +111,7 @@ def sort(
     descending: Any = NO_VALUE,
 ) -> Any:
     view = as_view(a)
-    np.sort(model(view), axis, kind, order, stable=stable, **given(descending=descending))
+    np.sort(probe(view), axis, kind, order, stable=stable, **given(descending=descending))
     if descending is not NO_VALUE and descending:
         return descend(np.sort, wrap(view), axis, order=order, stable=stable)
     keep = _is_stable(kind, stable)
@@ -150,7 +131,7 @@ def argsort(
     descending: Any = NO_VALUE,
 ) -> Any:
     view = as_view(a)
-    np.argsort(model(view), axis, kind, order, stable=stable, **given(descending=descending))
+    np.argsort(probe(view), axis, kind, order, stable=stable, **given(descending=descending))
     if descending is not NO_VALUE and descending:
         return descend(np.argsort, wrap(view), axis, order=order, stable=stable)
     keep = _is_stable(kind, stable) or (view.dtype.kind in "biu" and view.dtype.itemsize <= 2)
@@ -164,10 +145,8 @@ def _register_partition(function: Callable[..., Any]) -> None:
     def partition(
         a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
     ) -> Any:
-        view, places = as_view(a), read_all(as_view(kth))
-        if view.size == 0 or view.ndim == 0:
-            return call_numpy(function, function.__name__, (a, kth, axis, kind, order), {})
-        function(model(view), np.zeros_like(places), axis, kind, order)
+        view, places = nontrivial(a), read_all(as_view(kth))
+        function(probe(view), np.zeros_like(places), axis, kind, order)
         length = view.size if axis is None else view.shape[axis]
         for place in places[(places < -length) | (places >= length)][:1]:
             raise ValueError(f"kth(={place}) out of bounds ({length})")
@@ -193,13 +172,13 @@ def sort_complex(a: Any) -> Any:
 @implements(np.lexsort, direct_if_small=True)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
     if isinstance(keys, DuckArray) and keys.ndim > 1:  # they may be the columns of a table
-        whole = readable(as_view(keys))
+        (whole,) = prepare([as_view(keys)]).views
         views = [whole[number] for number in range(whole.shape[0])]
     else:
         views = [as_view(key) for key in keys]
     if len({view.shape for view in views}) > 1:
         raise ValueError("all keys need to be the same shape")
-    small = np.lexsort([model(view) for view in views], axis)
+    small = np.lexsort([probe(view) for view in views], axis)
     if views[0].ndim == 0:
         return small
     axis = normalize_axis_index(axis, views[0].ndim)
@@ -208,9 +187,9 @@ def lexsort(keys: Any, axis: Any = -1) -> Any:
         return _along(lambda *x: np.lexsort(x[::-1]), some[::-1], axis, positions=True, stable=True)
 
     # Many keys go a few at a time: the ranks by the lesser ones stand in for all of those.
-    block = max(views[0].shape[axis], min(views[0].size, Grain.of(*views).elements))
-    widest = max(INDEX.itemsize, *[view.dtype.itemsize for view in views])
-    most = max(_FEW_KEYS, lane_limit() // max(block * widest, _KEY_BYTES) - 2)
+    block = max(views[0].shape[axis], min(views[0].size, tile_length(views[0].dtype, views)))
+    widest = max(INTP.itemsize, *[view.dtype.itemsize for view in views])
+    most = max(_FEW_KEYS, Size.LANE.nbytes // max(block * widest, _KEY_BYTES) - 2)
     least: list[View] = []
     *earlier, last = [views[start : start + most] for start in range(0, len(views), most)]
     for some in earlier:

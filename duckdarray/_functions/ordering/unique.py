@@ -8,13 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import as_view, call_numpy, implements, wrap
-from duckdarray._engine import convert, output
-from duckdarray._engine.append import Appender
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import elementwise, prepared
+from duckdarray._base import INTP, Array, Box, DType
+from duckdarray._engine import Appender, adopt, build, copy, elementwise, prepare, reshape
 from duckdarray._functions.ordering.counting import count_codes, counted_values, is_countable
 from duckdarray._functions.ordering.merge import (
-    INDEX,
     Table,
     first_position,
     flattened,
@@ -22,15 +19,11 @@ from duckdarray._functions.ordering.merge import (
     scattered,
     sort_in_place,
     sorted_bands,
-    temporary,
 )
 from duckdarray._functions.ordering.wide_rows import equal_rows
 from duckdarray._layout import Layout, box_shape
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._pool import run
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import View
-from duckdarray._typing import Array, DType
 
 #: A merge keeps some records in memory, and past this width they are too large a share.
 _WIDE_BYTES = 1024
@@ -93,20 +86,18 @@ def _joined(tallies: list[_Tally], wanted: _Wanted) -> _Tally:
 
 
 def _tally(view: View, wanted: _Wanted) -> _Tally:
-    view = view if wanted.first else flattened(view)
-    blocks = Grain.of(view).blocks(view.shape, view.dtype)
-    view = prepared(view, blocks)
-    width = view.dtype.itemsize + INDEX.itemsize * (wanted.first + wanted.counts)
-    limit = max(1, get_options().work_bytes // 16 // width)
+    work = prepare([view if wanted.first else flattened(view)])
+    (view,) = work.views
+    width = view.dtype.itemsize + INTP.itemsize * (wanted.first + wanted.counts)
+    limit, work.weight = max(1, Size.RUN.nbytes // 2 // width), work.blocks.elements * width
     tallies: list[_Tally] = []
     held = 0
 
-    def task(index: int) -> _Tally:
-        box = blocks[index]
+    def task(box: Box) -> _Tally:
         start, size = first_position(box, view.shape), math.prod(box_shape(box))
         block = view.fetch(box, narrow=True)
         if block.ndim == 0 and block == block:
-            first, counts = (np.array([x], INDEX) for x in (start, size))
+            first, counts = (np.array([x], INTP) for x in (start, size))
             return _Tally(
                 block[None], first if wanted.first else None, counts if wanted.counts else None
             )
@@ -129,7 +120,7 @@ def _tally(view: View, wanted: _Wanted) -> _Tally:
             if held > limit:
                 raise _TooMany
 
-    run(task, len(blocks), gather, weight=blocks.elements * width)
+    work.run(task, gather)
     return _joined(tallies, wanted)
 
 
@@ -142,9 +133,9 @@ def _from_tally(view: View, wanted: _Wanted) -> list[View | None]:
         if not shared and np.any(values != values):
             raise _TooMany
         table = values[:-1].astype(values.dtype.newbyteorder("="))
-        inverse = elementwise(table.searchsorted, [view], INDEX, order="C")
-    grain = Grain.of(view)
-    stored = [None if x is None else output.from_values(x, grain) for x in (values, first, counts)]
+        inverse = elementwise(table.searchsorted, [view], INTP, order="C")
+    like = view
+    stored = [None if x is None else adopt(x, like) for x in (values, first, counts)]
     return [*stored[:2], inverse, stored[2]]
 
 
@@ -152,10 +143,13 @@ class _Groups:
     """Takes the bands of a sort in order, and notes where each value's group starts."""
 
     def __init__(self, view: View, wanted: _Wanted) -> None:
-        self._wanted, self._grain, self._shape = wanted, Grain.of(view), view.shape
-        self._values = Appender(view.dtype, self._grain)
-        self._first, self._counts = Appender(INDEX, self._grain), Appender(INDEX, self._grain)
-        self._numbers, self._places = temporary(INDEX, self._grain), temporary(INDEX, self._grain)
+        self._wanted, self._like, self._shape = wanted, view, view.shape
+        self._values = Appender(view.dtype, self._like)
+        self._first, self._counts = Appender(INTP, self._like), Appender(INTP, self._like)
+        self._numbers, self._places = (
+            Appender(INTP, self._like, temporary=True),
+            Appender(INTP, self._like, temporary=True),
+        )
         self._last: Array | None = None
         self._groups = self._open = 0
 
@@ -181,8 +175,8 @@ class _Groups:
         self._counts.append(np.array([self._open]))
         inverse = None
         if self._wanted.inverse:
-            flat = scattered(self._numbers.finish(), self._places.finish(), self._grain)
-            inverse = convert.reshape(flat, self._shape)
+            flat = scattered(self._numbers.finish(), self._places.finish(), self._like)
+            inverse = reshape(flat, self._shape)
         return [self._values.finish(), self._first.finish(), inverse, self._counts.finish()]
 
 
@@ -204,21 +198,19 @@ def _unique_slices(view: View, axis: int, wanted: _Wanted) -> list[View]:
     moved = view.restrided(lambda p: np.moveaxis(p, axis, 0))
     count, *inner = moved.shape
     if moved.nbytes > count * _WIDE_BYTES:
-        groups, grain = equal_rows(moved), Grain.of(view)
+        groups, like = equal_rows(moved), view
         slices = as_view(np.take(wrap(moved), groups.first, 0))
-        rest = [
-            output.from_values(x, grain) for x, flag in zip(groups, wanted, strict=False) if flag
-        ]
+        rest = [adopt(x, like) for x, flag in zip(groups, wanted, strict=False) if flag]
         return [slices.restrided(lambda p: np.moveaxis(p, 0, axis)), *rest]
     record = np.dtype([(f"f{i}", view.dtype) for i in range(math.prod(inner))])
     if not moved.layout.is_packed():
         with allocator.intermediate():
-            moved = convert.copy(moved)
+            moved = copy(moved)
     layout = Layout.packed((count,), record)._replace(offset=moved.layout.offset)
     records, *rest = _unique(moved.with_layout(layout), wanted)
     slices = records.with_layout(Layout.packed((records.size, *inner), view.dtype))
     # Stored as records, the elements would be slow to read and would compress badly.
-    slices = output.build(slices.shape, view.dtype, Grain.of(view), slices.read)
+    slices = build(slices.shape, view.dtype, view, slices.read)
     return [slices.restrided(lambda p: np.moveaxis(p, 0, axis)), *rest]
 
 

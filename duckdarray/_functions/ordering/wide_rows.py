@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._engine.grain import bands
-from duckdarray._engine.relayout import reader
-from duckdarray._functions.ordering.merge import INDEX
+from duckdarray._base import INTP, Array
+from duckdarray._engine import prepare
+from duckdarray._memory import Size
 from duckdarray._pool import check_cancelled
 from duckdarray._storage import View
-from duckdarray._typing import Array
 
 
 class Groups(NamedTuple):
@@ -34,23 +33,22 @@ def equal_rows(view: View) -> Groups:
     """Group the slices along the first axis. Memory goes to a few numbers for each."""
     count = view.shape[0]
     widest = max(view.dtype, np.dtype("V32"), key=lambda dtype: dtype.itemsize)  # with its codes
-    blocks = bands(view.shape, widest, whole=(0,))
-    read = reader(view, blocks, once=True)
-    ranks, unequal = np.zeros(count, INDEX), np.zeros(count, bool)
-    for box in blocks:
+    work = prepare([view], whole=(0,), holds=Size.BAND, dtype=widest)
+    ranks, unequal = np.zeros(count, INTP), np.zeros(count, bool)
+    for box in work.blocks:
         check_cancelled()
         (tied,) = (np.bincount(ranks)[ranks] > 1).nonzero()
         if not tied.size:
             break
-        rows = read(box)[tied].reshape(tied.size, -1)
+        rows = work.read(box)[0][tied].reshape(tied.size, -1)
         unequal[tied] |= (rows != rows).any(axis=1)
-        finer = np.zeros(count, INDEX)
+        finer = np.zeros(count, INTP)
         finer[tied] = _refined(ranks[tied], rows)
         order = np.lexsort([finer, ranks])
         rises = (np.diff(ranks[order]) > 0) | (np.diff(finer[order]) > 0)
         ranks[order] = np.concatenate([[0], rises.cumsum()])
     order = ranks.argsort(stable=True)
     heads = np.concatenate([[True], np.diff(ranks[order]) > 0]) | unequal[order]  # NaN equals none
-    inverse = np.empty(count, INDEX)
+    inverse = np.empty(count, INTP)
     inverse[order] = heads.cumsum() - 1
     return Groups(order[heads], inverse, np.bincount(inverse))

@@ -1,3 +1,3 @@
 """Running totals, differences and other work along one axis."""
 
-from duckdarray._functions.scans import cumulative, differences, segments, stencils  # noqa: F401
+from duckdarray._functions.scans import cumulative, differences, segments, stencils

@@ -1,54 +1,42 @@
 """``ufunc.accumulate``, and the running sums and products that users call by name."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import DuckArray, as_view, deliver, implements
-from duckdarray._array.direct import plain
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import elementwise
-from duckdarray._engine.scan import scan
-from duckdarray._functions.reductions import model
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import c_or_f, raveled, replaced, with_ndim
+from duckdarray._array import DuckArray, as_view, deliver, implements, plain, probe
+from duckdarray._base import Array, DType
+from duckdarray._engine import elementwise, join, scan
+from duckdarray._functions.operands import raveled
+from duckdarray._layout import copy_order, replaced
 from duckdarray._memory import allocator
-from duckdarray._storage import Unstreamable, View, is_streamable
-from duckdarray._typing import Array, DType
-
-
-def home_for(out: Any) -> AbstractContextManager[None]:
-    """Within this block, a result is temporary if it is bound for `out`."""
-    return allocator.using(allocator.current.get() if out is None else allocator.INTERMEDIATES)
+from duckdarray._storage import View, streamable
 
 
 def axis_and_dtype(
-    ufunc: np.ufunc, probe: Callable[..., Array], view: View, axis: Any, dtype: Any, out: Any
+    ufunc: np.ufunc, method: Callable[..., Array], view: View, axis: Any, dtype: Any, out: Any
 ) -> tuple[int, DType]:
-    """Return the axis and the dtype to compute in, after `probe` has checked them on a model."""
+    """Return the axis and the dtype to compute in, after `method` has checked them on a probe."""
     out, axis = out[0] if isinstance(out, tuple) else out, plain(axis)
     if out is not None and not isinstance(out, (np.ndarray, DuckArray)):
         raise TypeError("output must be an array")
-    small = model(view)
+    small = probe(view)
     with np.errstate(all="ignore"):
         if out is not None:
-            probe(small, axis=axis, dtype=dtype, out=np.zeros(small.shape, out.dtype))
+            method(small, axis=axis, dtype=dtype, out=np.zeros(small.shape, out.dtype))
         if out is not None and dtype is None:  # the output takes part in choosing the loop
             types = out.dtype, view.dtype, None
             result = ufunc.resolve_dtypes(types, reduction=True, casting="unsafe")[0]
         else:
-            result = probe(small, axis=axis, dtype=dtype).dtype
-    if not is_streamable(result):
-        raise Unstreamable
-    return 0 if axis is None else normalize_axis_tuple(axis, view.ndim)[0], result
+            result = method(small, axis=axis, dtype=dtype).dtype
+    return 0 if axis is None else normalize_axis_tuple(axis, view.ndim)[0], streamable(result)
 
 
 def _accumulated(ufunc: np.ufunc, view: View, axis: Any, dtype: Any, out: Any) -> View:
     axis, dtype = axis_and_dtype(ufunc, ufunc.accumulate, view, axis, dtype, out)
-    with home_for(out):
+    with allocator.intermediate(out is not None):
         return scan(ufunc, view, axis, dtype)
 
 
@@ -70,7 +58,7 @@ def _without_nan(view: View, identity: Any) -> View:
 def _register_running(function: Callable[..., Any], ufunc: np.ufunc, *, skips_nan: bool) -> None:
     @implements(function, dense="large")
     def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        view = with_ndim(as_view(a), 1)
+        view = as_view(a).with_ndim(1)
         if isinstance(axis, tuple):
             raise TypeError("'tuple' object cannot be interpreted as an integer")
         if axis is None:
@@ -97,19 +85,19 @@ def _register_cumulative(function: Callable[..., Any], ufunc: np.ufunc) -> None:
         out: Any = None,
         include_initial: bool = False,
     ) -> Any:
-        view = with_ndim(as_view(x), 1)
+        view = as_view(x).with_ndim(1)
         if axis is None and view.ndim > 1:
             raise ValueError(f"{function.__name__} needs an axis for more than one dimension")
         axis, dtype = axis_and_dtype(ufunc, ufunc.accumulate, view, axis, dtype, out)
         # Along the slowest axis the result shares the scan's tiles. Otherwise they are temporary.
         copied = include_initial and axis != view.layout.order()[0]
-        with allocator.intermediate() if copied else home_for(out):
+        with allocator.intermediate(copied or out is not None):
             result = scan(ufunc, view, axis, dtype)
         if include_initial:
             initial = View.of(np.full((), ufunc.identity, dtype))
             pieces = [initial.broadcast_to(replaced(view.shape, axis, 1)), result]
-            with home_for(out):
-                result = join(pieces, axis, dtype, Grain.of(view), c_or_f(result))
+            with allocator.intermediate(out is not None):
+                result = join(pieces, axis, dtype, view, copy_order(result.layout, "A"))
         return deliver(result, out)
 
 

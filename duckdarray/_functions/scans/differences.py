@@ -5,25 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckdarray._array import DuckArray, as_view, implements, wrap
-from duckdarray._array.direct import plain
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import elementwise
-from duckdarray._engine.scan import scan
-from duckdarray._functions.elementwise import NO_VALUE
+from duckdarray._array import DuckArray, as_duck, as_view, implements, plain, wrap
+from duckdarray._base import NO_VALUE, Array
+from duckdarray._engine import elementwise, join, scan
+from duckdarray._functions.operands import raveled
 from duckdarray._functions.shaping.joining import concatenated
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import as_duck, cut, raveled, replaced
-from duckdarray._layout import copy_order
+from duckdarray._layout import copy_order, replaced
 from duckdarray._memory import allocator
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array
 
 
 def _neighbours(view: View, axis: int) -> tuple[View, View]:
     """Return all but the first slice, and all but the last."""
     length = view.shape[axis]
-    return cut(view, axis, min(1, length), length), cut(view, axis, 0, max(0, length - 1))
+    return view.cut(axis, min(1, length), length), view.cut(axis, 0, max(0, length - 1))
 
 
 def _between(ufunc: np.ufunc, view: View, axis: int) -> View:
@@ -57,13 +52,13 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> DuckArray:
     if to_end is None and to_begin is None:
         return wrap(_between(np.subtract, view, 0))
     before, after = (
-        cut(view, 0, 0, 0) if x is None else raveled(as_view(x)) for x in (to_begin, to_end)
+        view.cut(0, 0, 0) if x is None else raveled(as_view(x)) for x in (to_begin, to_end)
     )
     nothing = [np.empty(0, x.dtype) for x in (view, after, before)]
     dtype = np.ediff1d(*nothing).dtype
     with allocator.intermediate():
         pieces = [before, _between(np.subtract, view, 0), after]
-    return wrap(join(pieces, 0, dtype, Grain.of(view, before, after), (0,)))
+    return wrap(join(pieces, 0, dtype, [view, before, after], (0,)))
 
 
 @implements(np.trapezoid)
@@ -105,5 +100,5 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.
         steps = elementwise(correction, [later, earlier], step.dtype)
         totals = scan(np.add, steps, axis, step.cumsum().dtype)
         rest = as_view(np.add(wrap(later), wrap(totals)))
-    first = cut(view, axis, 0, min(1, view.shape[axis]))
-    return wrap(join([first, rest], axis, dtype, Grain.of(view), copy_order(view.layout)))
+    first = view.cut(axis, 0, min(1, view.shape[axis]))
+    return wrap(join([first, rest], axis, dtype, view, copy_order(view.layout)))

@@ -7,19 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, deliver, implements, read_all, wrap
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_fits, lanes
-from duckdarray._functions.scans.cumulative import axis_and_dtype, home_for
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import as_duck, cut, replaced
-from duckdarray._layout import iteration_order
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._array import as_duck, as_view, deliver, implements, read_all, wrap
+from duckdarray._base import Array, DType
+from duckdarray._engine import empty, join, lanes
+from duckdarray._functions.scans.cumulative import axis_and_dtype
+from duckdarray._layout import iteration_order, replaced
+from duckdarray._memory import Size, allocator
 from duckdarray._pool import run
 from duckdarray._storage import View
-from duckdarray._typing import Array, DType
 
 
 def _reduceat(ufunc: np.ufunc, view: View, starts: Array, axis: int, dtype: DType) -> View:
@@ -34,7 +29,7 @@ def _reduceat(ufunc: np.ufunc, view: View, starts: Array, axis: int, dtype: DTyp
 
 def _in_batches(ufunc: np.ufunc, view: View, starts: Array, axis: int, dtype: DType) -> View:
     """Reduce short segments in batches of neighbours, and each long one as an array."""
-    reach = max(1, get_options().band_bytes // (4 * view.dtype.itemsize))
+    reach = max(1, Size.BAND.nbytes // (4 * view.dtype.itemsize))
     stops = np.maximum(np.append(starts[1:], view.shape[axis]), starts + 1)
     long = stops - starts > reach
     breaks = np.flatnonzero((np.diff(starts // reach) != 0) | long[1:] | long[:-1]) + 1
@@ -43,19 +38,19 @@ def _in_batches(ufunc: np.ufunc, view: View, starts: Array, axis: int, dtype: DT
     def task(index: int) -> View:
         first, last = batches[index]
         low, high = int(starts[first:last].min()), int(stops[first:last].max())
-        part = cut(view, axis, low, high)
+        part = view.cut(axis, low, high)
         if long[first]:
-            total: Any = wrap(output.empty(replaced(part.shape, axis, 1), dtype, Grain.of(view)))
+            total: Any = wrap(empty(replaced(part.shape, axis, 1), dtype, view))
             return as_view(ufunc.reduce(wrap(part), axis, out=total, keepdims=True))
         own = starts[first:last] - low
         if stops[last - 1] < high:  # one more start ends the last segment
             own = np.append(own, stops[last - 1] - low)
-        return cut(_reduceat(ufunc, part, own, axis, dtype), axis, 0, last - first)
+        return _reduceat(ufunc, part, own, axis, dtype).cut(axis, 0, last - first)
 
     pieces: list[View] = []
     with allocator.intermediate():
-        run(task, len(batches), pieces.append, weight=get_options().band_bytes)
-    return join(pieces, axis, dtype, Grain.of(view), iteration_order([view.layout]))
+        run(task, len(batches), pieces.append, weight=Size.BAND.nbytes)
+    return join(pieces, axis, dtype, view, iteration_order([view.layout]))
 
 
 @implements(np.ufunc.reduceat)
@@ -66,16 +61,17 @@ def reduceat(
     if starts.ndim != 1:
         raise ValueError(f"the indices of reduceat must have one dimension, not {starts.ndim}")
     starts = starts.astype(np.intp, casting="safe", copy=False)
-    probe = partial(ufunc.reduceat, indices=[0])
-    axis, dtype = axis_and_dtype(ufunc, probe, view, axis, dtype, out)
+    axis, dtype = axis_and_dtype(
+        ufunc, partial(ufunc.reduceat, indices=[0]), view, axis, dtype, out
+    )
     length = view.shape[axis]
     for index in starts[(starts < 0) | (starts >= length)][:1]:
         raise IndexError(f"index {index} out-of-bounds in {ufunc.__name__}.reduceat [0, {length})")
     shape = replaced(view.shape, axis, starts.size)
-    whole = view.is_dense or lane_fits(view, (axis,))
-    with home_for(out):
+    whole = view.fits_lane(view.lane_bytes([axis]))
+    with allocator.intermediate(out is not None):
         if math.prod(shape) == 0:
-            result = output.empty(shape, dtype, Grain.of(view))
+            result = empty(shape, dtype, view)
         else:
             result = (_reduceat if whole else _in_batches)(ufunc, view, starts, axis, dtype)
     return deliver(result, out)

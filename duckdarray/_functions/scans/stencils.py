@@ -1,31 +1,24 @@
 """``gradient``, ``convolve`` and ``correlate``: NumPy on each block with a margin round it."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
-from duckdarray._array.direct import plain
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.reduce import fold
-from duckdarray._engine.relayout import write_blocks
-from duckdarray._functions.shaping.parts import (
-    cut,
-    readable,
-    replaced,
-    with_ndim,
-    with_range,
-)
-from duckdarray._layout import Blocks, copy_order, inverse
-from duckdarray._options import get_options
-from duckdarray._storage import Unstreamable, View, is_streamable
-from duckdarray._typing import Array, Box, DType
+from duckdarray._array import DuckArray, as_view, implements, plain, read_all, wrap
+from duckdarray._base import Array, Box, DType
+from duckdarray._engine import Like, build, fold, prepare, tiles_for
+from duckdarray._layout import Blocks, copy_order, inverse, replaced, with_range
+from duckdarray._memory import Size
+from duckdarray._pool import check_cancelled
+from duckdarray._storage import View, streamable
 
 #: A block is this many times as long as its margin, if it can be.
 _MARGINS = 16
+#: One call of NumPy makes about this many products, which bounds the wait after Ctrl-C.
+_PRODUCTS = 1 << 28
 
 
 def _spacing(given: Any, length: int) -> Any:
@@ -42,14 +35,14 @@ def _spacing(given: Any, length: int) -> Any:
     def even(later: Array, earlier: Array) -> bool:
         return bool((_coordinates(later) - _coordinates(earlier) == step).all())
 
-    return step if fold([cut(view, 0, 1, length), cut(view, 0, 0, length - 1)], even, min) else view
+    return step if fold([view.cut(0, 1, length), view.cut(0, 0, length - 1)], even, min) else view
 
 
 def _coordinates(values: Array) -> Array:
     return values.astype(np.float64) if values.dtype.kind in "iu" else values
 
 
-def _derivative(view: View, axis: int, spacing: Any, edge_order: int, grain: Grain) -> View:
+def _derivative(view: View, axis: int, spacing: Any, edge_order: int, like: Like) -> View:
     length, uneven = view.shape[axis], type(spacing) is View
     if length < edge_order + 1:
         raise ValueError(
@@ -77,13 +70,11 @@ def _derivative(view: View, axis: int, spacing: Any, edge_order: int, grain: Gra
     with np.errstate(all="ignore"):
         few = np.zeros(min(length, 3), view.dtype)
         dtype: DType = np.gradient(few, steps(0, few.size), edge_order=edge_order).dtype  # type: ignore[call-overload]
-    result = output.empty(view.shape, dtype, grain)
-    tiles = grain.tiles(view.shape, dtype)
-    room = get_options().band_bytes // (4 * tiles.elements * dtype.itemsize)
+    tiles = tiles_for(view.shape, dtype, like)
+    room = Size.BAND.nbytes // (4 * tiles.elements * dtype.itemsize)
     count = max(1, min(room, _MARGINS * margin // tiles.chunk[axis]))
     blocks = Blocks(view.shape, replaced(tiles.chunk, axis, count * tiles.chunk[axis]))
-    write_blocks(result, blocks, compute)
-    return result
+    return build(view.shape, dtype, like, compute, blocks=blocks)
 
 
 @implements(np.gradient, dense="large")
@@ -97,12 +88,10 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     spacings = [_spacing(x, view.shape[along]) for x, along in zip(varargs, axes, strict=True)]
     if edge_order > 2:
         raise ValueError("'edge_order' greater than 2 not supported")
-    order, grain = copy_order(view.layout), Grain.of(view)
-    source = readable(view.transpose(order))
+    order, like = copy_order(view.layout), view
+    (source,) = prepare([view.transpose(order)]).views
     results = [
-        wrap(
-            _derivative(source, order.index(along), x, edge_order, grain).transpose(inverse(order))
-        )
+        wrap(_derivative(source, order.index(along), x, edge_order, like).transpose(inverse(order)))
         for along, x in zip(axes, spacings, strict=True)
     ]
     return results[0] if len(axes) == 1 else tuple(results)
@@ -111,11 +100,9 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 def _slide(function: Callable[..., Array], a: View, v: View, mode: Any) -> DuckArray:
     """Slide the shorter operand, which is read whole, along the longer."""
     few = [np.zeros((min(x.size, 2),) * x.ndim, x.dtype) for x in (a, v)]
-    dtype = function(*few, mode).dtype
-    if not is_streamable(dtype):
-        raise Unstreamable
+    dtype = streamable(function(*few, mode).dtype)
     swapped = v.size > a.size
-    signal, kernel = (readable(v), read_all(a)) if swapped else (readable(a), read_all(v))
+    signal, kernel = prepare([v if swapped else a]).views[0], read_all(a if swapped else v)
     n, m = signal.size, kernel.size
     # Each mode is a range of the full result, and its length on two pairs tells which.
     first, size = {1: (m - 1, n - m + 1), 2: ((m - 1) // 2, n), 3: (0, n + m - 1)}[
@@ -124,25 +111,40 @@ def _slide(function: Callable[..., Array], a: View, v: View, mode: Any) -> DuckA
     # A correlation runs backwards along a longer second operand.
     step = -1 if swapped and function is np.correlate else 1
 
-    def compute(box: Box) -> Array:
-        start, stop = box[0].start, box[0].stop
-        if step < 0:
-            start, stop = size - stop, size - start
-        start, stop = start + first, stop + first
+    def part(start: int, stop: int) -> Array:
+        """Return a range of the full result."""
+        check_cancelled()
         low = max(0, min(start - m + 1, n - m - 1))
         high = min(n, max(stop, low + m + 1))  # longer than the kernel, so NumPy keeps their roles
         inside = m - 1 <= start and stop <= n
         operands = [signal.read((slice(low, high),)), kernel]
+        if not inside and m * m > _PRODUCTS:
+            return np.array([edge(operands[0], index - low) for index in range(start, stop)])
         values = function(*operands[:: -1 if swapped else 1], "valid" if inside else "full")[::step]
         base = low + (m - 1 if inside else 0)
-        return values[start - base : stop - base][::step]
+        return values[start - base : stop - base]
 
-    return wrap(output.build((size,), dtype, Grain.of(a, v), compute))
+    def edge(values: Array, index: int) -> Any:
+        """Return one element where the kernel may overhang. "full" would compute all of them."""
+        low, high = max(0, index - m + 1), min(len(values), index + 1)
+        taps = slice(index - high + 1, index - low + 1)
+        taps = taps if function is np.convolve else slice(m - taps.stop, m - taps.start)
+        return function(*[values[low:high], kernel[taps]][:: -1 if swapped else 1], "valid")[0]
+
+    def compute(box: Box) -> Array:
+        start, stop = box[0].start, box[0].stop
+        if step < 0:
+            start, stop = size - stop, size - start
+        cuts = [*range(start + first, stop + first, max(1, _PRODUCTS // m)), stop + first]
+        parts = list(itertools.starmap(part, itertools.pairwise(cuts)))
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[::step]
+
+    return wrap(build((size,), dtype, [a, v], compute))
 
 
 @implements(np.convolve, dense="large")
 def convolve(a: Any, v: Any, mode: Any = "full") -> DuckArray:
-    return _slide(np.convolve, with_ndim(as_view(a), 1), with_ndim(as_view(v), 1), mode)
+    return _slide(np.convolve, as_view(a).with_ndim(1), as_view(v).with_ndim(1), mode)
 
 
 @implements(np.correlate, dense="large")

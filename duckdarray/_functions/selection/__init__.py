@@ -1,6 +1,6 @@
 """Advanced indexing, and the functions that select, replace or compare elements."""
 
-from duckdarray._functions.selection import (  # noqa: F401
+from duckdarray._functions.selection import (
     bits,
     choosing,
     comparing,

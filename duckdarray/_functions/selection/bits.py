@@ -8,37 +8,33 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, wrap
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import prepared
-from duckdarray._functions.selection.taking import reshaped
-from duckdarray._layout import copy_order, inverse
-from duckdarray._layout.layout import BYTE
+from duckdarray._base import BYTE, Array, Box
+from duckdarray._engine import Like, build, prepare
+from duckdarray._functions.operands import raveled
+from duckdarray._layout import copy_order, inverse, replaced
 from duckdarray._storage import View
-from duckdarray._typing import Array, Box
 
 
 def _lanes(a: Any, axis: Any) -> tuple[View, int]:
     view = as_view(a)
     if axis is None or view.ndim == 0:
-        view = reshaped(view, (view.size,))
+        view = raveled(view)
     return view, normalize_axis_index(axis or 0, view.ndim)
 
 
 def _build(
-    view: View, axis: int, length: int, grain: Grain, convert: Callable[[View, int, slice], Array]
+    view: View, axis: int, length: int, like: Like, convert: Callable[[View, int, slice], Array]
 ) -> DuckArray:
     """Return bytes with `length` along `axis`. `convert` gets whole lanes, and the wanted range."""
     order = copy_order(view.layout, "A")
     view, axis = view.transpose(order), order.index(axis)
-    if view.size:
-        view = prepared(view, Grain.of(view).blocks(view.shape, view.dtype))
+    (view,) = prepare([view]).views
 
     def compute(box: Box) -> Array:
         return convert(view[(*box[:axis], slice(None), *box[axis + 1 :])], axis, box[axis])
 
-    shape = (*view.shape[:axis], length, *view.shape[axis + 1 :])
-    return wrap(output.build(shape, BYTE, grain, compute).transpose(inverse(order)))
+    shape = replaced(view.shape, axis, length)
+    return wrap(build(shape, BYTE, like, compute).transpose(inverse(order)))
 
 
 def _read(view: View, axis: int, start: int, stop: int) -> Array:
@@ -53,7 +49,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: Any = "big") -> DuckArray:
     def convert(lanes: View, axis: int, part: slice) -> Array:
         return np.packbits(_read(lanes, axis, 8 * part.start, 8 * part.stop), axis, bitorder)
 
-    return _build(view, axis, -(-view.shape[axis] // 8), Grain.of(as_view(a)), convert)
+    return _build(view, axis, -(-view.shape[axis] // 8), as_view(a), convert)
 
 
 @implements(np.unpackbits)
@@ -75,4 +71,4 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: Any = "
         bits = np.unpackbits(block, axis, part.stop - 8 * first, bitorder)
         return bits[(*[slice(None)] * axis, slice(skipped, None))]
 
-    return _build(view, axis, length, Grain.of(as_view(a)), convert)
+    return _build(view, axis, length, as_view(a), convert)

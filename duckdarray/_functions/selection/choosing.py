@@ -16,24 +16,14 @@ from duckdarray._array import (
     read_all,
     wrap,
 )
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain, fits_tile
-from duckdarray._engine.lanes import lane_limit
-from duckdarray._engine.map import elementwise
+from duckdarray._base import BOOL, Array
+from duckdarray._engine import build, elementwise
 from duckdarray._functions.selection.indexing import as_dtype, converted, getitem, setitem
 from duckdarray._functions.selection.taking import mode_of
-from duckdarray._memory import allocator
-from duckdarray._storage import Unstreamable, View, is_streamable
-from duckdarray._typing import Array, DType
+from duckdarray._memory import Size, allocator
+from duckdarray._storage import View, streamable
 
 _FLOAT = np.dtype(np.float64)
-
-
-def storable(dtype: DType) -> DType:
-    """Return a result's dtype, unless its elements are objects."""
-    if not is_streamable(dtype):
-        raise Unstreamable
-    return dtype
 
 
 @implements(np.select, dense="large")
@@ -44,7 +34,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> DuckArray:
         return np.select(blocks[:count], blocks[count:-1], blocks[-1])
 
     operands = [*map(as_view, condlist), *map(as_operand, [*choicelist, default])]
-    dtype = storable(kernel(*map(dummy, operands)).dtype)
+    dtype = streamable(kernel(*map(dummy, operands)).dtype)
     return wrap(elementwise(kernel, operands, dtype, order="C"))
 
 
@@ -54,8 +44,8 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
         return np.choose(which, blocks, mode=mode)
 
     operands = [as_view(a), *map(as_operand, choices)]
-    dtype = storable(kernel(*map(dummy, operands)).dtype)
-    with allocator.using(allocator.current.get() if out is None else allocator.INTERMEDIATES):
+    dtype = streamable(kernel(*map(dummy, operands)).dtype)
+    with allocator.intermediate(out is not None):
         result = elementwise(kernel, operands, dtype, order="C", eager=mode_of(mode) == "raise")
     if isinstance(out, (np.ndarray, DuckArray)) and out.shape != result.shape:
         raise TypeError("choose: invalid shape for output array.")
@@ -69,7 +59,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Du
         view.ndim and not isinstance(condlist[0], (list, np.ndarray, DuckArray))
     ):
         condlist = [condlist]
-    conditions = [converted(condition, np.dtype(bool)) for condition in condlist]
+    conditions = [converted(condition, BOOL) for condition in condlist]
     count = len(conditions)
     if len(funclist) not in (count, count + 1):
         raise ValueError(
@@ -79,10 +69,10 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Du
         raise ValueError("the conditions must all have the same shape")
     if len(funclist) > count > 0:
         with allocator.intermediate():
-            conditions.append(elementwise(_none_of, conditions, np.dtype(bool)))
-    zero, grain = np.zeros((), view.dtype), Grain.of(view, *conditions)
+            conditions.append(elementwise(_none_of, conditions, BOOL))
+    zero, like = np.zeros((), view.dtype), [view, *conditions]
     source = wrap(view)
-    result = wrap(output.build(view.shape, view.dtype, grain, lambda _: zero, view.layout.order()))
+    result = wrap(build(view.shape, view.dtype, like, lambda _: zero, view.layout.order()))
     # A function gets all of its elements at once, since it need not treat them one by one.
     for condition, function in zip(map(wrap, conditions), funclist, strict=False):
         if not callable(function):
@@ -128,10 +118,10 @@ def interp(
         np.interp(np.zeros(min(points.size, 1)), [], [])
     knot, height = np.zeros(1, knots.dtype), np.zeros(1, heights.dtype)
     dtype = np.interp(dummy(points), knot, height, left, right, period).dtype
-    short = knots.size * dtype.itemsize <= lane_limit() or knots.size == 1
-    if short or period is not None or all(view.is_dense for view in (knots, heights)):
+    short = knots.size * dtype.itemsize <= Size.LANE.nbytes or knots.size == 1
+    if short or period is not None or all(view.memory is not None for view in (knots, heights)):
         # Deferred work needs its own copy of the curve, which a long one is not worth.
-        own = fits_tile(knots)
+        own = knots.fits_tile
         curve = [
             read_all(x).astype(t, "C", copy=own) for x, t in ((knots, _FLOAT), (heights, dtype))
         ]

@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_operand, as_view, deliver, dummy, implements, wrap
-from duckdarray._engine.map import elementwise
+from duckdarray._base import BOOL, Array
+from duckdarray._engine import elementwise
 from duckdarray._memory import allocator
 from duckdarray._storage import View
-from duckdarray._typing import Array
-
-_BOOL = np.dtype(bool)
 
 
 def _close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> View:
     kernel = partial(np.isclose, equal_nan=bool(equal_nan))
     operands = [as_operand(value) for value in (a, b, rtol, atol)]
     kernel(*map(dummy, operands))
-    return elementwise(kernel, operands, _BOOL, name="subtract")
+    return elementwise(kernel, operands, BOOL, name="subtract")
 
 
 @implements(np.isclose, dense="large")
@@ -40,7 +38,7 @@ def _alike(one: Array, other: Array) -> Any:
 def _equal(one: View, other: View, equal_nan: bool) -> bool:
     np.array_equal(dummy(one), dummy(other), equal_nan)
     with allocator.intermediate():
-        same = elementwise(_alike if equal_nan else operator.eq, [one, other], _BOOL)
+        same = elementwise(_alike if equal_nan else operator.eq, [one, other], BOOL)
         return bool(np.all(wrap(same)))
 
 

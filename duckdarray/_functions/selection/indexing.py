@@ -6,19 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values, writing
-from duckdarray._engine import convert, masks
-from duckdarray._engine.gather import GATHERERS, gather
-from duckdarray._engine.grain import Grain, fits_tile
-from duckdarray._engine.map import assign, cast, views_in
-from duckdarray._engine.scatter import scatter
-from duckdarray._engine.selection import INTP
-from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve, tight
-from duckdarray._layout import Layout, copy_order
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
-from duckdarray._storage import View
-from duckdarray._typing import DType, Shape
+from duckdarray._array import (
+    DuckArray,
+    as_view,
+    implements,
+    wrap,
+    wrap_picked,
+    wrap_values,
+    writing,
+)
+from duckdarray._base import INTP, DType, Shape
+from duckdarray._engine import Mask, assign, cast, copy, gather, scatter
+from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve
+from duckdarray._layout import Layout, copy_order, tight
+from duckdarray._memory import Size, allocator
+from duckdarray._storage import View, views_in
+from duckdarray._storage.sparse import fill_of, nonzeros
 
 _FEW = 16
 
@@ -65,39 +68,39 @@ def _mesh(view: View, items: list[Any]) -> View | None:
     # No temporary may be much larger than the result.
     if math.prod(map(max, lengths[1:], view.shape[1:count])) > 8 * math.prod(lengths[1:]):
         return None
-    if math.prod(lengths) * INTP.itemsize <= get_options().band_bytes:
+    if math.prod(lengths) * INTP.itemsize <= Size.BAND.nbytes:
         return None
-    grain, home = Grain.of(view), allocator.current.get()
+    like = view
     for axis, item in enumerate(items):
         selection = resolve(view, [*[slice(None)] * axis, item.transpose([axis])]).selection
-        with allocator.using(home if axis == count - 1 else allocator.INTERMEDIATES):
-            view = gather(selection, grain)
+        with allocator.intermediate(axis < count - 1):
+            view = gather(selection, like)
     return view
 
 
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
-    if view.storage not in GATHERERS and (parts := _few(view, index)) is not None:
+    if fill_of(view) is None and (parts := _few(view, index)) is not None:
         values = np.empty((len(parts), *parts[0].shape), view.dtype)
         for number in sorted(range(len(parts)), key=lambda number: parts[number].offset):
             values[number] = view.buffer.read(parts[number])
-        return wrap_values(values)
+        return wrap_picked(values)
     items = parse(index, view.ndim)
     if (basic := as_basic(items)) is not None:
         result = a[basic]
         if isinstance(result, DuckArray) and views_in(items):
             own = as_view(result)
-            return wrap(convert.copy(own, copy_order(own.layout)))
+            return wrap(copy(own, copy_order(own.layout)))
         return result
     if (mask := lone_mask(items, view.shape)) is not None:
-        if fits_tile(view):
-            return wrap_values(view.read()[mask.read()])
-        return wrap(masks.select(view, mask))
+        if view.fits_tile:
+            return wrap_values(view.read()[mask.read()], view)
+        return wrap(Mask(mask).select(view))
     if (meshed := _mesh(view, items)) is not None:
         return wrap(meshed)
     selection, order = resolve(view, items)
-    return wrap(gather(selection, Grain.of(view, *views_in(items)), order))
+    return wrap(gather(selection, [view, *views_in(items)], order))
 
 
 def converted(value: Any, dtype: DType) -> View:
@@ -111,7 +114,7 @@ def as_dtype(view: View, dtype: DType) -> View:
     """Return the view itself, or a temporary cast of it."""
     if view.dtype == dtype:
         return view
-    if view.nbytes <= get_options().tile_bytes:
+    if view.nbytes <= Size.TILE.nbytes:
         return View.of(view.read().astype(dtype))
     np.empty(0, view.dtype).astype(dtype)  # NumPy's errors and warnings
     with allocator.intermediate():
@@ -138,16 +141,19 @@ def _set_masked(target: View, mask: View, values: View, *, strict: bool) -> None
             "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, input "
             f"has {values.ndim} dimensions"
         )
-    if values.size == 1:
+    if values.size == 1 and nonzeros(mask) is None:
         assign(target, values.transpose(()), where=mask)
         return
-    filling = masks.Filling(target, mask)
-    if strict and values.size != filling.count:
-        raise ValueError(
-            f"NumPy boolean array indexing assignment cannot assign {values.size} input values to "
-            f"the {filling.count} output values where the mask is true"
-        )
-    filling.fill(spread(values, (filling.count,)))
+
+    def values_for(count: int) -> View:
+        if strict and values.size not in (1, count):
+            raise ValueError(
+                f"NumPy boolean array indexing assignment cannot assign {values.size} input values "
+                f"to the {count} output values where the mask is true"
+            )
+        return spread(values.transpose(()) if values.size == 1 else values, (count,))
+
+    Mask(mask).fill(target, values_for)
 
 
 @implements(operator.setitem)

@@ -6,30 +6,26 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view, dummy, implements, writing
-from duckdarray._engine import masks, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import assign, detached
-from duckdarray._engine.reduce import fold
-from duckdarray._engine.scatter import scatter
-from duckdarray._engine.selection import INTP, Selection, Term
+from duckdarray._base import BOOL, INTP, Array, Box, DType, Shape
+from duckdarray._engine import Mask, Selection, Term, assign, computed, fold, scatter
+from duckdarray._functions.operands import raveled, reshaped
 from duckdarray._functions.selection.indexing import converted, spread
-from duckdarray._functions.selection.resolve import as_basic, parse, resolve, tight
-from duckdarray._functions.selection.taking import along_axis, mode_of, reshaped, take_term
+from duckdarray._functions.selection.resolve import as_basic, parse, resolve
+from duckdarray._functions.selection.taking import along_axis, mode_of, take_term
 from duckdarray._functions.ufuncs import as_mask
-from duckdarray._layout import Layout, box_shape
+from duckdarray._layout import Layout, box_shape, tight
 from duckdarray._storage import View
-from duckdarray._typing import Array, Box, DType, Shape
 
 
 def repeated(values: View, shape: Shape, target: View) -> View:
     """Return ``np.resize(values, shape)`` without storing it, out of reach of `target`."""
     length, size = values.size, math.prod(shape)
-    values = detached(reshaped(values, (length,)), target)
+    values = raveled(values).detached(target)
     if length == 1:
         return values.transpose(()).broadcast_to(shape)
     if length >= size:
         return reshaped(values[:size], shape)
-    numbering = Layout.packed(shape, np.dtype(bool))
+    numbering = Layout.packed(shape, BOOL)
 
     def compute(box: Box) -> Array:
         start, count = numbering.box(box).offset % length, math.prod(box_shape(box))
@@ -37,7 +33,7 @@ def repeated(values: View, shape: Shape, target: View) -> View:
         period = np.concatenate([head, values[: min(start, count - head.size)].read()])
         return np.tile(period, -(-count // period.size))[:count].reshape(box_shape(box))
 
-    return output.computed(shape, values.dtype, Grain.of(target), compute)
+    return computed(shape, values.dtype, target, compute)
 
 
 def _safely(value: Any, dtype: DType) -> View:
@@ -48,7 +44,7 @@ def _safely(value: Any, dtype: DType) -> View:
 
 
 def _mask_for(target: View, mask: Any, name: str) -> View:
-    view = converted(mask, np.dtype(bool))
+    view = converted(mask, BOOL)
     if view.size != target.size:
         raise ValueError(f"{name}: mask and data must be the same size")
     return reshaped(view, target.shape)
@@ -58,8 +54,8 @@ def _mask_for(target: View, mask: Any, name: str) -> View:
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     with writing(dst) as target:
         if type(src) in (int, float, complex):
-            source = View.of(np.empty((), target.dtype))
-            np.copyto(source.memory(), src, casting)
+            source = View.of(element := np.empty((), target.dtype))
+            np.copyto(element, src, casting)
         else:
             source = as_view(src)
             if source.dtype != target.dtype or casting != "same_kind":
@@ -99,12 +95,16 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 def place(arr: Any, mask: Any, vals: Any) -> None:
     with writing(arr, "place: output array") as target:
         where, values = _mask_for(target, mask, "place"), _safely(vals, target.dtype)
+
+        def values_for(count: int) -> View:
+            if count and not values.size:
+                raise ValueError("Cannot insert from an empty array!")
+            return repeated(values, (count,), target)
+
         if values.size == 1:
             assign(target, values.transpose(()), where=where)
-        elif (filling := masks.Filling(target, where)).count:
-            if not values.size:
-                raise ValueError("Cannot insert from an empty array!")
-            filling.fill(repeated(values, (filling.count,), target))
+        else:
+            Mask(where).fill(target, values_for)
 
 
 @implements(np.put_along_axis)

@@ -18,12 +18,10 @@ from duckdarray._array import (
     wrap,
     writing,
 )
-from duckdarray._engine.map import broadcast_shape, elementwise, elementwise_into
-from duckdarray._engine.reduce import fold
-from duckdarray._functions.selection.choosing import storable
+from duckdarray._base import Array
+from duckdarray._engine import elementwise, fold
 from duckdarray._memory import allocator
-from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array
+from duckdarray._storage import Unstreamable, View, broadcast_shape, streamable
 
 
 def _settled(value: Any) -> Any:
@@ -38,7 +36,7 @@ def _apply(
 ) -> Any:
     """Return ``kernel(*operands)`` in `out`, whose dtype the kernel gets to see as ``out=``."""
     if out is None:
-        dtype = storable(kernel(*map(dummy, operands)).dtype)
+        dtype = streamable(kernel(*map(dummy, operands)).dtype)
         return deliver(elementwise(kernel, operands, dtype, eager=eager))
     with writing(out, "output array") as target:
         kernel(*map(dummy, operands), out=dummy(target))
@@ -48,7 +46,7 @@ def _apply(
         def into(*blocks: Any) -> Any:
             return kernel(*blocks, out=np.empty(np.broadcast(*blocks, 0).shape, target.dtype))
 
-        elementwise_into(target, into, operands, can_fail=eager)
+        elementwise(into, operands, target.dtype, eager=eager, out=target)
     return out
 
 
@@ -100,7 +98,7 @@ def nan_to_num(
     if copy:
         return deliver(elementwise(kernel, [as_view(x), *fills.values()], x.dtype))
     with writing(x) as target:
-        elementwise_into(target, kernel, [target, *fills.values()])
+        elementwise(kernel, [target, *fills.values()], x.dtype, out=target)
     return x if x.ndim else x[()]
 
 

@@ -6,15 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, deliver, dummy, implements, wrap, wrap_values
-from duckdarray._engine import masks, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import elementwise
-from duckdarray._engine.reduce import fold, stream
-from duckdarray._engine.selection import INTP
+from duckdarray._array import (
+    DuckArray,
+    as_view,
+    deliver,
+    dummy,
+    implements,
+    stand_ins,
+    wrap,
+    wrap_values,
+)
+from duckdarray._base import BOOL, INTP, Array, Box
+from duckdarray._engine import Mask, computed, elementwise, fold, prepare
 from duckdarray._layout import Layout
 from duckdarray._storage import View
-from duckdarray._typing import Array, Box
+from duckdarray._storage.sparse import nonzeros
 
 
 def _coordinates(box: Box, truth: Array) -> list[Array]:
@@ -30,9 +36,9 @@ def _coordinates(box: Box, truth: Array) -> list[Array]:
 
 
 def _nonzero(view: View) -> tuple[DuckArray, ...]:
-    grain = Grain.of(view)
-    blocks = grain.blocks(view.shape, view.dtype)
-    return tuple(map(wrap, masks.collect(view, blocks, _coordinates, [INTP] * view.ndim, grain)))
+    if (found := nonzeros(view)) is not None:
+        return tuple(map(wrap_values, found.coordinates()))
+    return tuple(map(wrap, Mask(view).collect(_coordinates, [INTP] * view.ndim)))
 
 
 @implements(np.nonzero)
@@ -43,7 +49,7 @@ def nonzero(a: Any) -> Any:
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> DuckArray:
-    return wrap(masks.flat_positions(as_view(a)))
+    return wrap(Mask(as_view(a)).positions())
 
 
 @implements(np.argwhere)
@@ -51,12 +57,13 @@ def argwhere(a: Any) -> DuckArray:
     view = as_view(a)
     if view.ndim == 0:
         return wrap_values(np.argwhere(view.read()))
-    grain = Grain.of(view)
+    if (found := nonzeros(view)) is not None:
+        return wrap_values(found.coordinates().T)
 
     def rows(box: Box, truth: Array) -> list[Array]:
         return [np.stack(_coordinates(box, truth), axis=1)]
 
-    (flat,) = masks.collect(view, grain.blocks(view.shape, view.dtype), rows, [INTP], grain)
+    (flat,) = Mask(view).collect(rows, [INTP])
     return wrap(flat.with_layout(Layout.packed((flat.size // view.ndim, view.ndim), INTP)))
 
 
@@ -73,7 +80,7 @@ def trim_zeros(filt: DuckArray, trim: Any = "fb", axis: Any = None) -> Any:
     starts, stops = dict(enumerate(view.shape)), dict.fromkeys(order, 0)
 
     def extents(box: Box, block: Array) -> list[tuple[int, Array]]:
-        truth = masks.nonzero_in(block)
+        truth = Mask.truth(block)
         others = [tuple({*range(view.ndim)} - {k}) for k in range(view.ndim)]
         return [
             (order[k], np.flatnonzero(truth.any(x)) + box[k].start) for k, x in enumerate(others)
@@ -84,7 +91,7 @@ def trim_zeros(filt: DuckArray, trim: Any = "fb", axis: Any = None) -> Any:
             if places.size:
                 starts[k], stops[k] = min(starts[k], places[0]), max(stops[k], places[-1] + 1)
 
-    stream([view.transpose(order)], extents, widen)
+    prepare([view.transpose(order)]).stream(extents, widen)
     front, back = "f" in trim.lower(), "b" in trim.lower()
     index = [
         slice(starts[k] if front else 0, stops[k] if back else None) if chosen else slice(None)
@@ -109,7 +116,7 @@ def ix_(*args: Any) -> tuple[DuckArray, ...]:
 
 @implements(np.diag_indices_from, kind="view")
 def diag_indices_from(arr: DuckArray) -> tuple[DuckArray, ...]:
-    return (wrap_values(np.diag_indices_from(arr._stand_in())[0]),) * arr.ndim
+    return (wrap_values(np.diag_indices_from(stand_ins(arr))[0]),) * arr.ndim
 
 
 def _triangle(arr: DuckArray, k: Any, compare: np.ufunc) -> tuple[DuckArray, ...]:
@@ -122,7 +129,7 @@ def _triangle(arr: DuckArray, k: Any, compare: np.ufunc) -> tuple[DuckArray, ...
         result: Array = compare(columns - k, rows)
         return result
 
-    return _nonzero(output.computed(view.shape, np.dtype(bool), Grain.of(view), inside))
+    return _nonzero(computed(view.shape, BOOL, view, inside))
 
 
 @implements(np.tril_indices_from)

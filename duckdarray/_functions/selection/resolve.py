@@ -7,20 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckdarray._array import DuckArray, as_view
-from duckdarray._engine.masks import flat_positions
-from duckdarray._engine.selection import INTP, Selection, Term
-from duckdarray._layout import Layout
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._base import INTP, Axes, Shape
+from duckdarray._engine import Mask, Selection, Term
+from duckdarray._layout import Layout, tight
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import View
-from duckdarray._typing import Axes, Shape
 
 _MAX_AXES = 64
-
-
-def tight(shape: Shape) -> str:
-    """Return a shape as NumPy's errors print it."""
-    return str(shape).replace(" ", "")
 
 
 def _item(item: Any) -> Any:
@@ -91,10 +84,10 @@ def lone_mask(items: list[Any], shape: Shape) -> View | None:
 
 def true_places(mask: View) -> View:
     """Return ``np.flatnonzero(mask)`` as a temporary."""
-    if mask.size * INTP.itemsize <= get_options().band_bytes:
+    if mask.size * INTP.itemsize <= Size.BAND.nbytes:
         return View.of(np.flatnonzero(mask.read()))
     with allocator.intermediate():
-        return flat_positions(mask)
+        return Mask(mask).positions()
 
 
 def _mask_term(mask: View, layout: Layout, axis: int) -> Term:

@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import as_view, call_numpy, dummy, implements, wrap, wrap_values
-from duckdarray._engine.map import broadcast_shape, elementwise
-from duckdarray._engine.reduce import fold
-from duckdarray._functions.selection.choosing import storable
-from duckdarray._storage import View
-from duckdarray._typing import Array
+from duckdarray._base import Array
+from duckdarray._engine import elementwise, fold
+from duckdarray._storage import View, broadcast_shape, streamable
 
 #: Parameters that are not broadcast against the strings.
 _SETTINGS = frozenset({"encoding", "errors"})
@@ -28,7 +26,7 @@ def _mapped(kernel: Callable[..., Array], views: list[View], *, same_width: bool
         dtype = fold(views, lambda *blocks: kernel(*blocks).dtype, np.promote_types)
     if dtype.itemsize == 0:
         return wrap_values(np.ndarray(broadcast_shape(views), dtype))
-    return wrap(elementwise(kernel, views, storable(dtype), order="C"))
+    return wrap(elementwise(kernel, views, streamable(dtype), order="C"))
 
 
 def _register(function: Any, parts: int = 0, *, same_width: bool = False) -> None:

@@ -7,20 +7,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, deliver, implements, wrap
-from duckdarray._engine import convert, masks
-from duckdarray._engine.gather import gather
-from duckdarray._engine.grain import Grain, fits_tile
-from duckdarray._engine.lanes import lanes
-from duckdarray._engine.selection import INTP, Mode, Selection, Term
+from duckdarray._base import INTP, Array, Shape
+from duckdarray._engine import Like, Mask, Selection, Term, gather, lanes
+from duckdarray._functions.operands import reshaped
 from duckdarray._functions.selection.resolve import arrange, common_shape, true_places
 from duckdarray._layout import Layout
-from duckdarray._memory import allocator
-from duckdarray._options import get_options
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Shape
 
 
-def mode_of(mode: Any) -> Mode:
+def mode_of(mode: Any) -> str:
     """Return the name of `mode`, however NumPy lets it be spelled."""
     try:
         return "wrap" if np.arange(2).take(2, mode=mode) == 0 else "clip"
@@ -28,13 +24,7 @@ def mode_of(mode: Any) -> Mode:
         return "raise"
 
 
-def reshaped(view: View, shape: Shape) -> View:
-    """Return the elements with another shape, as a view or as a temporary."""
-    with allocator.intermediate():
-        return convert.reshape(view, shape)
-
-
-def take_term(indices: View, view: View, axis: int | None, mode: Mode) -> Selection:
+def take_term(indices: View, view: View, axis: int | None, mode: str) -> Selection:
     """Return the selection of `indices` along an axis, or through the flattened array."""
     axes = range(view.ndim) if axis is None else [axis]
     rest = view.transpose([other for other in range(view.ndim) if other not in axes])
@@ -42,7 +32,7 @@ def take_term(indices: View, view: View, axis: int | None, mode: Mode) -> Select
     return arrange(rest, [term], axis or 0).selection
 
 
-def _take(view: View, indices: View, axis: Any, out: Any, mode: Mode, grain: Grain) -> Any:
+def _take(view: View, indices: View, axis: Any, out: Any, mode: str, like: Like) -> Any:
     if axis is not None:
         view = view if view.ndim else view[None]
         np.empty((0,) * view.ndim).take([], axis)
@@ -54,8 +44,8 @@ def _take(view: View, indices: View, axis: Any, out: Any, mode: Mode, grain: Gra
         raise IndexError("cannot do a non-empty take from an empty axes.")
     if 0 in view.shape[: axis or 0]:
         selection = selection._replace(terms=[])  # NumPy never gets as far as the indices
-    with allocator.using(allocator.current.get() if out is None else allocator.INTERMEDIATES):
-        result = gather(selection, grain)
+    with allocator.intermediate(out is not None):
+        result = gather(selection, like)
     return deliver(result, out)
 
 
@@ -64,14 +54,14 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     view, chosen = as_view(a), as_view(indices, INTP)
     if chosen.dtype != INTP:
         np.empty(0).take(np.empty(0, chosen.dtype))
-    return _take(view, chosen, axis, out, mode_of(mode), Grain.of(view, chosen))
+    return _take(view, chosen, axis, out, mode_of(mode), [view, chosen])
 
 
 def _compress(condition: View, view: View, axis: Any, out: Any) -> Any:
     flat = axis is None or (view.ndim == 1 and axis in (0, -1))
     if flat and out is None and condition.size == view.size:
-        return wrap(masks.select(view, reshaped(condition, view.shape)))
-    return _take(view, true_places(condition), axis, out, "raise", Grain.of(view, condition))
+        return wrap(Mask(reshaped(condition, view.shape)).select(view))
+    return _take(view, true_places(condition), axis, out, "raise", [view, condition])
 
 
 @implements(np.compress)
@@ -116,8 +106,8 @@ def _suits_lanes(view: View, indices: View, shape: Shape, axis: int) -> bool:
         indices.shape == shape
         and math.prod(shape) * length == view.size * count > 0
         and length <= 4 * count
-        and lane_bytes <= get_options().band_bytes
-        and not fits_tile(view)
+        and lane_bytes <= Size.BAND.nbytes
+        and not view.fits_tile
     )
 
 
@@ -133,4 +123,4 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> DuckArray:
 
         order = chosen.layout.order()
         return wrap(lanes(kernel, [view, chosen], (axis,), view.dtype, (shape[axis],), order=order))
-    return wrap(gather(selection, Grain.of(view, chosen), chosen.layout.order()))
+    return wrap(gather(selection, [view, chosen], chosen.layout.order()))

@@ -1,10 +1,3 @@
 """Functions that put an array's elements in new places."""
 
-from duckdarray._functions.shaping import (  # noqa: F401
-    applying,
-    editing,
-    joining,
-    matrices,
-    padding,
-    repeating,
-)
+from duckdarray._functions.shaping import applying, editing, joining, matrices, padding, repeating

@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckdarray._array import DuckArray, as_view, implements, wrap, wrap_values, writing
-from duckdarray._array.direct import plain
-from duckdarray._engine import convert
-from duckdarray._engine.append import Appender
-from duckdarray._engine.grain import Grain, bands
-from duckdarray._engine.lanes import lane_fits
-from duckdarray._engine.relayout import is_costly, reader
-from duckdarray._functions.shaping.parts import as_duck
-from duckdarray._layout import Blocks
+from duckdarray._array import (
+    DuckArray,
+    as_duck,
+    as_view,
+    implements,
+    plain,
+    stored_among,
+    wrap,
+    wrap_values,
+    writing,
+)
+from duckdarray._base import Array
+from duckdarray._engine import Appender, Like, prepare, reshape, tile_length
+from duckdarray._memory import Size
 from duckdarray._storage import is_streamable
-from duckdarray._typing import Array
 
 
 def _lanes(rows: DuckArray) -> Iterator[Any]:
@@ -26,15 +30,12 @@ def _lanes(rows: DuckArray) -> Iterator[Any]:
     Lanes too long for that come as views.
     """
     view, last = rows._view(), (rows.ndim - 1,)
-    if view.size == 0 or not lane_fits(view, last):
+    if view.size == 0 or view.lane_bytes(last) > Size.LANE.nbytes:
         yield from (rows[index] for index in np.ndindex(view.shape[:-1]))
         return
-    blocks: Blocks = Grain.of(view).tiles(view.shape, view.dtype, None, last)
-    if is_costly(view, blocks):
-        blocks = bands(view.shape, view.dtype, None, last)
-    read = reader(view, blocks, once=True)
-    for box in blocks:
-        block = read(box).copy()
+    work = prepare([view], whole=last)
+    for box in work.blocks:
+        block = work.read(box)[0].copy()
         before = block.tobytes()
         block.setflags(write=rows._is_writeable())
         yield from block.reshape(-1, view.shape[-1])
@@ -43,15 +44,15 @@ def _lanes(rows: DuckArray) -> Iterator[Any]:
                 target.write(box, block)
 
 
-def _collected(first: Any, others: Iterator[Any], count: int, grain: Grain) -> DuckArray:
+def _collected(first: Any, others: Iterator[Any], count: int, like: Like) -> DuckArray:
     """Return the results along a new first axis, each cast and broadcast to the first."""
-    if isinstance(first, DuckArray) and first.storage != "dense":
+    if isinstance(first, DuckArray) and stored_among([first]):
         rest = [np.broadcast_to(as_duck(result), first.shape) for result in others]
         return np.stack([first, *rest], dtype=first.dtype, casting="unsafe")  # type: ignore[return-value]
     first = np.asarray(first)
     streamed = is_streamable(first.dtype)
-    length = max(1, grain.length(first.dtype) // max(1, first.size)) if streamed else count
-    appender = Appender(first.dtype, grain) if streamed else None
+    length = max(1, tile_length(first.dtype, like) // max(1, first.size)) if streamed else count
+    appender = Appender(first.dtype, like) if streamed else None
     batch: Array = np.empty((min(count, length), *first.shape), first.dtype)
     batch[0, ...], filled = first, 1
     for result in others:
@@ -63,7 +64,7 @@ def _collected(first: Any, others: Iterator[Any], count: int, grain: Grain) -> D
     if appender is None:
         return wrap_values(batch)
     appender.append(batch[:filled])
-    return wrap(convert.reshape(appender.finish(), (count, *first.shape)))
+    return wrap(reshape(appender.finish(), (count, *first.shape)))
 
 
 @implements(np.apply_along_axis)
@@ -77,7 +78,7 @@ def apply_along_axis(
     if 0 in outer:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     results = (func1d(lane, *args, **kwargs) for lane in _lanes(rows))
-    result = _collected(next(results), results, math.prod(outer), Grain.of(view))
+    result = _collected(next(results), results, math.prod(outer), view)
     inner = range(len(outer), len(outer) + result.ndim - 1)
     result = result.reshape(outer + result.shape[1:])
     return result.transpose([*range(axis), *inner, *range(axis, len(outer))])

@@ -1,29 +1,19 @@
 """``insert`` and ``delete``."""
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.map import cast, elementwise
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import (
-    c_or_f,
-    cut,
-    raveled,
-    readable,
-    replaced,
-    with_ndim,
-    with_range,
-)
+from duckdarray._base import BOOL, Array, Axes, Box, Shape
+from duckdarray._engine import Like, build, cast, computed, elementwise, join, prepare
+from duckdarray._functions.operands import raveled
 from duckdarray._functions.shaping.repeating import expanded
-from duckdarray._layout import box_shape, inverse
+from duckdarray._layout import box_shape, copy_order, inverse, replaced, with_range
 from duckdarray._memory import allocator, scratch
 from duckdarray._storage import View
-from duckdarray._typing import Array, Axes, Box, Shape
 
 #: Up to this many gaps, what lies between them is joined, which shares its tiles.
 _FEW_GAPS = 32
@@ -34,7 +24,7 @@ def _along(arr: Any, axis: Any) -> tuple[View, int, Axes]:
     view = as_view(arr)
     if axis is None:
         return raveled(view), 0, (0,)
-    return view, normalize_axis_index(axis, view.ndim), c_or_f(view)
+    return view, normalize_axis_index(axis, view.ndim), copy_order(view.layout, "A")
 
 
 def _positions(indices: Array, axis: int, length: int, limit: int) -> Array:
@@ -54,7 +44,7 @@ def _indices(obj: Any) -> View:
     return indices if indices.size or is_array else View.of(np.empty(indices.shape, np.intp))
 
 
-def _kept(gone: Array | range, length: int, grain: Grain) -> View:
+def _kept(gone: Array | range, length: int, like: Like) -> View:
     """Return a mask that is False at the ascending positions in `gone`."""
 
     def compute(box: Box) -> Array:
@@ -67,7 +57,7 @@ def _kept(gone: Array | range, length: int, grain: Grain) -> View:
             mask[gone[slice(*np.searchsorted(gone, [low, high]))] - low] = False
         return mask
 
-    return output.computed((length,), np.dtype(bool), grain, compute)
+    return computed((length,), BOOL, like, compute)
 
 
 def _gaps(gone: Array | range) -> list[tuple[int, int]] | None:
@@ -86,7 +76,7 @@ def _gaps(gone: Array | range) -> list[tuple[int, int]] | None:
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> DuckArray:
     view, axis, order = _along(arr, axis)
-    length, grain = view.shape[axis], Grain.of(view)
+    length, like = view.shape[axis], view
     gone: Array | range | None = None
     if isinstance(obj, slice):
         gone = range(length)[obj]
@@ -105,14 +95,14 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> DuckArray:
         with allocator.intermediate():
             keep = elementwise(np.logical_not, [indices], indices.dtype)
     elif (gaps := _gaps(gone)) is None:
-        keep = _kept(gone, length, grain)
+        keep = _kept(gone, length, like)
     else:
         bounds = zip(
             [0, *[gap[1] for gap in gaps]], [*[gap[0] for gap in gaps], length], strict=True
         )
-        pieces = [cut(view, axis, start, stop) for start, stop in bounds]
-        return wrap(join(pieces, axis, view.dtype, grain, order))
-    result = expanded(view.transpose(order), keep, order.index(axis), grain)
+        pieces = [view.cut(axis, start, stop) for start, stop in bounds]
+        return wrap(join(pieces, axis, view.dtype, like, order))
+    result = expanded(view.transpose(order), keep, order.index(axis), like)
     return wrap(result.transpose(inverse(order)))
 
 
@@ -123,35 +113,39 @@ def _assignable(values: View, shape: Shape) -> View:
     return values.broadcast_to(shape)
 
 
-def _interleaved(view: View, values: View, places: Array, axis: int, grain: Grain) -> View:
+def _interleaved(view: View, values: View, places: Any, axis: int, like: Like) -> View:
     """Return `values` at the ascending `places` of the result, and `view` everywhere else."""
-    view, values = readable(view), readable(values)
+    (view,), (values,) = prepare([view]).views, prepare([values]).views
 
     def compute(box: Box) -> Array:
         low, high = box[axis].start, box[axis].stop
-        first, last = np.searchsorted(places, [low, high]).tolist()
+        first, last = bisect_left(places, low), bisect_left(places, high)
         old = view.read(with_range(box, axis, low - first, high - last))
         if first == last:
             return old
         is_new = np.zeros(high - low, bool)
-        is_new[places[first:last] - low] = True
+        own = places[first:last]
+        is_new[
+            np.arange(own.start, own.stop, own.step) - low if type(own) is range else own - low
+        ] = True
         block = scratch.empty(box_shape(box), view.dtype)
         new = values.read(with_range(box, axis, first, last))
         block.swapaxes(0, axis)[is_new] = new.swapaxes(0, axis)
         block.swapaxes(0, axis)[~is_new] = old.swapaxes(0, axis)
         return block
 
-    shape = replaced(view.shape, axis, view.shape[axis] + places.size)
-    return output.build(shape, view.dtype, grain, compute)
+    shape = replaced(view.shape, axis, view.shape[axis] + len(places))
+    return build(shape, view.dtype, like, compute)
 
 
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DuckArray:
     view, axis, order = _along(arr, axis)
     length, new = view.shape[axis], as_view(values, view.dtype)
-    grain = Grain.of(view, new)
+    like = [view, new]
     if isinstance(obj, slice):
-        indices = np.arange(*obj.indices(length))
+        steps = range(length)[obj]
+        indices = np.array(steps[:2], np.intp)  # enough for the checks
     elif (given := _indices(obj)).ndim > 1 or (given.dtype == bool and given.ndim == 0):
         raise ValueError("the argument obj to insert must be one dimensional, or an integer")
     else:
@@ -164,20 +158,24 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DuckArray:
         with allocator.intermediate():
             new = cast(new, view.dtype)
     if places.size == 1:
-        new = with_ndim(new, view.ndim)
+        new = new.with_ndim(view.ndim)
         if indices.ndim == 0:
             new = new.restrided(lambda phantom: np.moveaxis(phantom, 0, axis))
         new = _assignable(new, replaced(view.shape, axis, new.shape[axis]))
         place = int(places[0])
-        pieces = [cut(view, axis, 0, place), new, cut(view, axis, place, length)]
-        return wrap(join(pieces, axis, view.dtype, grain, order))
-    shape = replaced(view.shape, axis, places.size)
+        pieces = [view.cut(axis, 0, place), new, view.cut(axis, place, length)]
+        return wrap(join(pieces, axis, view.dtype, like, order))
+    shape = replaced(view.shape, axis, len(steps) if isinstance(obj, slice) else places.size)
     new = _assignable(new, shape)
-    if new.layout.strides[axis] and (places[1:] < places[:-1]).any():
-        distinct = wrap(new.with_layout(new.layout.unbroadcast()))
+    final: Array | range = np.sort(places) + np.arange(places.size)
+    if isinstance(obj, slice) and steps:
+        if steps.step < 0:
+            steps, new = steps[::-1], new.restrided(lambda phantom: np.flip(phantom, axis))
+        final = range(steps.start, steps[-1] + len(steps), steps.step + 1)
+    elif new.layout.strides[axis] and (places[1:] < places[:-1]).any():
+        distinct = wrap(new.unbroadcast())
         with allocator.intermediate():
             new = as_view(distinct[(slice(None),) * axis + (np.argsort(places, stable=True),)])
         new = new.broadcast_to(shape)
-    places = np.sort(places) + np.arange(places.size)
     view, new = view.transpose(order), new.transpose(order)
-    return wrap(_interleaved(view, new, places, order.index(axis), grain).transpose(inverse(order)))
+    return wrap(_interleaved(view, new, final, order.index(axis), like).transpose(inverse(order)))

@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from duckdarray._array import DuckArray, as_view, deliver, implements, wrap
-from duckdarray._array.direct import plain
-from duckdarray._engine import convert
-from duckdarray._engine.grain import Grain
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import cut, raveled, replaced, with_axis, with_ndim
-from duckdarray._layout import copy_order
+from duckdarray._array import DuckArray, as_view, deliver, implements, plain, wrap
+from duckdarray._base import Axes, DType
+from duckdarray._engine import copy, join, reshape
+from duckdarray._functions.operands import raveled, with_axis
+from duckdarray._layout import copy_order, replaced
 from duckdarray._memory import allocator
-from duckdarray._storage import Unstreamable, View, is_streamable
-from duckdarray._typing import Axes, DType
+from duckdarray._storage import View, streamable
 
 
 def _joint_order(views: Sequence[View]) -> Axes:
@@ -52,16 +49,13 @@ def _checked_axis(views: Sequence[View], axis: Any) -> int:
 
 def _joint_dtype(views: Sequence[View], scalars: list[Any], **keywords: Any) -> DType:
     samples = [np.empty(0, dtype) for dtype in dict.fromkeys(view.dtype for view in views)]
-    dtype: DType = np.concatenate([*samples, *samples[:1], *scalars], None, **keywords).dtype
-    if not is_streamable(dtype):
-        raise Unstreamable
-    return dtype
+    return streamable(np.concatenate([*samples, *samples[:1], *scalars], None, **keywords).dtype)
 
 
 def concatenated(views: Sequence[View], axis: Any) -> View:
     """Return what ``np.concatenate`` gives with no keywords."""
     axis = _checked_axis(views, axis)
-    return join(views, axis, _joint_dtype(views, []), Grain.of(*views), _joint_order(views))
+    return join(views, axis, _joint_dtype(views, []), views, _joint_order(views))
 
 
 def _concatenate(
@@ -79,12 +73,12 @@ def _concatenate(
     axis = _checked_axis(arrays or [as_view(scalars)], axis)
     dtype = _joint_dtype(arrays, scalars, dtype=dtype, casting=casting)
     views = [x if type(x) is View else as_view(np.array([x]).astype(dtype)) for x in pieces]
-    with allocator.using(allocator.current.get() if out is None else allocator.INTERMEDIATES):
-        result = join(views, axis, dtype, Grain.of(*views), _joint_order(views))
+    with allocator.intermediate(out is not None):
+        result = join(views, axis, dtype, views, _joint_order(views))
     return deliver(result, out)
 
 
-@implements(np.concatenate)
+@implements(np.concatenate, dense="joined")
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -96,7 +90,7 @@ def concatenate(
     return _concatenate([as_view(x) for x in arrays], plain(axis), out, dtype, casting)
 
 
-@implements(np.stack)
+@implements(np.stack, dense="joined")
 def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -109,26 +103,26 @@ def stack(
     return _concatenate([with_axis(view, axis) for view in views], axis, out, dtype, casting)
 
 
-@implements(np.vstack)
+@implements(np.vstack, dense="joined")
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    return _concatenate([with_ndim(as_view(x), 2) for x in tup], 0, None, dtype, casting)
+    return _concatenate([as_view(x).with_ndim(2) for x in tup], 0, None, dtype, casting)
 
 
-@implements(np.hstack)
+@implements(np.hstack, dense="joined")
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    views = [with_ndim(as_view(x), 1) for x in tup]
+    views = [as_view(x).with_ndim(1) for x in tup]
     return _concatenate(views, min(1, views[0].ndim - 1), None, dtype, casting)
 
 
-@implements(np.dstack)
+@implements(np.dstack, dense="joined")
 def dstack(tup: Any) -> Any:
-    views = [with_ndim(as_view(x), 2) for x in tup]
+    views = [as_view(x).with_ndim(2) for x in tup]
     return _concatenate([with_axis(view, 2) if view.ndim == 2 else view for view in views], 2)
 
 
-@implements(np.column_stack)
+@implements(np.column_stack, dense="joined")
 def column_stack(tup: Any) -> Any:
-    views = [with_ndim(as_view(x), 1) for x in tup]
+    views = [as_view(x).with_ndim(1) for x in tup]
     return _concatenate([with_axis(view, 1) if view.ndim == 1 else view for view in views], 1)
 
 
@@ -146,7 +140,7 @@ def _leaves(nested: Any) -> Iterator[View]:
         yield nested
 
 
-@implements(np.block)
+@implements(np.block, dense="joined")
 def block(arrays: Any) -> DuckArray:
     depth, first = 0, arrays
     while isinstance(first, list) and first:
@@ -156,25 +150,25 @@ def block(arrays: Any) -> DuckArray:
     nested = _map_nested(as_view, arrays)
     views = list(_leaves(nested))
     if depth == 0:
-        return wrap(convert.copy(nested, copy_order(nested.layout)))
+        return wrap(copy(nested, copy_order(nested.layout)))
     ndim = max(depth, *[view.ndim for view in views])
-    dtype, grain = _joint_dtype(views, []), Grain.of(*views)
-    order = _joint_order([with_ndim(view, ndim) for view in views])
+    dtype, like = _joint_dtype(views, []), views
+    order = _joint_order([view.with_ndim(ndim) for view in views])
 
     def assemble(items: Any, level: int) -> View:
         if level == depth:
-            return with_ndim(items, ndim)
+            return View.with_ndim(items, ndim)
         with allocator.intermediate():
             parts = [assemble(item, level + 1) for item in items]
         axis = _checked_axis(parts, level - depth)
         if level and len(parts) == 1:
             return parts[0]
-        return join(parts, axis, dtype, grain, order, lazy=level > 0)
+        return join(parts, axis, dtype, like, order, lazy=level > 0)
 
     return wrap(assemble(nested, 0))
 
 
-@implements(np.append)
+@implements(np.append, dense="joined")
 def append(arr: Any, values: Any, axis: Any = None) -> DuckArray:
     views = [as_view(arr), as_view(values)]
     if axis is None:
@@ -189,21 +183,21 @@ def _rolled(view: View, shift: Any, axis: Any) -> View:
     shifts = [0] * view.ndim
     for step, along in pairs:
         shifts[along] = (shifts[along] + int(step)) % (view.shape[along] or 1)
-    grain, order = Grain.of(view), copy_order(view.layout)
+    like, order = view, copy_order(view.layout)
     moved = [along for along in order if shifts[along]] or order[:1]
     for along in moved:
         length = view.shape[along]
         split = length - shifts[along]
-        halves = [cut(view, along, split, length), cut(view, along, 0, split)]
-        view = join(halves, along, view.dtype, grain, order, lazy=along != moved[-1])
-    return view if moved else convert.copy(view)
+        halves = [view.cut(along, split, length), view.cut(along, 0, split)]
+        view = join(halves, along, view.dtype, like, order, lazy=along != moved[-1])
+    return view if moved else copy(view)
 
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> DuckArray:
     view = as_view(a)
     if axis is None:
-        return wrap(convert.reshape(_rolled(raveled(view), plain(shift), 0), view.shape))
+        return wrap(reshape(_rolled(raveled(view), plain(shift), 0), view.shape))
     return wrap(_rolled(view, plain(shift), plain(axis)))
 
 

@@ -7,19 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import DuckArray, as_view, implements, wrap
-from duckdarray._array.direct import plain
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_fits, lanes
-from duckdarray._engine.map import elementwise
-from duckdarray._engine.reduce import fold
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import c_or_f, cut, replaced, with_range
-from duckdarray._memory import allocator
-from duckdarray._options import options
+from duckdarray._array import DuckArray, as_view, implements, plain, probe, wrap
+from duckdarray._base import Array, Axes, Box, scoped
+from duckdarray._engine import Like, computed, copy, elementwise, fold, join, lanes
+from duckdarray._layout import copy_order, replaced, with_range
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Axes, Box
 
 Pair = tuple[Any, Any]
 
@@ -59,7 +52,7 @@ def _flipped(view: View, axis: int) -> View:
 def _end(view: View, axis: int, side: int, count: int, skip: int = 0) -> View:
     """Return `count` slices from the start (side 0) or the end, after skipping some."""
     start = view.shape[axis] - skip - count if side else skip
-    return cut(view, axis, start, start + count)
+    return view.cut(axis, start, start + count)
 
 
 def _constant(view: View, value: Any) -> View:
@@ -75,7 +68,7 @@ def _statistic(view: View, axis: int, side: int, mode: str, count: Any) -> View:
     return as_view(np.rint(value) if view.dtype.kind in "iu" and value.dtype.kind == "f" else value)
 
 
-def _ramp(edge: View, axis: int, width: int, end: Any, grain: Grain) -> View:
+def _ramp(edge: View, axis: int, width: int, end: Any, like: Like) -> View:
     """Return ``linspace(end, edge, width, endpoint=False)``, rounded as NumPy rounds it."""
     working = np.linspace(end, np.zeros(1, edge.dtype), 1).dtype
 
@@ -93,7 +86,7 @@ def _ramp(edge: View, axis: int, width: int, end: Any, grain: Grain) -> View:
         values += np.asarray(end, working)
         return np.floor(values) if edge.dtype.kind in "iu" else values
 
-    return output.computed(replaced(edge.shape, axis, width), edge.dtype, grain, compute)
+    return computed(replaced(edge.shape, axis, width), edge.dtype, like, compute)
 
 
 def _odd(edge: Array, values: Array) -> Any:
@@ -105,12 +98,12 @@ class _Padder:
 
     def __init__(self, view: View, mode: Any, settings: dict[str, Any]) -> None:
         self.mode, self.settings = mode, settings
-        self.grain, self.order = Grain.of(view), c_or_f(view)
+        self.like, self.order = view, copy_order(view.layout, "A")
         self.empty = view.size == 0
 
     def joined(self, pieces: list[View], axis: int, *, lazy: bool = False) -> View:
         """Join the two sides and the array between them."""
-        return join(pieces, axis, pieces[1].dtype, self.grain, self.order, lazy=lazy)
+        return join(pieces, axis, pieces[1].dtype, self.like, self.order, lazy=lazy)
 
     def pieces(self, view: View, axis: int, widths: tuple[int, int]) -> list[View]:
         """Return what lies before the array, the array or more, and what lies after."""
@@ -123,7 +116,7 @@ class _Padder:
         before, after = (
             self._side(view, axis, side, width).broadcast_to(replaced(view.shape, axis, width))
             if width
-            else cut(view, axis, 0, 0)
+            else view.cut(axis, 0, 0)
             for side, width in enumerate(widths)
         )
         return [before, view, after]
@@ -141,7 +134,7 @@ class _Padder:
         edge = _end(view, axis, side, 1)
         if self.mode != "linear_ramp":
             return edge
-        ramp = _ramp(convert.copy(edge), axis, width, setting("end_values", 0), self.grain)
+        ramp = _ramp(copy(edge), axis, width, setting("end_values", 0), self.like)
         return _flipped(ramp, axis) if side else ramp
 
     def _periodic(self, view: View, axis: int, widths: tuple[int, int]) -> list[View]:
@@ -181,12 +174,10 @@ def _pad_with(
             function(rows[index], widths[axis], axis, settings)
         return block
 
-    if not all(lane_fits(view, (axis,)) for axis in range(view.ndim)):
+    if any(view.lane_bytes([axis]) > Size.LANE.nbytes for axis in range(view.ndim)):
         raise Unstreamable
-    final = allocator.current.get()
     for axis in range(view.ndim):
-        home = final if axis == view.ndim - 1 else allocator.INTERMEDIATES
-        with options(threads=1), allocator.using(home):  # the function may keep state
+        with scoped(threads=1), allocator.intermediate(axis < view.ndim - 1):  # it may keep state
             view = lanes(partial(visit, axis), [view], (axis,), view.dtype, order=order)
     return view
 
@@ -196,12 +187,11 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Du
     view = as_view(array)
     widths = _widths(pad_width, view.ndim)
     if callable(mode):
-        with allocator.using(allocator.INTERMEDIATES if view.ndim else allocator.current.get()):
+        with allocator.intermediate(view.ndim > 0):
             padded = as_view(pad(array, pad_width))
-        return wrap(_pad_with(mode, padded, widths, kwargs, c_or_f(view)))
+        return wrap(_pad_with(mode, padded, widths, kwargs, copy_order(view.layout, "A")))
     settings = {name: plain(value) for name, value in kwargs.items()}
-    model = np.zeros([min(1, length) for length in view.shape], view.dtype)
-    np.pad(model, 0, mode, **settings)
+    np.pad(probe(view, [min(1, length) for length in view.shape]), 0, mode, **settings)
     padder = _Padder(view, mode, settings)
     axes = [axis for axis in range(view.ndim) if any(widths[axis])]
     for axis in axes:
@@ -213,4 +203,4 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Du
         with allocator.intermediate():
             pieces = padder.pieces(view, axis, widths[axis])
         view = padder.joined(pieces, axis, lazy=axis != axes[-1])
-    return wrap(view if axes else convert.copy(view, padder.order))
+    return wrap(view if axes else copy(view, padder.order))

@@ -8,59 +8,58 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
-from duckdarray._array.direct import plain
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain, fits_tile
-from duckdarray._engine.reduce import stream
-from duckdarray._engine.relayout import read_or_constant, write_blocks
-from duckdarray._functions.shaping.mosaic import join
-from duckdarray._functions.shaping.parts import (
+from duckdarray._array import (
+    DuckArray,
     as_duck,
-    cut,
-    raveled,
-    readable,
-    replaced,
-    with_axis,
-    with_ndim,
-    with_range,
+    as_view,
+    implements,
+    plain,
+    read_all,
+    stored_among,
+    wrap,
 )
-from duckdarray._layout import Blocks, Layout, box_shape, copy_order
+from duckdarray._base import INTP, Array, Box, Shape
+from duckdarray._engine import Like, build, copy, join, prepare, reshape, tile_length, tiles_for
+from duckdarray._functions.operands import raveled, with_axis
+from duckdarray._layout import Blocks, Layout, box_shape, copy_order, replaced, with_range
 from duckdarray._memory import scratch
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Box, Shape
 
 
-def _spread(view: View, shape: Shape, grain: Grain) -> View:
+def _spread(view: View, shape: Shape, like: Like) -> View:
     """Store a view that repeats along some axes, in C order and with a new shape."""
     view = view.transpose([axis for axis, length in enumerate(view.shape) if length != 1])
-    own = readable(view.with_layout(view.layout.unbroadcast())).broadcast_to(view.shape)
-    result = output.build(view.shape, view.dtype, grain, lambda box: read_or_constant(own, box))
+    own = prepare([view.unbroadcast()]).views[0].broadcast_to(view.shape)
+    result = build(view.shape, view.dtype, like, own.fetch)
     return View(result.buffer, Layout.packed(shape, view.dtype))
 
 
 def _tiled(view: View, counts: Shape) -> View:
     """Return `view` repeated along each axis. Repeats along the first share their tiles."""
-    grain = Grain.of(view)
+    like = view
     shape = tuple([length * count for length, count in zip(view.shape, counts, strict=True)])
-    output.result_tiles(shape, view.dtype, grain)  # refuses an absurd size at once
+    tiles_for(shape, view.dtype, like)  # refuses an absurd size at once
     count = counts[0] if counts else 1
-    if count > 1 and grain.compressed and math.prod(shape) // count > grain.length(view.dtype):
+    if (
+        count > 1
+        and view.memory is None
+        and math.prod(shape) // count > tile_length(view.dtype, like)
+    ):
         one = _tiled(view, (1, *counts[1:]))
-        return join([one] * count, 0, view.dtype, grain, tuple(range(view.ndim)))
+        return join([one] * count, 0, view.dtype, like, tuple(range(view.ndim)))
     if shape == view.shape:
-        return convert.copy(view)
+        return copy(view)
     for axis in reversed(range(view.ndim)):
         view = with_axis(view, axis, counts[axis])
-    return _spread(view, shape, grain)
+    return _spread(view, shape, like)
 
 
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> DuckArray:
     counts = np.empty(tuple(np.atleast_1d(plain(reps)).tolist()), "V0").shape
-    view = with_ndim(as_view(A), len(counts))
+    view = as_view(A).with_ndim(len(counts))
     if all(count == 1 for count in counts):  # which NumPy copies as it lies
-        return wrap(convert.copy(view, copy_order(view.layout)))
+        return wrap(copy(view, copy_order(view.layout)))
     return wrap(_tiled(view, (1,) * (view.ndim - len(counts)) + counts))
 
 
@@ -68,21 +67,21 @@ def tile(A: Any, reps: Any) -> DuckArray:
 def resize(a: Any, new_shape: Any) -> DuckArray:
     shape = np.empty(plain(new_shape), "V0").shape
     flat, size = raveled(as_view(a)), math.prod(shape)
-    grain = Grain.of(flat)
+    like = flat
     if flat.size == 0 or size == 0:
         zero = np.zeros((), flat.dtype)
-        return wrap(output.build(shape, flat.dtype, grain, lambda box: zero))
+        return wrap(build(shape, flat.dtype, like, lambda box: zero))
     count, rest = divmod(size, flat.size)
     dtype = np.resize(np.zeros(1, flat.dtype), 1).dtype
     whole = flat if count == 1 else _tiled(flat, (count,))
-    return wrap(convert.reshape(join([whole, cut(flat, 0, 0, rest)], 0, dtype, grain, (0,)), shape))
+    return wrap(reshape(join([whole, flat.cut(0, 0, rest)], 0, dtype, like, (0,)), shape))
 
 
-def expanded(view: View, counts: View, axis: int, grain: Grain) -> View:
+def expanded(view: View, counts: View, axis: int, like: Like) -> View:
     """Return each slice along `axis` as many times as the 1-D `counts` says, in C order."""
     # A run of counts covers about a tile of the operand.
     inner = max(1, math.prod(view.shape[axis + 1 :]))
-    length = max(1, min(grain.length(view.dtype) // inner, grain.length(np.dtype(np.intp))))
+    length = max(1, min(tile_length(view.dtype, like) // inner, tile_length(INTP, like)))
     runs, sums = Blocks(counts.shape, (length,)), [0]
 
     def total(_: Box, run: Array) -> int:
@@ -90,9 +89,9 @@ def expanded(view: View, counts: View, axis: int, grain: Grain) -> View:
             raise ValueError("repeats may not contain negative values.")
         return int(run.sum())
 
-    stream([counts], total, sums.append, runs)
+    prepare([counts], blocks=runs).stream(total, sums.append)
     starts = list(itertools.accumulate(sums))
-    source, before = readable(view), (slice(None),) * axis
+    source, before = prepare([view]).views[0], (slice(None),) * axis
 
     def pieces(box: Box, index: int) -> tuple[slice, Array]:
         low, high = max(box[axis].start, starts[index]), min(box[axis].stop, starts[index + 1])
@@ -115,11 +114,9 @@ def expanded(view: View, counts: View, axis: int, grain: Grain) -> View:
     shape = replaced(view.shape, axis, starts[-1])
     # The result's tiles may hold many rows, so a shrinking one would read far more than a tile.
     if axis and 0 < 2 * starts[-1] < view.shape[axis] and view.size:
-        rows = Blocks.flat(shape, max(1, grain.elements * starts[-1] // view.shape[axis]))
-        result = output.empty(shape, view.dtype, grain)
-        write_blocks(result, rows, compute)
-        return result
-    return output.build(shape, view.dtype, grain, compute)
+        share = tile_length(view.dtype, like) * starts[-1] // view.shape[axis]
+        return build(shape, view.dtype, like, compute, blocks=Blocks.flat(shape, max(1, share)))
+    return build(shape, view.dtype, like, compute)
 
 
 @implements(np.repeat)
@@ -131,19 +128,19 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> DuckArray:
     if axis is None or view.ndim == 0:
         view, axis = raveled(view), 0
     axis = normalize_axis_index(axis, view.ndim)
-    grain = Grain.of(view) if fits_tile(counts) and not view.is_dense else Grain.of(view, counts)
+    like = view if counts.fits_tile and view.memory is None else [view, counts]
     if counts.size == 1:
         count = int(read_all(counts).item())
         shape = np.empty(replaced(view.shape, axis, view.shape[axis] * count), "V0").shape
         if count == 1:
-            return wrap(join([view], 0, view.dtype, grain, tuple(range(view.ndim))))
-        return wrap(_spread(with_axis(view, axis + 1, max(0, count)), shape, grain))
+            return wrap(join([view], 0, view.dtype, like, tuple(range(view.ndim))))
+        return wrap(_spread(with_axis(view, axis + 1, max(0, count)), shape, like))
     if counts.size != view.shape[axis]:
         raise ValueError(
             f"operands could not be broadcast together with shape ({view.shape[axis]},) "
             f"({counts.size},)"
         )
-    return wrap(expanded(view, counts, axis, grain))
+    return wrap(expanded(view, counts, axis, like))
 
 
 @implements(np.meshgrid, dense="always")
@@ -158,9 +155,9 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     ]
     if not sparse:
         grids = np.broadcast_arrays(*grids)
-    if copy and any(isinstance(x, DuckArray) and x.storage != "dense" for x in xi):
-        grain = Grain.of(*[as_view(x) for x in xi])
-        return tuple([wrap(_spread(as_view(grid), grid.shape, grain)) for grid in grids])
+    if copy and stored_among(xi):
+        like = [as_view(x) for x in xi]
+        return tuple([wrap(_spread(as_view(grid), grid.shape, like)) for grid in grids])
     return sequence([grid.copy() if copy else grid for grid in grids])
 
 
@@ -172,9 +169,9 @@ def kron(a: Any, b: Any) -> Any:
         raise Unstreamable
     if one.ndim == 0 or other.ndim == 0:
         return np.multiply(as_duck(a), as_duck(b))
-    one, other = with_ndim(one, ndim), with_ndim(other, ndim)
+    one, other = one.with_ndim(ndim), other.with_ndim(ndim)
     shape = tuple([m * n for m, n in zip(one.shape, other.shape, strict=True)])
     for axis in reversed(range(ndim)):
         one, other = with_axis(one, axis + 1), with_axis(other, axis)
     product = np.multiply(wrap(one), wrap(other), order="C")
-    return wrap(convert.reshape(as_view(product), shape))
+    return wrap(reshape(as_view(product), shape))

@@ -1,3 +1,3 @@
 """Moments, quantiles and histograms."""
 
-from duckdarray._functions.statistics import histograms, moments, nans, quantiles  # noqa: F401
+from duckdarray._functions.statistics import histograms, moments, nans, quantiles

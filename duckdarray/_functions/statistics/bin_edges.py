@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._array import as_view, wrap
-from duckdarray._array.direct import plain
-from duckdarray._engine.reduce import fold
-from duckdarray._functions.reductions import warn
-from duckdarray._memory import allocator
+from duckdarray._array import as_view, plain, wrap
+from duckdarray._base import Array
+from duckdarray._engine import fold
+from duckdarray._memory import allocator, events
 from duckdarray._storage import View
-from duckdarray._typing import Array
 
 
 class Bins(NamedTuple):
@@ -67,7 +65,7 @@ def _stone(x: Any, spread: Any, limits: Any) -> Any:
 
     best = min(range(1, most + 1), key=risk)
     if best == most:
-        warn("The number of bins estimated may be suboptimal.")
+        events.warn("The number of bins estimated may be suboptimal.")
     return spread / best
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._engine.reduce import fold
+from duckdarray._base import BOOL, Array, DType
+from duckdarray._engine import fold
 from duckdarray._functions.ordering.counting import (
     add_counts,
     count_codes,
@@ -19,7 +20,6 @@ from duckdarray._functions.ordering.counting import (
 from duckdarray._functions.ordering.merge import flattened
 from duckdarray._memory import scratch
 from duckdarray._storage import View
-from duckdarray._typing import Array, DType
 
 #: Counts for each bin (under None), and for each bit pattern of the short integer dtypes.
 _Counts = dict[DType | None, Array]
@@ -71,7 +71,7 @@ class _EvenBins:
             np.copyto(low, places, "unsafe")
             places += 2 * self._doubt
             np.copyto(high, places, "unsafe")
-        sure = np.equal(low, high, out=scratch.empty(block.shape, np.dtype(bool)))
+        sure = np.equal(low, high, out=scratch.empty(block.shape, BOOL))
         doubtful = None
         if not sure.all():
             low *= sure.view(np.uint8)

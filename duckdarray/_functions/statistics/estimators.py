@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import Array, DType
 from duckdarray._storage import Unstreamable
-from duckdarray._typing import Array, DType
 
 
 class Estimator(ABC):

@@ -8,30 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, call_numpy, deliver, dummy, implements, wrap, wrap_values
-from duckdarray._array.direct import plain
-from duckdarray._engine import output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_limit
-from duckdarray._engine.map import cast, elementwise
-from duckdarray._engine.reduce import fold, stream
+from duckdarray._array import (
+    Trivial,
+    as_view,
+    deliver,
+    dummy,
+    implements,
+    nontrivial,
+    plain,
+    wrap,
+    wrap_values,
+)
+from duckdarray._base import INTP, Array, Box
+from duckdarray._engine import build, cast, elementwise, fold, prepare, tile_length
 from duckdarray._functions.ordering.counting import add_counts, count_codes, is_countable
-from duckdarray._functions.reductions import warn
 from duckdarray._functions.statistics.bin_edges import bins_of, extremes
 from duckdarray._functions.statistics.binning import Histogram
 from duckdarray._functions.sums import widened
-from duckdarray._memory import allocator
+from duckdarray._memory import Size, allocator, events
 from duckdarray._storage import Unstreamable, View
-from duckdarray._typing import Array, Box
-
-_INDEX = np.dtype(np.intp)
 
 
 def _numbers(a: Any) -> View:
-    view = as_view(a)
+    view = nontrivial(a)
     if view.dtype != bool:
         return view
-    warn(f"Converting input from bool to {np.uint8} for compatibility.")
+    events.warn(f"Converting input from bool to {np.uint8} for compatibility.")
     with allocator.intermediate():
         return cast(view, np.dtype(np.uint8))
 
@@ -43,9 +45,7 @@ def _optional(value: Any) -> View | None:
 @implements(np.histogram_bin_edges, direct_if_small=True)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
     view = _numbers(a)
-    if view.size == 0:
-        return call_numpy(np.histogram_bin_edges, "edges", (a, bins, range, weights), {})
-    return wrap_values(bins_of(view, bins, range, _optional(weights)).edges, Grain.of(view))
+    return wrap_values(bins_of(view, bins, range, _optional(weights)).edges, view)
 
 
 @implements(np.histogram, dense="large", direct_if_small=True)
@@ -53,8 +53,6 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
     view, factors = _numbers(a), _optional(weights)
-    if view.size == 0:
-        return call_numpy(np.histogram, "histogram", (a, bins, range, density, weights), {})
     edges, even, numpy = bins_of(view, bins, range, factors)
     if factors is None:
         counts = Histogram(numpy, edges, even, view.dtype).count(view)
@@ -65,7 +63,7 @@ def histogram(
         ).astype(factors.dtype)
     if density:
         counts = counts / np.diff(edges).astype(float) / counts.sum()
-    return wrap_values(counts, Grain.of(view)), wrap_values(edges, Grain.of(view))
+    return wrap_values(counts, view), wrap_values(edges, view)
 
 
 def _add_up(
@@ -76,7 +74,6 @@ def _add_up(
     Weights are added one after another, so that they round as in NumPy.
     """
     operands = [*views] if weights is None else [*views, weights[:, None]]
-    blocks = Grain.of(*operands).blocks(views[0].shape, _INDEX, whole=(1,))
 
     def task(box: Box, *parts: Array) -> tuple[Any, Any]:
         found = places(*parts[: len(views)])
@@ -92,7 +89,7 @@ def _add_up(
         else:
             np.add.at(total, *part)
 
-    stream(operands, task, add, blocks)
+    prepare(operands, whole=(1,), dtype=INTP).stream(task, add)
 
 
 def _check_weights(weights: View | None, length: int) -> None:
@@ -113,28 +110,26 @@ def _count_small(block: Array) -> Array:
 
 @implements(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    view, factors = as_view(x), _optional(weights)
-    if view.size == 0:
-        return call_numpy(np.bincount, "bincount", (x, weights, minlength), {})
+    view, factors = nontrivial(x), _optional(weights)
     np.bincount(np.zeros((1,) * view.ndim, view.dtype), minlength=min(operator.index(minlength), 0))
     _check_weights(factors, view.size)
     ends = extremes(view).astype(np.intp)
     if ends.min() < 0:
         raise ValueError("'list' argument must have no negative elements")
-    grain = Grain.of(view, factors or view)
-    length, dtype = max(int(ends[1]) + 1, minlength), _INDEX if factors is None else np.dtype(float)
-    if length * dtype.itemsize > lane_limit():
-        result = wrap(output.build((length,), dtype, grain, lambda _: np.zeros((), dtype)))
+    like = [view, factors or view]
+    length, dtype = max(int(ends[1]) + 1, minlength), INTP if factors is None else np.dtype(float)
+    if length * dtype.itemsize > Size.LANE.nbytes:
+        result = wrap(build((length,), dtype, like, lambda _: np.zeros((), dtype)))
         with allocator.intermediate():
-            places = wrap(cast(view, _INDEX))
+            places = wrap(cast(view, INTP))
         np.add.at(result, places, 1 if factors is None else wrap(factors))
         return result
     total = np.zeros(length, dtype)
-    if factors is None and ends[1] < grain.elements:
+    if factors is None and ends[1] < tile_length(view.dtype, like):
         total[: ends[1] + 1] = fold([view], _count_small, add_counts, narrow=True)
     else:
         _add_up(total, [view[:, None]], lambda block: block[:, 0].astype(np.intp), factors)
-    return wrap_values(total, grain)
+    return wrap_values(total, like)
 
 
 def _variables(sample: Any) -> list[View]:
@@ -146,7 +141,7 @@ def _variables(sample: Any) -> list[View]:
     views = [as_view(item) for item in sample]
     if len({view.shape for view in views}) > 1 or views[0].ndim > 1:
         raise ValueError("the sample must be a matrix, or a sequence of vectors of one length")
-    return [view.with_layout(view.layout.with_ndim(1))[:, None] for view in views]
+    return [view.with_ndim(1)[:, None] for view in views]
 
 
 def _cells(edges: list[Array], columns: list[Array]) -> Array:
@@ -177,9 +172,7 @@ def histogramdd(
 ) -> Any:
     views, factors = _variables(sample), _optional(weights)
     if views[0].size == 0:
-        return call_numpy(
-            np.histogramdd, "histogramdd", (sample, bins, range, density, weights), {}
-        )
+        raise Trivial
     dtype, limits = np.result_type(*[view.dtype for view in views]), plain(range)
     if limits is None or any(pair is None for pair in limits):
         ends = np.stack(
@@ -202,8 +195,8 @@ def histogramdd(
         for widths in np.ix_(*map(np.diff, edges)):
             counts /= widths
         counts /= everything
-    grain = Grain.of(*views)
-    return wrap_values(counts, grain), [wrap_values(own, grain) for own in edges]
+    like = views
+    return wrap_values(counts, like), [wrap_values(own, like) for own in edges]
 
 
 @implements(np.histogram2d, dense="large", direct_if_small=True)
@@ -225,5 +218,5 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     if edges.dtype.hasobject:
         raise Unstreamable
     np.digitize(dummy(view), edges, right)
-    result = elementwise(lambda block: np.digitize(block, edges, right), [view], _INDEX, order="C")
+    result = elementwise(lambda block: np.digitize(block, edges, right), [view], INTP, order="C")
     return deliver(result)

@@ -5,27 +5,27 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import as_view, call_numpy, deliver, implements, wrap, wrap_values
-from duckdarray._engine.map import cast, elementwise
-from duckdarray._engine.reduce import Reducer
-from duckdarray._functions.elementwise import NO_VALUE
+from duckdarray._array import as_view, deliver, implements, nontrivial, probe, wrap, wrap_values
+from duckdarray._base import NO_VALUE, Array, Axes, Box, DType
+from duckdarray._engine import Reducer, cast, elementwise
+from duckdarray._functions.entry_sums import lane_totals
 from duckdarray._functions.reductions import (
     aside_unless_dense,
     given,
-    model,
+    out_probe,
     reduced_axes,
     run_reduction,
-    warn,
 )
-from duckdarray._memory import allocator
+from duckdarray._memory import allocator, events
 from duckdarray._storage import View
-from duckdarray._typing import Array, Axes, Box, DType
+from duckdarray._storage.sparse import SortedLanes
 
 
 class _Range(Reducer[tuple[Array, Array]]):
     """The difference of the greatest and the least, from one decode."""
 
     narrow = True
+    entries = "sorted"
 
     def __init__(self, axes: Axes, dtype: DType) -> None:
         self.axes, self._dtype = axes, dtype
@@ -33,6 +33,10 @@ class _Range(Reducer[tuple[Array, Array]]):
     def partial(self, box: Box, *blocks: Array) -> tuple[Array, Array]:
         least, greatest = (f(blocks[0], self.axes, keepdims=True) for f in (np.min, np.max))
         return least.astype(self._dtype), greatest.astype(self._dtype)
+
+    def of_entries(self, lanes: SortedLanes) -> tuple[Array, Array]:
+        given = lanes.converted(self._dtype, self._dtype.newbyteorder("="))
+        return lane_totals(lanes, np.minimum, *given), lane_totals(lanes, np.maximum, *given)
 
     def merge(self, first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
         return np.minimum(first[0], second[0]), np.maximum(first[1], second[1])
@@ -43,12 +47,8 @@ class _Range(Reducer[tuple[Array, Array]]):
 
 @implements(np.ptp, dense="large", direct_if_small=True)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = NO_VALUE) -> Any:
-    view = as_view(a)
-    if view.size == 0 or view.ndim == 0:
-        return call_numpy(np.ptp, "ptp", (a, axis, out, keepdims), {})
-    small = model(view)
-    small_out = None if out is None else np.zeros(small.shape, out.dtype)
-    dtype = np.ptp(small, axis, small_out, keepdims=True).dtype
+    view = nontrivial(a)
+    dtype = np.ptp(probe(view), axis, out_probe(view, out), keepdims=True).dtype
     reducer = _Range(reduced_axes(axis, view.ndim), view.dtype)
     return run_reduction([view], reducer, dtype, keepdims, out)
 
@@ -114,7 +114,7 @@ def _sample_weights(weights: Any, name: str, count: int) -> Any:
 
 
 def _as_rows(view: View, dtype: DType, transposed: bool) -> Any:
-    view = view.with_layout(view.layout.with_ndim(2))
+    view = view.with_ndim(2)
     view = view if view.dtype == dtype else cast(view, dtype)
     return wrap(view.transpose((1, 0)) if transposed else view)
 
@@ -170,7 +170,7 @@ def cov(
             ddof = ddof * np.sum(weights * aweights) / total
         freedom = total - ddof
         if freedom <= 0:
-            warn("Degrees of freedom <= 0 for slice")
+            events.warn("Degrees of freedom <= 0 for slice")
             freedom = 0.0
         _centred(np.empty(0, rows.dtype), np.empty(0, mean.dtype))  # NumPy's casting error
         centred: Any = wrap(elementwise(_centred, [as_view(rows), as_view(mean)], rows.dtype))

@@ -7,30 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import as_view, call_numpy, deliver, implements, read_all, wrap
-from duckdarray._array.core import Core
-from duckdarray._engine import convert, output
-from duckdarray._engine.grain import Grain
-from duckdarray._engine.lanes import lane_fits, lane_limit, lanes
-from duckdarray._engine.reduce import fold
-from duckdarray._functions.elementwise import NO_VALUE
-from duckdarray._functions.ordering.merge import (
-    Table,
-    flattened,
-    own,
-    sort_in_place,
-    sorted_bands,
-    temporary,
-)
+from duckdarray._array import Core, as_view, deliver, implements, nontrivial, read_all, wrap
+from duckdarray._base import NO_VALUE, Array, Axes, DType
+from duckdarray._engine import Appender, adopt, fold, lanes, reshape
+from duckdarray._functions.ordering.merge import Table, flattened, own, sort_in_place, sorted_bands
 from duckdarray._functions.ordering.sorting import each_lane
-from duckdarray._functions.reductions import reduced_axes, warn
+from duckdarray._functions.reductions import reduced_axes
 from duckdarray._functions.statistics.estimators import Estimator, Median, Quantiles
 from duckdarray._functions.statistics.moments import aligned_weights
-from duckdarray._functions.statistics.selection import select
+from duckdarray._functions.statistics.order_statistics import select
 from duckdarray._layout import Blocks
-from duckdarray._options import get_options
+from duckdarray._memory import Size, events
 from duckdarray._storage import View
-from duckdarray._typing import Array, Axes, DType
 
 #: Sorting is quicker than selection for a shorter lane, or for more quantiles at once.
 _LONG_LANE = 4096
@@ -107,7 +95,7 @@ def _of_long_lane(estimator: Estimator, dtype: DType, lane: View) -> Array:
 
 def _estimate(view: View, axes: Axes, estimator: Estimator, dtype: DType) -> View:
     """Return the answers, in the C order of the quantiles and then of the lanes."""
-    fits, size = lane_fits(view, axes), estimator.size
+    fits, size = view.lane_bytes(axes) <= Size.LANE.nbytes, estimator.size
     selected = None
     if 0 < size <= _FEW and (
         not fits or (size <= _FEW_IN_MEMORY and estimator.length >= _LONG_LANE)
@@ -115,12 +103,12 @@ def _estimate(view: View, axes: Axes, estimator: Estimator, dtype: DType) -> Vie
         selected = select(view, axes, size, estimator.ranks, estimator.skip_nan)
     if selected is not None:
         answers = estimator.answers(*selected, dtype)
-    elif fits or view.is_dense:
+    elif fits or view.memory is not None:
         return _by_lanes(partial(_of_rows, estimator, dtype), [view], axes, size, dtype)
     else:
         columns = [_of_long_lane(estimator, dtype, *lane) for lane in each_lane([view], axes)]
         answers = np.concatenate(columns, 1, dtype=dtype)
-    return output.from_values(answers, Grain.of(view))
+    return adopt(answers, view)
 
 
 def _delivered(result: View, view: View, axes: Axes, lead: Any, keepdims: Any, out: Any) -> Any:
@@ -128,7 +116,7 @@ def _delivered(result: View, view: View, axes: Axes, lead: Any, keepdims: Any, o
     shape = [
         1 if axis in axes else n for axis, n in enumerate(view.shape) if keep or axis not in axes
     ]
-    return deliver(convert.reshape(result, (*lead, *shape)), out)
+    return deliver(reshape(result, (*lead, *shape)), out)
 
 
 def _result_dtype(
@@ -150,15 +138,13 @@ def _register_median(function: Callable[..., Any]) -> None:
         keepdims: Any = False,
     ) -> Any:
         """`overwrite_input` only permits a change to `a`, which is never needed."""
-        view = as_view(a)
-        if view.size == 0 or view.ndim == 0:
-            return call_numpy(function, function.__name__, (a, axis, out, False, keepdims), {})
+        view = nontrivial(a)
         dtype = _result_dtype(function, view, (), out)
         axes = reduced_axes(axis, view.ndim)
         estimator = Median(math.prod(view.shape[i] for i in axes), function is np.nanmedian)
         result = _estimate(view, axes, estimator, dtype)
         if estimator.found_empty:
-            warn("All-NaN slice encountered")
+            events.warn("All-NaN slice encountered")
         return _delivered(result, view, axes, (), keepdims, out)
 
 
@@ -171,22 +157,24 @@ class _Weighted:
     def __call__(self, view: View, weights: View, axes: Axes, dtype: DType) -> View:
         views = [view, weights.broadcast_to(view.shape)]
         length = math.prod(view.shape[axis] for axis in axes)
-        fits = length * (view.dtype.itemsize + _WEIGHTED_BYTES) <= lane_limit()
-        if fits or (view.is_dense and weights.is_dense):
+        if all(x.fits_lane(length * (view.dtype.itemsize + _WEIGHTED_BYTES)) for x in views):
             return _by_lanes(self._of_rows, views, axes, self._levels.size, dtype)
         if np.any(wrap(weights) < 0):
             raise ValueError("Weights must be non-negative.")
         columns = [self._of_long_lane(*lane) for lane in each_lane(views, axes)]
-        return output.from_values(np.stack(columns, 1, dtype=dtype), Grain.of(*views))
+        return adopt(np.stack(columns, 1, dtype=dtype), views)
 
     def _of_rows(self, rows: Array, weights: Array) -> Array:
-        few = Blocks.flat(rows.shape, get_options().tile_bytes // 8, whole=(1,))
+        few = Blocks.flat(rows.shape, Size.TILE.nbytes // 8, whole=(1,))
         parts = [self._function(rows[box], axis=1, weights=weights[box]) for box in few]
         return np.concatenate(parts, -1)
 
     def _of_long_lane(self, lane: View, weights: View) -> Array:
-        grain, levels = Grain.of(lane, weights), self._levels.reshape(-1)
-        values, sums = temporary(lane.dtype, grain), temporary(np.dtype(float), grain)
+        like, levels = [lane, weights], self._levels.reshape(-1)
+        values, sums = (
+            Appender(lane.dtype, like, temporary=True),
+            Appender(np.dtype(float), like, temporary=True),
+        )
         total, missing = 0.0, None
 
         def accumulate(table: Table) -> None:
@@ -205,7 +193,7 @@ class _Weighted:
         sorted_bands([lane, weights], lambda table: table, accumulate)
         ordered = values.finish()
         if ordered.size == 0:
-            warn("All-NaN slice encountered")
+            events.warn("All-NaN slice encountered")
         else:
             self._function(np.zeros(1), weights=[total])  # NumPy's error for a useless total
         if missing is not None and not (self._skip_nan and ordered.size):
@@ -237,11 +225,8 @@ def _register_quantile(function: Callable[..., Any], plain: Callable[..., Any]) 
         **older: Any,
     ) -> Any:
         """`older` holds ``interpolation=``, in the releases of NumPy that take it."""
-        view = as_view(a)
+        view = nontrivial(a)
         q = read_all(as_view(q)) if isinstance(q, Core) else q
-        if view.size == 0 or view.ndim == 0:
-            arguments = a, q, axis, out, False, method, keepdims
-            return call_numpy(function, function.__name__, arguments, {"weights": weights, **older})
         lead = np.shape(q)
         unit = None if weights is None else np.ones((1, 1), as_view(weights).dtype)
         how = {"q": q, "method": method, **older}
@@ -256,7 +241,7 @@ def _register_quantile(function: Callable[..., Any], plain: Callable[..., Any]) 
             estimator = Quantiles(length, skip_nan, partial(plain, **how), size, view.dtype)
             result = _estimate(view, axes, estimator, dtype)
             if estimator.found_empty:
-                warn("All-NaN slice encountered")
+                events.warn("All-NaN slice encountered")
         return _delivered(result, view, axes, lead, keepdims, out)
 
 

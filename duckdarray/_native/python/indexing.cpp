@@ -14,11 +14,11 @@ using Lengths = std::array<npy_intp, NPY_MAXDIMS>;
 // References that live as long as the process.
 struct {
     nb::handle getitem, setitem, to_array; // the general methods
-    nb::handle layout_type, listeners, get_options, wrap_values;
+    nb::handle layout_type, listeners, get_options, wrap_picked;
 } python;
 
 struct {
-    nb::handle cell, own_layout, base, writeable, root, scope, layout, buffer, lock, fast_path;
+    nb::handle holder, own_layout, base, writeable, root, scope, layout, buffer, lock, fast_path;
     nb::handle acquire, release, check, grew, max_dense_bytes, copy;
 } name;
 
@@ -32,17 +32,18 @@ void call_method(nb::handle object, nb::handle key) {
 
 // An array whose buffer has a table that can be used directly.
 struct Opened {
-    nb::object cell, buffer, slots, layout;
+    nb::object holder, buffer, slots, layout;
     Table *table = nullptr;
     int64_t limit = 0; // the most bytes for one call
     bool has_scope = false;
 
     bool open(nb::handle array) {
-        cell = attribute(array, name.cell);
-        if (!attribute(cell, name.root).is_none() || PyList_GET_SIZE(python.listeners.ptr()) > 0) {
+        holder = attribute(array, name.holder);
+        if (!attribute(holder, name.root).is_none() ||
+            PyList_GET_SIZE(python.listeners.ptr()) > 0) {
             return false;
         }
-        buffer = attribute(cell, name.buffer);
+        buffer = attribute(holder, name.buffer);
         const nb::object fast_path = attribute(buffer, name.fast_path);
         if (fast_path.is_none()) {
             return false;
@@ -50,13 +51,13 @@ struct Opened {
         slots = nb::borrow(PyTuple_GET_ITEM(fast_path.ptr(), 0));
         table = nb::inst_ptr<Table>(slots);
         limit = PyLong_AsSsize_t(PyTuple_GET_ITEM(fast_path.ptr(), 1));
-        if (const nb::object scope = attribute(cell, name.scope); !scope.is_none()) {
+        if (const nb::object scope = attribute(holder, name.scope); !scope.is_none()) {
             has_scope = true;
             call_method(scope, name.check);
         }
         layout = attribute(array, name.own_layout);
         if (layout.is_none()) {
-            layout = attribute(cell, name.layout);
+            layout = attribute(holder, name.layout);
         }
         return true;
     }
@@ -95,7 +96,7 @@ nb::object tuple_of(const Lengths &numbers, size_t count) {
 }
 
 // What `Core._derive` does.
-nb::object derive(nb::handle array, nb::handle cell, const Layout &layout) {
+nb::object derive(nb::handle array, nb::handle holder, const Layout &layout) {
     auto *layout_type = reinterpret_cast<PyTypeObject *>(python.layout_type.ptr());
     const nb::object own = checked(layout_type->tp_alloc(layout_type, 4));
     PyTuple_SET_ITEM(own.ptr(), 0, checked(PyLong_FromLongLong(layout.offset)).release().ptr());
@@ -105,7 +106,7 @@ nb::object derive(nb::handle array, nb::handle cell, const Layout &layout) {
     nb::object view =
         checked(PyBaseObject_Type.tp_new(Py_TYPE(array.ptr()), nb::tuple().ptr(), nullptr));
     const nb::object base = attribute(array, name.base);
-    nb::setattr(view, name.cell, cell);
+    nb::setattr(view, name.holder, holder);
     nb::setattr(view, name.own_layout, own);
     nb::setattr(view, name.base, base.is_none() ? array : nb::handle(base));
     if (attribute(array, name.writeable).ptr() != Py_True) {
@@ -133,10 +134,10 @@ nb::object get(nb::handle array, nb::handle index) {
                        : nb::object();
     }
     if (selection.is_view()) {
-        return derive(array, opened.cell, selection.layout);
+        return derive(array, opened.holder, selection.layout);
     }
     const nb::object values = read(*opened.table, selection);
-    return values ? python.wrap_values(values) : values;
+    return values ? python.wrap_picked(values) : values;
 }
 
 bool is_packed(const Layout &layout, bool backwards) {
@@ -196,7 +197,7 @@ nb::object ndarray_of(nb::handle array, nb::handle value) {
     if (Py_TYPE(value.ptr()) != Py_TYPE(array.ptr())) {
         return PyArray_CheckExact(value.ptr()) ? nb::borrow(value) : nb::object();
     }
-    nb::object root = attribute(attribute(value, name.cell), name.root);
+    nb::object root = attribute(attribute(value, name.holder), name.root);
     return !root.is_none() && attribute(value, name.own_layout).is_none()
                ? root
                : decode(value, nb::none());
@@ -292,13 +293,13 @@ bool put(nb::handle array, nb::handle index, nb::handle value) {
     return is_done;
 }
 
-// Writes hold the cell's lock, so that `store_as` cannot swap the buffer under them.
+// Writes hold the holder's lock, so that `store_as` cannot swap the buffer under them.
 bool put_locked(nb::handle array, nb::handle index, nb::handle value) {
-    const nb::object cell = attribute(array, name.cell);
-    if (!attribute(cell, name.root).is_none()) {
+    const nb::object holder = attribute(array, name.holder);
+    if (!attribute(holder, name.root).is_none()) {
         return false;
     }
-    const nb::object lock = attribute(cell, name.lock);
+    const nb::object lock = attribute(holder, name.lock);
     call_method(lock, name.acquire);
     bool is_done = false;
     try {
@@ -380,17 +381,17 @@ template <class Function> PyCFunction as_method(Function *function) {
 nb::tuple fast_methods(nb::type_object owner, nb::object general_getitem,
                        nb::object general_setitem, nb::object general_to_array,
                        nb::type_object layout_type, nb::list listeners, nb::object get_options,
-                       nb::object wrap_values) {
+                       nb::object wrap_picked) {
     python = {general_getitem.release(), general_setitem.release(), general_to_array.release(),
               layout_type.release(),     listeners.release(),       get_options.release(),
-              wrap_values.release()};
+              wrap_picked.release()};
     const auto text = [](const char *chars) {
         return checked(PyUnicode_InternFromString(chars)).release();
     };
-    name = {text("_cell"), text("_layout"),   text("_base"),           text("_writeable"),
-            text("root"),  text("scope"),     text("layout"),          text("buffer"),
-            text("lock"),  text("fast_path"), text("acquire"),         text("release"),
-            text("check"), text("grew"),      text("max_dense_bytes"), text("copy")};
+    name = {text("_holder"), text("_layout"),   text("_base"),           text("_writeable"),
+            text("root"),    text("scope"),     text("layout"),          text("buffer"),
+            text("lock"),    text("fast_path"), text("acquire"),         text("release"),
+            text("check"),   text("grew"),      text("max_dense_bytes"), text("copy")};
     static std::array<PyMethodDef, 3> methods{{
         {"__getitem__", getitem, METH_O,
          "__getitem__($self, index, /)\n--\n\nReturn ``self[index]``."},

@@ -9,13 +9,9 @@ namespace {
 std::shared_ptr<const Base> base_of(nb::handle tile, size_t decoded_bytes) {
     auto base = share<Base>();
     base->tile = nb::borrow(tile);
-    if (const nb::object payload = tile.attr("checked"); !payload.is_none()) {
-        base->stored = nb::cast<const Payload &>(payload).stored;
-    } else {
-        base->stored.size = nb::len(nb::getattr(tile, "payload"));
-        base->stored.decoded_bytes = nb::cast<size_t>(tile.attr("nbytes"));
-    }
-    if (base->stored.decoded_bytes != decoded_bytes) {
+    base->owner = tile.attr("place");
+    base->place = &nb::cast<const Place &>(base->owner);
+    if (base->place->stored().decoded_bytes != decoded_bytes) {
         throw nb::value_error("a tile does not have the size of its place");
     }
     return base;
@@ -28,17 +24,17 @@ size_t in_range(const Table &table, size_t tile) {
     return tile;
 }
 
-void make(Table *self, const nb::list &bounds, const nb::list &tiles, bool lenient) {
+void make(Table *self, const nb::list &bounds, const nb::list &tiles, size_t edit_room) {
     Vector<int64_t> edges;
     edges.reserve(bounds.size());
     for (const nb::handle edge : bounds) {
         edges.push_back(nb::cast<int64_t>(edge));
     }
-    Table table(std::move(edges), lenient);
+    Table table(std::move(edges), edit_room);
     std::shared_ptr<const Base> base;
     for (size_t number = 0; number < tiles.size(); ++number) {
         const size_t size = table.bounds().size_of(in_range(table, number));
-        if (!base || !base->tile.is(tiles[number]) || base->stored.decoded_bytes != size) {
+        if (!base || !base->tile.is(tiles[number]) || base->place->stored().decoded_bytes != size) {
             base = base_of(tiles[number], size);
         }
         table.put(number, base, std::nullopt, false);
@@ -96,7 +92,8 @@ size_t stored_nbytes(const Table &table) {
     size_t total = 0;
     for (size_t tile = 0; tile < table.bounds().tiles(); ++tile) {
         const Slot &slot = (*slots)[tile];
-        total += (slot.base ? slot.base->stored.size : 0) + (slot.edits ? slot.edits->size() : 0);
+        total += (slot.base ? slot.base->place->stored().size : 0) +
+                 (slot.edits ? slot.edits->size() : 0);
     }
     return total;
 }
@@ -143,6 +140,19 @@ void bind_table(nb::module_ &module) {
     module.attr("PAGE") = Edits::kPage;
     module.def("before_fork", Table::before_fork);
     module.def("after_fork", Table::after_fork);
+    module.def("forget_readers", [] { Epoch::now() = share<Epoch>(); });
+    module.def("edit_bytes", Edits::total);
+    nb::class_<Place>(module, "Place")
+        .def(nb::init<size_t, size_t>())
+        .def("was_used", &Place::was_used)
+        .def("clear", [](Place &place) { place.set(nullptr, {}); })
+        .def("set", [](Place &place, const nb::object &payload) {
+            const Stored &stored = nb::cast<const Payload &>(payload).stored;
+            if (stored.decoded_bytes != place.stored().decoded_bytes) {
+                throw nb::value_error("the bytes are another tile's");
+            }
+            place.set(&stored, payload);
+        });
     nb::class_<Table>(module, "Slots")
         .def("__init__", make)
         .def_prop_ro("version", &Table::version)

@@ -4,6 +4,8 @@
 // size and decodes nothing. Python merges a tile with its edits once they have grown.
 #pragma once
 
+#include <atomic>
+
 #include "table/heap.hpp"
 #include "table/stored.hpp"
 
@@ -18,6 +20,9 @@ class Edits {
 
     [[nodiscard]] size_t size() const { return log.size() + (heads.size() * sizeof(uint32_t)); }
     [[nodiscard]] size_t decoded_bytes() const { return tile_bytes; }
+
+    // The memory that all edits take.
+    [[nodiscard]] static size_t total() { return all.load(std::memory_order_relaxed); }
 
     // The bytes of the pages that have been written to.
     [[nodiscard]] size_t reach() const;
@@ -38,8 +43,26 @@ class Edits {
         uint16_t length;
     };
 
-    Vector<uint32_t> heads;
-    Vector<uint8_t> log;
+    inline static std::atomic<size_t> all = 0;
+
+    template <class T> struct Counted : Traced<T> {
+        Counted() = default;
+        // NOLINTNEXTLINE(misc-explicit-constructor): containers convert allocators implicitly
+        template <class Other> Counted(const Counted<Other> &) {}
+
+        T *allocate(size_t count) {
+            T *memory = Traced<T>::allocate(count);
+            all.fetch_add(count * sizeof(T), std::memory_order_relaxed);
+            return memory;
+        }
+        void deallocate(T *memory, size_t count) {
+            all.fetch_sub(count * sizeof(T), std::memory_order_relaxed);
+            Traced<T>::deallocate(memory, count);
+        }
+    };
+
+    std::vector<uint32_t, Counted<uint32_t>> heads;
+    std::vector<uint8_t, Counted<uint8_t>> log;
     size_t tile_bytes;
 
     [[nodiscard]] Record record(uint32_t at) const {

@@ -44,12 +44,13 @@ class Reader {
     bool read_range(int64_t offset, int64_t count, uint8_t *out) const {
         for (size_t tile = bounds.find(offset); count > 0; ++tile) {
             const Slot &slot = slots[tile];
-            if (!slot.base || slot.base->stored.encoding == Stored::Encoding::foreign) {
+            const Stored *stored = slot.base ? &slot.base->place->use() : nullptr;
+            if (stored == nullptr || stored->encoding == Stored::Encoding::foreign) {
                 return false;
             }
             const int64_t some = std::min(count, bounds[tile + 1] - offset);
             const auto start = static_cast<size_t>(offset - bounds[tile]);
-            slot.base->stored.read(start, static_cast<size_t>(some), out);
+            stored->read(start, static_cast<size_t>(some), out);
             if (slot.edits) {
                 slot.edits->apply(start, static_cast<size_t>(some), out);
             }
@@ -85,11 +86,11 @@ class Reader {
         const Slot &slot = slots[tile];
         const auto start = static_cast<size_t>(offset - bounds[tile]);
         const auto size = static_cast<size_t>(cell);
-        if (!slot.base || start + size > slot.base->stored.decoded_bytes ||
+        if (!slot.base || start + size > bounds.size_of(tile) ||
             (slot.edits && slot.edits->touches(start, size))) {
             return read_range(offset, cell, out);
         }
-        const Stored &stored = slot.base->stored;
+        const Stored &stored = slot.base->place->use();
         if (stored.encoding == Stored::Encoding::raw) {
             copy_bytes(out, stored.data + start, size);
             return true;

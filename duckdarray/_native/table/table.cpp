@@ -51,8 +51,8 @@ Bounds::Bounds(Vector<int64_t> edges) : starts(std::move(edges)) {
     }
 }
 
-Table::Table(Vector<int64_t> bounds, bool lenient)
-    : edges(share<Bounds>(std::move(bounds))), slots(share<Slots>()), is_lenient(lenient) {
+Table::Table(Vector<int64_t> bounds, size_t edit_room)
+    : edges(share<Bounds>(std::move(bounds))), slots(share<Slots>()), room(edit_room) {
     slots->leaves.resize((edges->tiles() + kLeaf - 1) / kLeaf);
 }
 
@@ -70,10 +70,18 @@ void Table::after_fork() {
     }
 }
 
-Table Table::copy() const {
-    const auto held = lock();
+Table Table::copy(size_t first, size_t stop) const {
+    auto held = lock();
     Table twin(*this);
+    held.unlock();
     twin.changes = 0;
+    if (first > 0 || stop < edges->tiles()) {
+        const auto all = std::exchange(twin.slots, share<Slots>());
+        twin.slots->leaves.resize(all->leaves.size());
+        for (size_t tile = first; tile < std::min(stop, edges->tiles()); ++tile) {
+            twin.own(tile) = (*all)[tile];
+        }
+    }
     return twin;
 }
 
@@ -88,8 +96,8 @@ uint64_t Table::version() const {
 }
 
 size_t Table::allowance(const Slot &slot, size_t tile) const {
-    return is_lenient && slot.base
-               ? std::max(slot.base->stored.size / 4, edges->size_of(tile) / 256)
+    return slot.base && Edits::total() < room
+               ? std::max(slot.base->place->stored().size / 4, edges->size_of(tile) / 256)
                : 0;
 }
 
@@ -120,6 +128,7 @@ bool Table::put(size_t tile, std::shared_ptr<const Base> base, std::optional<uin
 bool Table::read(Walk &walk) const {
     prepare(walk, *edges);
     const auto mine = pinned();
+    const auto epoch = Epoch::now();
     return without_gil(is_long(walk), [&] { return read_slots(*mine, *edges, walk); });
 }
 
@@ -131,13 +140,13 @@ bool Table::write_bytes(int64_t offset, int64_t count, const uint8_t *bytes,
         Slot &slot = own(tile);
         if (!slot.edits) {
             slot.edits = share<Edits>(edges->size_of(tile));
-            slot.mark = allowance(slot, tile);
+            slot.mark = 0;
         }
         Edits &edits = unshared(slot.edits);
         const auto start = static_cast<size_t>(offset - (*edges)[tile]);
         const bool is_done = edits.write(start, static_cast<size_t>(some), bytes,
-                                         slot.base ? slot.base->stored : in_file);
-        if (edits.size() > slot.mark) {
+                                         slot.base ? slot.base->place->stored() : in_file);
+        if (edits.size() > std::max(slot.mark, allowance(slot, tile))) {
             grown.push_back(tile);
             slot.mark = edits.size() + (edits.size() / 2);
         }
@@ -178,6 +187,7 @@ bool Table::write(Walk &walk, std::optional<uint64_t> stamp, Vector<size_t> &gro
         return false;
     }
     ++changes;
+    const auto epoch = Epoch::now();
     return without_gil(is_long(walk), [&] {
         const auto mine = std::move(held); // let go before waiting for the GIL
         return walk.each_line(line);

@@ -11,14 +11,15 @@
 #include <optional>
 
 #include "table/edits.hpp"
+#include "table/place.hpp"
 #include "table/walk.hpp"
 
 namespace dk {
 
 struct Base {
-    Stored stored;
-    nanobind::object
-        tile; // which keeps the bytes alive. Its last reference only ever goes under the GIL
+    const Place *place = nullptr;
+    // They keep it alive. Their last references only ever go under the GIL.
+    nanobind::object tile, owner;
 };
 
 struct Slot {
@@ -78,10 +79,12 @@ bool read_slots(const Slots &slots, const Bounds &bounds, const Walk &walk);
 
 class Table {
   public:
-    // With `lenient`, edits that are small beside their tile count as stored, and not as pending.
-    Table(Vector<int64_t> bounds, bool lenient);
+    // Edits that are small beside their tile count as stored, and not as pending, while those of
+    // all tables take less than `edit_room`.
+    Table(Vector<int64_t> bounds, size_t edit_room);
 
-    [[nodiscard]] Table copy() const;
+    // The copy has only the tiles from `first` up to `stop`.
+    [[nodiscard]] Table copy(size_t first, size_t stop) const;
     [[nodiscard]] std::shared_ptr<const Slots> pinned() const;
     [[nodiscard]] const Bounds &bounds() const { return *edges; }
     // Changes with every write, and stays when a tile is only encoded again.
@@ -107,7 +110,7 @@ class Table {
     std::shared_ptr<Slots> slots;
     uint64_t changes = 0;
     uint64_t stamps = 0;
-    bool is_lenient;
+    size_t room;
 
     Table(const Table &) = default;
     [[nodiscard]] std::unique_lock<std::mutex> lock() const;

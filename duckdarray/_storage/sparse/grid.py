@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckdarray._base import BYTE, Array, Shape
 from duckdarray._layout import Layout
-from duckdarray._layout.layout import BYTE
 from duckdarray._storage.sparse.runs import INDEX, ranges
-from duckdarray._typing import Array, Shape
 
 #: One binary search costs about as much as testing this many indices.
 _SEARCH_COST = 8

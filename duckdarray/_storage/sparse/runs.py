@@ -1,12 +1,14 @@
 """Sorted runs of (flat index, value) pairs, and the arithmetic that sparse storage does on them."""
 
 import math
+import weakref
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckdarray._options import get_options
-from duckdarray._typing import Array, DType
+from duckdarray._base import Array, DType, get_options
+from duckdarray._memory import Allocator, Size, ledger
 
 INDEX = np.dtype(np.int64)
 #: Up to this many elements, visiting them all is so cheap that no shortcut may change an answer.
@@ -38,11 +40,29 @@ class Run(NamedTuple):
     def where(self, mask: Array) -> "Run":
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
+    def held(self, home: Allocator, *, overdraw: bool = False) -> "Run":
+        """Return the run, counted against the ceiling and `home` for as long as it lives."""
+        return Run(*[_held(values, home, overdraw) for values in self])
+
+
+#: The charges for each array that a storage holds. Storages share arrays, which count once.
+_charges: dict[int, object] = {}
+
+
+def _held(values: Array, home: Allocator, overdraw: bool) -> Array:
+    owner = values.base if isinstance(values.base, np.ndarray) else values
+    if not values.size or id(owner) in _charges:
+        return values
+    kept, charge = home.hold(values, overdraw=overdraw)
+    owner, key = (owner, id(owner)) if kept is values else (kept, id(kept))
+    in_ram = ledger.charge_entries(owner.nbytes) if kept is values else None
+    _charges[key] = weakref.ref(owner, partial(_charges.pop, key)), charge, in_ram
+    return kept
+
 
 def affordable(count: int) -> bool:
     """Tell whether an operation may make this many entries."""
-    options = get_options()
-    return count * _WORKING_BYTES <= max(options.max_dense_bytes, options.work_bytes)
+    return count * _WORKING_BYTES <= max(get_options().max_dense_bytes, 2 * Size.SPARE.nbytes)
 
 
 def raw(values: Array) -> Array:

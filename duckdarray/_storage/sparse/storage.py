@@ -10,16 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._base import BYTE, Array, DType, get_options, new_lock
 from duckdarray._layout import Layout, inverse
-from duckdarray._layout.layout import BYTE
-from duckdarray._memory import scratch
-from duckdarray._memory.locks import new_lock
-from duckdarray._options import get_options
+from duckdarray._memory import allocator, scratch
 from duckdarray._storage.base import Facts, Storage
 from duckdarray._storage.forms import Constant
 from duckdarray._storage.records import has_gaps
-from duckdarray._storage.sparse.entries import Entries
 from duckdarray._storage.sparse.grid import Grid, offsets, restride, steps
+from duckdarray._storage.sparse.listing import Entries
 from duckdarray._storage.sparse.runs import (
     INDEX,
     SMALL,
@@ -34,7 +32,6 @@ from duckdarray._storage.sparse.runs import (
     stands_for,
 )
 from duckdarray._storage.view import check_visit
-from duckdarray._typing import Array, DType
 
 #: The most elements that one operation may visit, unless they would fit in ``max_dense_bytes``.
 MAX_VISITED = 1 << 32
@@ -76,7 +73,8 @@ class SparseStorage(Storage):
         self._word = raw(fill).dtype
         # The gaps in a record may belong to another view, so they count.
         self._compared = self.dtype if self.dtype.kind in "fc" else self._word
-        self._contents = Runs((Run(indices, raw(values)),), raw(fill))
+        self._home = allocator.current()
+        self._contents = Runs((Run(indices, raw(values)).held(self._home),), raw(fill))
         self._recent: dict[int, bytes] = {}
         self._lock = new_lock()
 
@@ -104,7 +102,7 @@ class SparseStorage(Storage):
             run = overlay(runs.pop(), run)
         if not runs:
             run = run.where(self._is_stored(run.values, fill))
-        self._contents = Runs((*runs, run), fill)
+        self._contents = Runs((*runs, run.held(self._home, overdraw=True)), fill)
 
     def _merged(self, runs: list[Run], fill: Array) -> Run:
         run = functools.reduce(lambda newer, older: overlay(older, newer), reversed(runs))
@@ -117,7 +115,9 @@ class SparseStorage(Storage):
             with self._lock:
                 contents = self._current()
                 run = self._merged(list(contents.runs), contents.fill)
-                contents = self._contents = Runs((run,), contents.fill)
+                contents = self._contents = Runs(
+                    (run.held(self._home, overdraw=True),), contents.fill
+                )
         return contents
 
     def settle(self) -> Storage:
@@ -127,7 +127,7 @@ class SparseStorage(Storage):
     def stored_nbytes(self) -> int:
         return self.settled().runs[0].size * (INDEX.itemsize + self._itemsize) + self._itemsize
 
-    def snapshot(self) -> "SparseStorage":
+    def snapshot(self, layout: Layout | None = None) -> "SparseStorage":
         contents = self._current()
         none = np.empty(0, INDEX), np.empty(0, self.dtype)
         twin = SparseStorage(
@@ -168,6 +168,8 @@ class SparseStorage(Storage):
         return start // self._itemsize, -(-stop // self._itemsize)
 
     def _form(self, layout: Layout, kind: type) -> Any:
+        if kind is SparseStorage:
+            return self
         if kind is Entries:
             selected = self.select(layout)
             return None if selected is None else Entries(layout.shape, *selected[0], selected[1])
@@ -199,6 +201,7 @@ class SparseStorage(Storage):
 
     def scatter(self, run: Run) -> None:
         """Store raw words at the buffer's own indices."""
+        self._home.admit(run.values.nbytes)
         with self._lock:
             self._current()
             self._push(run)
@@ -284,6 +287,7 @@ class SparseStorage(Storage):
         return indices + start if start else indices
 
     def _write(self, layout: Layout, values: Array) -> None:
+        self._home.admit(values.nbytes)
         index, within = divmod(layout.offset, self._itemsize)
         if not layout.shape and not within and values.itemsize == self._itemsize:
             with self._lock:
@@ -382,7 +386,7 @@ class SparseStorage(Storage):
         new = Run(indices, raw(run.values)[order])
         with self._lock:
             if whole:
-                self._contents = Runs((new,), raw(fill).copy())
+                self._contents = Runs((new.held(self._home),), raw(fill).copy())
                 self._recent = {}
             else:
                 self._rewrite(grid, new)

@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import duckdarray as dk
-from duckdarray._engine.contract_blas import single_threaded
+from duckdarray._pool.blas import single_threaded
 from duckdarray._storage import Tile
 from tests.helpers import assert_eq, check, peak_bytes, sample, tiny
 

@@ -1,0 +1,113 @@
+"""The storage that an array and all of its views share."""
+
+import threading
+from typing import Any
+
+from duckdarray._base import Array, get_options, lazy, new_lock, scoped
+from duckdarray._codecs import get_codec
+from duckdarray._engine import restored
+from duckdarray._layout import Layout
+from duckdarray._memory import Allocator, Scope, allocator, events, ledger
+from duckdarray._storage import Deferred, Storage, TileTable, View, is_streamable
+
+#: A smaller result would hardly shrink, so it is not counted.
+_COUNTED_BYTES = 1 << 15
+
+
+class Holder:
+    """Holds the current buffer, which ``store_as`` can swap under every view at once.
+
+    A holder made from an ndarray starts with `root` alone, so that small arrays are cheap to make.
+    """
+
+    #: The first array's ndarray, while the storage is dense and has no scope.
+    root: Array | None = None
+    scope: Scope | None = None
+    #: Whether the contents are dense only because they are a small result. See `Facts.derived`.
+    derived = False
+    #: Whether such a result is kept compressed, since too many are alive. It passes for dense.
+    folded = False
+
+    @lazy
+    def lock(self) -> threading.RLock:
+        """Held while writing or swapping the buffer. Readers never take it."""
+        return new_lock()
+
+    @lazy
+    def _first(self) -> View:
+        assert self.root is not None
+        return View.of(self.root, self.derived)
+
+    @lazy
+    def layout(self) -> Layout:
+        """The first array's layout. Every view lies within it."""
+        return self._first.layout
+
+    @lazy
+    def buffer(self) -> Storage:
+        return self._first.buffer
+
+    @staticmethod
+    def of(view: View) -> "Holder":
+        holder = Holder()
+        holder.layout = view.layout
+        holder.place(view.buffer, allocator.current().stamp())
+        if view.facts.derived and holder.root is not None and view.covers:
+            holder.count()
+        return holder
+
+    def count(self) -> None:
+        """Charge a new, small result of stored operands, or fold it if there is no room."""
+        self.derived, root = True, self.root
+        if root is not None and root.nbytes >= _COUNTED_BYTES:
+            if root.nbytes <= get_options().large_tile_bytes and allocator.on_heap():
+                self._charge = ledger.charge_small_result(root.nbytes)
+                if self._charge is None and is_streamable(root.dtype):
+                    self.store_as("compressed", codec=get_codec("fast"))
+                    self.folded = True
+
+    def unfold(self) -> None:
+        """Give a folded result the memory that a user is about to see."""
+        with self.lock:
+            if self.folded:
+                with allocator.using(allocator.HEAP), scoped(max_dense_bytes=self.layout.nbytes):
+                    self.store_as("dense")
+
+    def place(self, buffer: Storage, scope: Scope | None) -> None:
+        """Switch to `buffer`, which has the same bytes at the same offsets."""
+        view = View(buffer, self.layout)
+        self.buffer, self.scope, memory = buffer, scope, view.memory
+        self.root, self.folded = memory if scope is None else None, False
+        if events.listeners and memory is not None:
+            events.held(buffer, buffer.facts.nbytes)
+        if "_first" in vars(self):
+            self._first = view  # lets go of the old memory
+
+    @property
+    def is_deferred(self) -> bool:
+        return self.root is None and getattr(self.buffer, "expression", None) is not None
+
+    def borrowed_from(self) -> Allocator | None:
+        """If the contents are deferred or an unwritten copy, return who would hold their tiles."""
+        if (expression := getattr(self.buffer, "expression", None)) is not None:
+            return expression.home  # type: ignore[no-any-return]
+        table = self.buffer.form(self.layout, TileTable) if self.layout.size else None
+        if table is self.buffer and table.is_copy and not (table.version or table.codec.lossy):
+            return table.home
+        return None
+
+    def settled(self) -> Storage:
+        """Return the buffer, with any deferred work done, as this holder's own."""
+        if type(self.buffer) is Deferred:
+            with self.lock:
+                self.buffer = self.buffer.settle()
+        return self.buffer
+
+    def store_as(self, storage: str, **settings: Any) -> None:
+        with self.lock:
+            if storage == self.buffer.facts.name and not settings:
+                self.settled()
+                self.folded = False
+            else:
+                converted = restored(View(self.buffer, self.layout), storage, **settings)
+                self.place(converted, allocator.current().stamp())

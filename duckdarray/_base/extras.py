@@ -1,0 +1,17 @@
+"""Optional packages, imported on first need."""
+
+import importlib
+from typing import Any
+
+_EXTRAS = {"flatbuffers": "nd4j", "ml_dtypes": "lossy", "pcodec": "pcodec", "scipy": "sparse"}
+
+
+def require(module: str, purpose: str) -> Any:
+    """Import `module`, or raise an error that names the extra which installs it."""
+    package = module.partition(".")[0]
+    try:
+        importlib.import_module(package)
+        return importlib.import_module(module)
+    except ImportError as error:
+        advice = f"pip install 'duckdarray[{_EXTRAS[package]}]'"
+        raise ImportError(f"{purpose} needs {package}: {advice}", name=package) from error

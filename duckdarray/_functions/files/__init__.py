@@ -1,0 +1,1 @@
+"""Saving, loading and opening, by our functions and by NumPy's."""

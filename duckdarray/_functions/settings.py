@@ -1,0 +1,94 @@
+"""The public way to change options, and to see where memory goes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from duckdarray import _native
+from duckdarray._base import Options, change_options, checked_options, get_options, scoped
+from duckdarray._codecs import default_codec
+from duckdarray._memory import ledger, on_disk
+from duckdarray._storage import edit_bytes
+
+
+def _checked(changes: dict[str, Any]) -> dict[str, Any]:
+    checked = checked_options(changes)
+    if "codec" in checked:
+        checked["codec"] = default_codec(checked["codec"]).name
+    return checked
+
+
+def set_options(**changes: Any) -> None:
+    """Change options for the whole process. Takes the keywords of :func:`options`."""
+    change_options(_checked(changes))
+
+
+@contextmanager
+def options(**changes: Any) -> Iterator[Options]:
+    """Change options within a ``with`` block, for this thread or asyncio task.
+
+    Parameters
+    ----------
+    storage : {"dense", "compressed", "sparse"}
+        What creation functions and ``asarray`` make.
+    codec : str
+        The default codec. It must be lossless.
+    tile_bytes : int or str
+        The decoded size of a new array's tiles.
+    large_tile_bytes : int or str
+        The same, for an array of 64 MiB or more. Setting `tile_bytes` alone sets this too.
+    threads : int
+        How many threads work on one operation.
+    fuse : bool
+        Whether elementwise operations wait, so that they can run fused.
+    work_bytes : int or str
+        The budget for running work, cached tiles and intermediates, which spill past it.
+    memory_bytes : int or str
+        The ceiling on all tiles and sparse entries in RAM. Past it, cold tiles go to disk.
+    max_dense_bytes : int or str
+        The largest array that may be decoded whole.
+    fallback : {"warn", "raise", "allow"}
+        What happens when a function has no streamed form.
+    progress : bool
+        Whether long work shows a progress bar.
+    """
+    with scoped(**_checked(changes)):
+        yield get_options()
+
+
+class MemoryUse(NamedTuple):
+    """Where the arrays of this process are, in bytes. Dense arrays are not counted."""
+
+    #: Tiles and sparse entries in RAM, which ``memory_bytes`` limits.
+    ram: int
+    #: Decoded tiles in the cache, which is a part of ``work_bytes``.
+    cache: int
+    #: Tiles in temporary files.
+    disk: int
+
+
+def memory() -> MemoryUse:
+    """Return the bytes that arrays hold in RAM, in the cache and on disk."""
+    return MemoryUse(ledger.stored_bytes(edit_bytes()), ledger.decoded.nbytes, on_disk.used)
+
+
+def build_info() -> dict[str, Any]:
+    """Say which kernels run in this process.
+
+    The quickest that the processor has are chosen at import, unless the environment variable
+    ``DUCKDARRAY_KERNELS`` names others. Every choice gives the same answers.
+
+    Returns
+    -------
+    dict
+        ``"kernels"`` is ``"avx512"``, ``"avx2"``, ``"neon"``, ``"baseline"``, or ``"python"`` when
+        the compiled core is not in use. ``"available"`` lists the choices, slowest first.
+        ``"compiler"`` is the one that built the core, or None. ``"lost"`` says what goes without
+        the core and why, and is None when it is in use.
+    """
+    return {
+        "kernels": "python" if _native.core is None else _native.core.kernels(),
+        "available": _native.available.copy(),
+        "compiler": _native.built and _native.built.COMPILER,
+        "lost": _native.LOSS if _native.core is None else None,
+    }

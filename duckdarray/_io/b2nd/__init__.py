@@ -1,0 +1,1 @@
+"""blosc2's format for arrays, with our checksums or without."""

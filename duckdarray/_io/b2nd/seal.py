@@ -1,0 +1,133 @@
+"""What duckdarray adds to a ``.b2nd``: two markers, and a record under a checksum."""
+
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+from zlib_ng.zlib_ng import crc32
+
+from duckdarray._base import Array, DType, Shape
+from duckdarray._io import dtypes
+from duckdarray._io.b2nd import chunks, frame
+from duckdarray.errors import FormatVersionError
+
+VERSION = 2
+#: The name of both markers: one is in the header, and the other in the trailer.
+NAME = "duckdarray"
+#: Follows any failed checksum, since blosc2 carries the markers into files that it changes.
+ADVICE = "if another program rewrote it on purpose, verify=False reads it as a plain .b2nd"
+
+
+class Sparse(NamedTuple):
+    """The array that a file of entries stands for."""
+
+    shape: Shape
+    fill: bytes
+
+
+class Record(NamedTuple):
+    version: int
+    dtype: DType
+    descriptor: dict[str, Any]
+    #: The CRC-32 of each chunk, as stored.
+    checksums: Array
+    sparse: Sparse | None
+
+
+def marker() -> dict[str, bytes]:
+    return {NAME: msgpack.packb({"version": VERSION})}
+
+
+def _frame_checksum(header: bytes, index: bytes) -> bytes:
+    return crc32(index, crc32(frame.lasting_part(header))).to_bytes(4, "little")
+
+
+def _frame_matches(fields: dict[str, Any], header: bytes, index: bytes) -> bool:
+    if fields.get("frame") == _frame_checksum(header, index):
+        return True
+    try:  # blosc2 encodes the index afresh when it copies a file
+        offsets = chunks.read_index(index, len(fields["chunks"]) // 4)
+    except (chunks.BadChunk, chunks.NeedsPlugin, *dtypes.MALFORMED):
+        return False
+    return fields.get("frame") == _frame_checksum(header, chunks.index_of(offsets))
+
+
+def notes_of(source: frame.Frame) -> frame.Notes:
+    """Return the user's metadata. That of blosc2 describes chunks, which another file has anew."""
+
+    def kept(items: dict[str, bytes]) -> dict[str, bytes]:
+        own = (NAME, "b2nd", "caterva", "fill_state", "fill_nonce")
+        return {
+            name: value
+            for name, value in items.items()
+            if name not in own and not name.lstrip("_").startswith("blosc2")
+        }
+
+    return frame.Notes(kept(source.layers), kept(source.values))
+
+
+def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
+    """Return the trailer's values. Their length does not depend on the header."""
+    fields = {
+        "version": record.version,
+        "dtype": dtypes.to_data(record.dtype),
+        "descriptor": record.descriptor,
+        "frame": _frame_checksum(header, index),
+        "chunks": record.checksums.astype("<u4").tobytes(),
+    }
+    if record.sparse is not None:
+        fields["sparse"] = record.sparse._asdict()
+    body = msgpack.packb(fields)
+    return {NAME: chunks.copied(msgpack.packb([crc32(body).to_bytes(4, "little"), body]))}
+
+
+def _open_envelope(source: frame.Frame) -> dict[str, Any]:
+    stored = source.values[NAME]
+    content = stored[chunks.HEADER_BYTES :]
+    checksum, body = msgpack.unpackb(content)
+    if crc32(body).to_bytes(4, "little") != checksum:
+        raise ValueError
+    fields: dict[str, Any] = msgpack.unpackb(body)
+    if type(fields["version"]) is not int or fields["version"] < 1:
+        raise ValueError
+    return fields
+
+
+def _maybe_newer(source: frame.Frame) -> str:
+    """Return a hint if the header's marker, which no checksum now vouches for, says so."""
+    try:
+        newer = msgpack.unpackb(source.layers[NAME])["version"] > VERSION
+    except dtypes.MALFORMED:
+        newer = False
+    return "; or it has a newer format version, and you must upgrade duckdarray" if newer else ""
+
+
+def unpack(source: frame.Frame, index: bytes) -> Record | None:
+    """Return the verified record, or None for a file that has neither marker."""
+    file = source.file
+    if NAME not in source.layers and NAME not in source.values:
+        return None
+    try:
+        fields = _open_envelope(source)
+    except dtypes.MALFORMED:
+        problem = "its record of checksums is missing or fails its own"
+        raise file.corrupt(f"{problem}{_maybe_newer(source)} ({ADVICE})") from None
+    if fields["version"] > VERSION:
+        raise FormatVersionError(
+            f"{file.name!r} has format version {fields['version']}, and this duckdarray reads up "
+            f"to {VERSION}: upgrade duckdarray"
+        )
+    if not _frame_matches(fields, source.header, index):
+        problem = "its header or its index fails the checksum"
+        raise file.corrupt(f"{problem}{_maybe_newer(source)} ({ADVICE})")
+    try:
+        sparse = fields.get("sparse")
+        return Record(
+            fields["version"],
+            dtypes.from_data(fields["dtype"]),
+            dict(fields["descriptor"]),
+            np.frombuffer(fields["chunks"], "<u4"),
+            None if sparse is None else Sparse(tuple(sparse["shape"]), b"" + sparse["fill"]),
+        )
+    except dtypes.MALFORMED as error:
+        raise file.corrupt(f"its record is not valid ({error!r})") from None

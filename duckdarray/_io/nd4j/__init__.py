@@ -1,0 +1,1 @@
+"""ND4J's stream and its FlatArray."""

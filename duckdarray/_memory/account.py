@@ -1,0 +1,44 @@
+"""Counts of bytes in use."""
+
+import math
+from collections import deque
+
+from duckdarray._base import new_lock
+
+
+class Charge:
+    """Bytes that count against an account for as long as this lives."""
+
+    __slots__ = ("_nbytes", "_refunds")
+
+    def __init__(self, nbytes: int, refunds: deque[int]) -> None:
+        self._nbytes, self._refunds = nbytes, refunds
+
+    def __del__(self) -> None:
+        self._refunds.append(self._nbytes)  # a finalizer can run anywhere, so it takes no lock
+
+
+class Account:
+    def __init__(self) -> None:
+        self._lock = new_lock()
+        self.forget()
+
+    def forget(self) -> None:
+        """Start again from nothing. Earlier charges no longer count."""
+        self._used, self._refunds = 0, deque[int]()
+
+    @property
+    def used(self) -> int:
+        if self._refunds:
+            with self._lock:
+                while self._refunds:
+                    self._used -= self._refunds.popleft()
+        return self._used
+
+    def charge(self, nbytes: int, limit: float = math.inf) -> Charge | None:
+        """Count `nbytes`, if they fit under `limit`."""
+        with self._lock:
+            if self.used + nbytes > limit:
+                return None
+            self._used += nbytes
+            return Charge(nbytes, self._refunds)

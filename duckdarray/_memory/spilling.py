@@ -1,0 +1,104 @@
+"""Encoded bytes in temporary files.
+
+A file is only ever appended to, has no name, and closes when the last handle to it goes, so it
+cannot outlive the process. On Linux a handle that dies leaves a hole, unless the process has forked
+since the file was made: the other process may still be reading there.
+"""
+
+import ctypes
+import functools
+import os
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable
+
+from zlib_ng.zlib_ng import crc32
+
+from duckdarray._base import new_lock
+from duckdarray._memory.account import Account
+from duckdarray._memory.lifetime import Descriptor
+from duckdarray.errors import CorruptDataError
+
+#: A file takes this much, or a sixteenth of all that is on disk, which keeps the files few.
+_SEGMENT_BYTES = 64 << 20
+_BLOCK = 4096
+_PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
+
+on_disk = Account()
+
+
+@functools.cache
+def _fallocate() -> Callable[..., int] | None:
+    call = getattr(ctypes.CDLL(None), "fallocate", None) if sys.platform == "linux" else None
+    if call is not None:
+        call.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long
+    return call
+
+
+class _Segment:
+    def __init__(self, directory: str | None) -> None:
+        with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
+            self.descriptor = Descriptor(os.dup(file.fileno()))
+        self.size, self.punch = 0, _fallocate()
+        _segments.add(self)
+
+
+class Spilled:
+    """A handle to bytes on disk."""
+
+    __slots__ = ("_charge", "_checksum", "_offset", "_segment", "_size")
+
+    def __init__(self, segment: _Segment, offset: int, payload: bytes) -> None:
+        self._segment, self._offset, self._size = segment, offset, len(payload)
+        self._checksum, self._charge = crc32(payload), on_disk.charge(len(payload))
+        number, written = segment.descriptor.number, 0
+        while written < len(payload):
+            written += os.pwrite(number, memoryview(payload)[written:], offset + written)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __bytes__(self) -> bytes:
+        payload = os.pread(self._segment.descriptor.number, self._size, self._offset)
+        if crc32(payload) != self._checksum:
+            raise CorruptDataError("a tile in a spill file fails its checksum")
+        return payload
+
+    def __del__(self, block: int = _BLOCK, mode: int = _PUNCH_HOLE) -> None:
+        segment, size = self._segment, self._size
+        if segment.punch is not None and size >= block:
+            segment.punch(segment.descriptor.number, mode, self._offset, size + -size % block)
+
+
+_segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()
+_open: "weakref.WeakValueDictionary[str | None, _Segment]" = weakref.WeakValueDictionary()
+_lock = new_lock()
+
+
+def _share_all() -> None:
+    with _lock:
+        for segment in _segments:
+            segment.punch = None
+        _open.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_share_all, after_in_child=_share_all)
+
+
+def spill(payload: bytes, directory: str | None = None) -> Spilled:
+    """Write `payload` to a temporary file. A full disk raises OSError."""
+    size, unit = len(payload), _BLOCK if len(payload) >= _BLOCK else 1
+    try:
+        with _lock:
+            segment = _open.get(directory)
+            if segment is None or segment.size >= max(_SEGMENT_BYTES, on_disk.used // 16):
+                segment = _open[directory] = _Segment(directory)
+            offset = segment.size + -segment.size % unit
+            segment.size = offset + size + -size % unit
+        return Spilled(segment, offset, payload)
+    except OSError as error:
+        problem = f"{error.strerror}: tiles that do not fit in memory cannot go to disk"
+        folder = directory or tempfile.gettempdir()
+        raise OSError(error.errno, f"{problem} (TMPDIR chooses the folder)", folder) from None
