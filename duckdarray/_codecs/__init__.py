@@ -29,5 +29,6 @@ from duckdarray._codecs.registry import (
     list_codecs,
     register_codec,
     requested_codec,
+    rounded,
 )
 from duckdarray._codecs.user import UserCodec

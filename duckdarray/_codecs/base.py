@@ -91,6 +91,11 @@ class Codec(ABC):
         """The lossless codec for later writes and results."""
         return self
 
+    @property
+    def in_files(self) -> "Codec":
+        """The lossless codec whose settings the chunks of a file get."""
+        return self.exact
+
     def check(self, dtype: DType) -> None:
         """Raise if this codec cannot serve `dtype`."""
         if dtype.hasobject:

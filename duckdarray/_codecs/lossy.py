@@ -74,9 +74,20 @@ class Lossy(Codec):
         np.copyto(rounded, values, where=patched)
         if values.nbytes < lossless.TINY or plain.is_constant(rounded):
             return self.exact.encode(rounded)
+        return self._store(rounded, codes, patches, offset, scale)
+
+    def _store(
+        self,
+        values: Array,
+        codes: Array,
+        patches: coded.Patches | None,
+        offset: float,
+        scale: float | None,
+    ) -> Encoded:
+        """Encode rounded values, given their codes."""
         if codes.dtype.kind in "iu" and isinstance(self.exact, lossless.Fast):
             if values.itemsize > 2 and self.exact.packs(values.dtype):
-                encoding, payload = self.exact.pack(rounded, (offset, scale or 1.0))
+                encoding, payload = self.exact.pack(values, (offset, scale or 1.0))
                 # Codes that are finer than the floats cannot be found again, but blosc2 has them.
                 if len(payload) <= 1.1 * codes.nbytes + 64:
                     return encoding, payload
@@ -258,3 +269,36 @@ class AbsoluteError(Lossy):
         rounded = (work * self._step).astype(values.dtype)
         np.copyto(rounded, values, where=~np.isfinite(rounded))
         return self.exact.encode(rounded)
+
+
+class Quantize(AbsoluteError):
+    """Rounds likewise, and stores the steps between neighbours where that saves much more."""
+
+    #: The elements in a block of steps, which is the least that a read decodes.
+    _BLOCK = 1 << 14
+
+    def __init__(self, name: str, tolerance: Any = None) -> None:
+        tolerance = None if tolerance is None else real_number(tolerance, "tolerance")
+        super().__init__(lossless.FAST, tolerance or 1e-3)
+        Codec.__init__(self, name, tolerance=tolerance)
+
+    @property
+    def in_files(self) -> Codec:
+        return lossless.SMALL
+
+    def _store(
+        self,
+        values: Array,
+        codes: Array,
+        patches: coded.Patches | None,
+        offset: float,
+        scale: float | None,
+    ) -> Encoded:
+        def store(stream: Array, filter: str | None) -> Encoded:
+            return lossless.SMALL.store(stream, filter or plain.STEPS, self._BLOCK)
+
+        packed = super()._store(values, codes, patches, offset, scale)
+        if len(packed[1]) < values.nbytes // 64:
+            return packed
+        steps = coded.pack(values, codes, patches, store, offset, scale)
+        return steps if len(steps[1]) < 0.85 * len(packed[1]) else packed

@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, SupportsBytes
 
-from duckdarray._base import Array, DType, get_options
+from duckdarray._base import BYTE, Array, DType, get_options
 from duckdarray._codecs import bitpacked, coded, lossless, lossy, pco, plain, user
 from duckdarray._codecs.base import Bound, Codec, real_number
 from duckdarray._codecs.plain import Decoder
 from duckdarray._codecs.user import UserCodec
+from duckdarray._memory import scratch
 from duckdarray.errors import CorruptDataError
 
 _TUNING = ("level", "filters")
@@ -32,6 +33,7 @@ _BUILT_IN: dict[str, tuple[Callable[..., Codec], tuple[str, ...]]] = {
     "int8": (lossy.Integers, _SCALING),
     "uint8": (lossy.Integers, _SCALING),
     "int16": (lossy.Integers, _SCALING),
+    "quantize": (lossy.Quantize, ("tolerance",)),
     "threshold": (lossy.Threshold, ("threshold",)),
 }
 #: Parameters that put a rounding step in front of any lossless codec.
@@ -128,6 +130,8 @@ def requested_codec(
     if name is None and not parameters:
         return None
     if name is None and own is not None:
+        if isinstance(own, lossy.Quantize) and "tolerance" in parameters:
+            return get_codec(own.name, **parameters)
         with suppress(TypeError):  # it has no such parameter, and the default codec may
             return get_codec(own.exact.name, **own.exact.parameters | parameters)
     return get_codec(name, **parameters)
@@ -176,6 +180,15 @@ def decode(encoding: str, payload: bytes, out: Array, nbytes: int = 0, start: in
         _registered[name].decode(payload, out)
     else:
         raise ValueError(f"this data needs the codec {name!r}: add it with register_codec")
+
+
+def rounded(codec: Codec, values: Array) -> Array:
+    """Return `values` as a lossy codec would store them."""
+    flat, out = scratch.contiguous(values).reshape(-1), scratch.empty((values.nbytes,), BYTE)
+    if isinstance(codec, lossy.Quantize):  # it rounds alike, and this encodes only once
+        codec = lossy.AbsoluteError(lossless.FAST, codec.bound.absolute)
+    decode(*codec.encode(flat), out)
+    return out.view(values.dtype).reshape(values.shape)
 
 
 def decode_narrow(

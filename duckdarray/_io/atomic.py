@@ -24,12 +24,33 @@ def _os_error(code: int, name: str) -> OSError:
     return OSError(code, os.strerror(code), name)
 
 
-def _fsync(descriptor: int) -> None:
+def sync(descriptor: int) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise
+
+
+def lock(descriptor: int, name: str, *, shared: bool = False) -> None:
+    """Keep other writers out, until `unlock` or until the descriptor closes."""
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        problem = "It is open for writing, in this process or another, and must be closed first"
+        raise BlockingIOError(errno.EAGAIN, problem, name) from None
+    except OSError as error:
+        if error.errno not in (*_UNSUPPORTED, errno.ENOLCK):
+            raise
+
+
+def unlock(descriptor: int) -> None:
+    import fcntl
+
+    with suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 class Writeback:
@@ -58,7 +79,7 @@ class Writeback:
 
     def _sync(self) -> None:
         try:
-            _fsync(self._descriptor)
+            sync(self._descriptor)
         except OSError as error:  # the system reports a failed write only once
             self._error = error
 
@@ -110,7 +131,7 @@ def _copy_over(name: str, source: BinaryIO) -> None:
         source.seek(0)
         shutil.copyfileobj(source, file)
         file.truncate()
-        _fsync(file.fileno())
+        sync(file.fileno())
 
 
 def _move(temporary: str, target: str) -> None:
@@ -148,6 +169,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
     if old is not None and not os.access(name, os.W_OK):
         raise _os_error(errno.EACCES, name)
+    if old is not None:  # an array that writes to the file would go on, and all that would be lost
+        with suppress(FileNotFoundError, PermissionError), open(name, "rb") as current:
+            lock(current.fileno(), name, shared=True)
+            unlock(current.fileno())
     target = os.path.realpath(name)
     directory, base = os.path.split(target)
     temporary = os.path.join(directory, f".{base[:40]}.{os.urandom(6).hex()}.tmp")
@@ -169,7 +194,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             if old is not None:
                 _inherit(descriptor, old)
-            _fsync(descriptor)
+            sync(descriptor)
             if nameless:
                 # With a descriptor, which an absolute path ignores, Python follows the link.
                 os.link(f"{_DESCRIPTORS}/{descriptor}", temporary, src_dir_fd=descriptor)

@@ -16,12 +16,22 @@ MAX_BLOCK_BYTES = 536_866_816
 MAX_CHUNK_BYTES = 2_147_483_615
 
 _USUAL_TILES = 1 << 20
+#: From this size on, tiles are of ``large_tile_bytes``, as they are in memory.
+LARGE_ARRAY = 64 << 20
 
 
 def flat_tiles(shape: Shape, dtype: DType) -> Blocks:
     """Return tiles of ``tile_bytes``, or larger ones where there would be millions."""
-    elements = min(get_options().tile_bytes, MAX_BLOCK_BYTES) // dtype.itemsize
+    options, is_large = get_options(), math.prod(shape) * dtype.itemsize >= LARGE_ARRAY
+    size = options.large_tile_bytes if is_large else options.tile_bytes
+    elements = min(size, MAX_BLOCK_BYTES) // dtype.itemsize
     return Blocks.flat(shape, max(1, elements, math.prod(shape) // _USUAL_TILES), parts=TILE_PARTS)
+
+
+def check_size(shape: Shape, dtype: DType) -> None:
+    """Refuse to write an array that could not be read."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) > MAX_BYTES:
+        raise ValueError(f"a file holds at most {MAX_BYTES:,} bytes, and this has {nbytes:,}")
 
 
 def check_claim(file: OpenFile, what: str, claimed: int, limit: int) -> None:

@@ -11,7 +11,7 @@ from duckdarray._io import dtypes, limits, raw
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout, c_or_f, footprint
 from duckdarray._memory import scratch
-from duckdarray._storage import OpenArray, View
+from duckdarray._storage import OpenArray, Picks, RawFile, View
 from duckdarray.errors import FormatVersionError
 
 MAGIC = b"\x93NUMPY"
@@ -47,21 +47,27 @@ class Npy(OpenArray):
         code, encoding = _VERSIONS[self.version]
         (size,) = struct.unpack(code, file.read(8, struct.calcsize(code), "the header"))
         limits.check_claim(file, "bytes of header", size, dtypes.MAX_TEXT)
-        header = file.read(8 + struct.calcsize(code), size, "the header")
-        self._start = 8 + struct.calcsize(code) + size
+        self.header = file.read(8 + struct.calcsize(code), size, "the header")
+        self.start: int = 8 + struct.calcsize(code) + size
         try:
-            shape, self.dtype, self.fortran = _parse(header.decode(encoding))
+            shape, self.dtype, self.fortran = _parse(self.header.decode(encoding))
         except dtypes.MALFORMED:
             raise file.corrupt("its header cannot be read") from None
         limits.check_array(file, shape, self.dtype)
-        file.require(self._start, math.prod(shape) * self.dtype.itemsize, "the array")
+        file.require(self.start, math.prod(shape) * self.dtype.itemsize, "the array")
         self.tiles = limits.flat_tiles(shape[::-1] if self.fortran else shape, self.dtype)
+        self._raw = RawFile(self.start, file.size)
 
     def check(self) -> None:
         self.file.check()
 
     def fill(self, tile: int, out: Array) -> None:
-        self.file.read_into(self._start + self.bounds[tile], out, "the array")
+        self.file.read_into(self.start + self.bounds[tile], out, "the array")
+
+    def read_runs(self, where: Picks, out: Array) -> bool:
+        is_done = self._raw.read(self.file._descriptor.number, where, out)
+        self.check()
+        return is_done
 
     def part_cost(self, layout: Layout) -> float:
         return footprint(layout, _CALL_BYTES)
@@ -71,13 +77,17 @@ class Npy(OpenArray):
         if stop - start > self.part_cost(layout):
             return layout.slowest_axis()
         memory = scratch.empty((stop - start,), BYTE)
-        self.file.read_into(self._start + start, memory, "the array")
+        self.file.read_into(self.start + start, memory, "the array")
         return layout.over(memory, start)
 
 
-def _header(shape: Shape, dtype: DType, fortran: bool) -> bytes:
+def header_text(shape: Shape, dtype: DType, fortran: bool) -> str:
     descr = numpy_format.dtype_to_descr(dtype)
-    text = f"{{'descr': {descr!r}, 'fortran_order': {fortran}, 'shape': {shape}, }}"
+    return f"{{'descr': {descr!r}, 'fortran_order': {fortran}, 'shape': {shape}, }}"
+
+
+def header(shape: Shape, dtype: DType, fortran: bool) -> bytes:
+    text = header_text(shape, dtype, fortran)
     if shape:
         text += " " * (_GROWTH_DIGITS - len(str(shape[-1 if fortran else 0])))
     for version, (code, encoding) in _VERSIONS.items():
@@ -94,5 +104,5 @@ def _header(shape: Shape, dtype: DType, fortran: bool) -> bytes:
 def write(file: raw.Writable, view: View) -> None:
     """Write the bytes that ``np.save`` would."""
     fortran = not view.layout.is_packed() and view.layout.is_fortran()
-    raw.write_all(file, _header(view.shape, view.dtype, fortran))
+    raw.write_all(file, header(view.shape, view.dtype, fortran))
     raw.write_elements(file, view.transpose(c_or_f(view.ndim, fortran)))

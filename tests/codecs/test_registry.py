@@ -35,7 +35,7 @@ def own_registry(monkeypatch):
 
 
 def test_every_codec_is_found_in_any_case_and_rebuilt_from_its_parameters():
-    assert len(dk.list_codecs()) == 15
+    assert len(dk.list_codecs()) == 16
     for name in dk.list_codecs():
         assert dk.compressed(X / 100, name.upper()).descriptor.codec == name
     for codec in (

@@ -147,7 +147,7 @@ def test_chunks_move_between_files_and_memory_without_being_encoded(path, monkey
     with dk.options(tile_bytes=8192):
         dk.save(path, values)
     first = path.read_bytes()
-    monkeypatch.setattr(writer._Encoder, "encode", None)
+    monkeypatch.setattr(writer.Encoder, "chunk", None)
     monkeypatch.setattr(writer.Tile, "encode", None)
     for reader in dk.load, dk.open:
         dk.save(path, reader(path))

@@ -6,7 +6,7 @@ hold. This module knows the places of things, and docs/formats.md shows them.
 
 import math
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from duckdarray._base import Shape
 from duckdarray._io import dtypes, limits
@@ -18,6 +18,8 @@ MAGIC = b"\x9e\xa8b2frame\x00"
 DIRECTORY_INDEX = "chunks.b2frame"
 #: Set in an offset whose chunk is not stored. The rest of the top byte is the chunk's kind.
 NOT_STORED = 1 << 63
+#: The offset of a chunk of zeros.
+LEFT_OUT = NOT_STORED | chunks.ZEROS << 56
 
 _HEADER = struct.Struct(">10sBiBQBBBBBBqBqBiBiBiBhBhBBB6sBB6sBB")
 _TAIL = struct.Struct(">BIBB16s")
@@ -86,10 +88,11 @@ class Settings(NamedTuple):
 
 
 class Notes(NamedTuple):
-    """Other people's metadata, as stored: blosc2's ``meta`` and ``vlmeta``."""
+    """Users' metadata: blosc2's ``meta`` and ``vlmeta`` as stored, and our own `attrs`."""
 
     layers: dict[str, bytes]
     values: dict[str, bytes]
+    attrs: dict[str, Any] | None = None
 
 
 def _pack_layers(layers: dict[str, bytes], start: int, bias: int) -> bytes:
@@ -157,6 +160,11 @@ def lasting_part(header: bytes) -> bytes:
     return header[:16] + header[24:63] + header[68:]  # all but the length and the thread counts
 
 
+def placeless_part(header: bytes) -> bytes:
+    """Return those that also stay the same when blosc2 packs the chunks together, in a copy."""
+    return lasting_part(header[:39] + bytes(8) + header[47:])
+
+
 class Frame:
     """A frame's header and trailer, taken apart. Only their structure has been checked."""
 
@@ -166,6 +174,7 @@ class Frame:
         if fields[0] != MAGIC:
             raise file.corrupt("it does not start as a blosc2 frame does")
         header_bytes, length = fields[2], fields[4]
+        self.length: int = length
         self.is_directory = bool(fields[7])
         # After a resize to nothing, blosc2 leaves the old count of stored bytes.
         self.chunk_bytes: int = fields[13] if fields[11] else 0
@@ -179,6 +188,8 @@ class Frame:
         tag, trailer_bytes, *_ = _TAIL.unpack(file.read(length - _TAIL.size, _TAIL.size, "the end"))
         self.index_start = header_bytes + (0 if self.is_directory else self.chunk_bytes)
         self.index_stop = length - trailer_bytes
+        if not fields[11]:  # an empty array has no index, whatever lies before its trailer
+            self.index_start = self.index_stop
         if (
             tag != 0xCE
             or not header_bytes <= self.index_start <= self.index_stop

@@ -3,20 +3,23 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
+import msgpack
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
 from duckdarray._base import BYTE, Array, DType, Shape
 from duckdarray._codecs import BLOSC2, CONSTANT, HEADER_BYTES, PADDED, RAW, BadChunk, Codec, Header
-from duckdarray._io import dtypes, limits
+from duckdarray._io import attributes, dtypes, limits
 from duckdarray._io.b2nd import chunks, frame, seal
+from duckdarray._io.b2nd.blocks import BlockReader, Place
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Blocks, Layout, footprint
 from duckdarray._memory import HEAP, Allocator, scratch
-from duckdarray._storage import OpenArray, Tile
+from duckdarray._storage import OpenArray, Picks, Tile
 from duckdarray.errors import CorruptDataError
 
 #: Beyond its bytes, fetching a chunk takes as long as decoding this many bytes.
@@ -33,7 +36,7 @@ class B2nd(OpenArray):
     def __init__(self, source: frame.Frame, index: bytes, dtype: DType | None) -> None:
         self.file = file = source.file
         self.geometry = geometry = source.geometry()
-        self.settings = source.settings
+        self.settings, self._values = source.settings, source.values
         self.stored_nbytes = file.size + (source.chunk_bytes if source.is_directory else 0)
         try:
             self.dtype = dtypes.from_text(geometry.dtype) if dtype is None else dtype
@@ -74,6 +77,20 @@ class B2nd(OpenArray):
     def check(self) -> None:
         self.file.check()
 
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Those of blosc2's ``vlmeta`` values that are plain data."""
+        found: dict[str, Any] = {}
+        for name, chunk in self._values.items():
+            with suppress(BadChunk, chunks.NeedsPlugin, *dtypes.MALFORMED):
+                if (
+                    seal.is_users(name)
+                    and (size := Header.of(chunk).nbytes) <= attributes.MAX_BYTES
+                ):
+                    chunks.decompress(chunk, packed := np.empty(size, BYTE))
+                    found = attributes.checked(found | {name: msgpack.unpackb(packed.data)})
+        return found
+
 
 class Sealed(B2nd):
     """A file that duckdarray wrote. Each chunk is one flat tile, of whole flat blocks."""
@@ -88,16 +105,35 @@ class Sealed(B2nd):
         self._short = HEADER_BYTES + self.dtype.itemsize
         places = self._offsets.view("<i8")  # negative where a chunk is not stored
         stored = places >= 0
-        edges = np.concatenate((places[stored], (self._room,)))
         self._sizes = np.zeros(len(places), np.int64)
-        self._sizes[stored] = edges[1:] - edges[:-1]
+        if record.sizes is None:
+            self._sizes[stored] = np.diff(places[stored], append=self._room)
+        elif len(record.sizes) == len(places):
+            self._sizes[:] = record.sizes
         shape, chunk, block, _ = self.geometry
         flat = 0 in shape or Layout.packed(shape, self.dtype)._replace(shape=chunk).is_packed()
-        flat = (
-            flat and (block == chunk or _divides(block, chunk)) and self._sizes.min(initial=0) >= 0
-        )
-        if not flat or len(record.checksums) != len(self._offsets):
+        flat = flat and (block == chunk or _divides(block, chunk))
+        inside = np.where(stored, (self._sizes > 0) & (self._sizes <= self._room - places), True)
+        if not flat or not inside.all() or len(record.checksums) != len(self._offsets):
             raise self.file.corrupt("its record does not match its chunks")
+        self._blocks = BlockReader(self.geometry, self.dtype, self.file.read_unchecked)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return attributes.checked(self.record.attrs)
+
+    def place(self, number: int) -> Place | bytes:
+        """Return where a chunk is, or else the element that it repeats."""
+        if self._sizes.item(number) <= self._short and (value := self.constant(number)) is not None:
+            return value.tobytes()
+        return self.stored_place(number)
+
+    def stored_place(self, number: int) -> Place:
+        size = self._sizes.item(number)
+        return self._start + self._offsets.item(number), size, self.record.checksums.item(number)
+
+    def read_runs(self, where: Picks, out: Array) -> bool:
+        return self._blocks.read_runs(where, out, self.place)
 
     def _fetch(self, start: int, stop: int) -> Iterator[tuple[str, bytes, int]]:
         """Yield chunks that have passed their checksums, as tiles' encodings, payloads and sizes.
@@ -143,8 +179,8 @@ class Sealed(B2nd):
         return np.ndarray((), self.dtype, payload) if encoding == CONSTANT else None
 
     def part_cost(self, layout: Layout) -> float:
-        # A chunk is fetched and checked whole, which takes a fraction of the time of decoding it.
-        each = _CALL_BYTES + self._room // len(self._sizes) // 2
+        # Without checksums for its blocks, a chunk is fetched and checked whole.
+        each = _CALL_BYTES + (self.record.sizes is None) * self._room // len(self._sizes) // 2
         count = min(layout.size, footprint(layout, self._chunk_bytes) / self._chunk_bytes)
         return footprint(layout, self._block_bytes) + count * each
 
@@ -153,6 +189,8 @@ class Sealed(B2nd):
         first, last = bisect_right(bounds, start) - 1, bisect_left(bounds, stop)
         if last - first > 1 and stop - start > layout.nbytes:
             return layout.slowest_axis()
+        if (memory := self._blocks.read_range(start, stop, self.place)) is not None:
+            return layout.over(memory, start)
         memory = scratch.empty((stop - start,), BYTE)
         for number in range(first, last):
             low, high = max(start, bounds[number]), min(stop, bounds[number + 1])

@@ -7,7 +7,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray._base import Array, DType, Shape
-from duckdarray._io import dtypes
+from duckdarray._io import attributes, dtypes
 from duckdarray._io.b2nd import chunks, frame
 from duckdarray.errors import FormatVersionError
 
@@ -32,6 +32,9 @@ class Record(NamedTuple):
     #: The CRC-32 of each chunk, as stored.
     checksums: Array
     sparse: Sparse | None
+    #: The stored size of each chunk. Without these, each ends where the next starts.
+    sizes: Array | None
+    attrs: dict[str, Any]
 
 
 def marker() -> dict[str, bytes]:
@@ -42,39 +45,57 @@ def _frame_checksum(header: bytes, index: bytes) -> bytes:
     return crc32(index, crc32(frame.lasting_part(header))).to_bytes(4, "little")
 
 
-def _frame_matches(fields: dict[str, Any], header: bytes, index: bytes) -> bool:
+def _header_checksum(header: bytes) -> bytes:
+    return crc32(frame.placeless_part(header)).to_bytes(4, "little")
+
+
+def _frame_matches(fields: dict[str, Any], source: frame.Frame, index: bytes) -> bool:
+    header = source.header
     if fields.get("frame") == _frame_checksum(header, index):
         return True
-    try:  # blosc2 encodes the index afresh when it copies a file
+    try:  # when blosc2 copies a file, it encodes the index afresh and closes the gaps
         offsets = chunks.read_index(index, len(fields["chunks"]) // 4)
+        if fields.get("header") == _header_checksum(header):
+            sizes = np.frombuffer(fields["sizes"], "<u4").astype("<u8")
+            packed = np.where(sizes, sizes.cumsum() - sizes, np.uint64(frame.LEFT_OUT))
+            if (offsets == packed).all() and source.chunk_bytes == sizes.sum():
+                return True
     except (chunks.BadChunk, chunks.NeedsPlugin, *dtypes.MALFORMED):
         return False
     return fields.get("frame") == _frame_checksum(header, chunks.index_of(offsets))
 
 
+def is_users(name: str) -> bool:
+    """Tell whether metadata is a user's. blosc2's describes chunks, which another file has anew."""
+    own = NAME, "b2nd", "caterva", "fill_state", "fill_nonce"
+    return name not in own and not name.lstrip("_").startswith("blosc2")
+
+
 def notes_of(source: frame.Frame) -> frame.Notes:
-    """Return the user's metadata. That of blosc2 describes chunks, which another file has anew."""
-
     def kept(items: dict[str, bytes]) -> dict[str, bytes]:
-        own = (NAME, "b2nd", "caterva", "fill_state", "fill_nonce")
-        return {
-            name: value
-            for name, value in items.items()
-            if name not in own and not name.lstrip("_").startswith("blosc2")
-        }
+        return {name: value for name, value in items.items() if is_users(name)}
 
-    return frame.Notes(kept(source.layers), kept(source.values))
+    try:
+        attrs = attributes.checked(_open_envelope(source).get("attrs", {}))
+    except dtypes.MALFORMED:
+        attrs = {}
+    return frame.Notes(kept(source.layers), kept(source.values), attrs)
 
 
 def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
     """Return the trailer's values. Their length does not depend on the header."""
+    assert record.sizes is not None
     fields = {
         "version": record.version,
         "dtype": dtypes.to_data(record.dtype),
         "descriptor": record.descriptor,
         "frame": _frame_checksum(header, index),
         "chunks": record.checksums.astype("<u4").tobytes(),
+        "header": _header_checksum(header),
+        "sizes": record.sizes.astype("<u4").tobytes(),
     }
+    if record.attrs:
+        fields["attrs"] = record.attrs
     if record.sparse is not None:
         fields["sparse"] = record.sparse._asdict()
     body = msgpack.packb(fields)
@@ -117,7 +138,7 @@ def unpack(source: frame.Frame, index: bytes) -> Record | None:
             f"{file.name!r} has format version {fields['version']}, and this duckdarray reads up "
             f"to {VERSION}: upgrade duckdarray"
         )
-    if not _frame_matches(fields, source.header, index):
+    if not _frame_matches(fields, source, index):
         problem = "its header or its index fails the checksum"
         raise file.corrupt(f"{problem}{_maybe_newer(source)} ({ADVICE})")
     try:
@@ -128,6 +149,8 @@ def unpack(source: frame.Frame, index: bytes) -> Record | None:
             dict(fields["descriptor"]),
             np.frombuffer(fields["chunks"], "<u4"),
             None if sparse is None else Sparse(tuple(sparse["shape"]), b"" + sparse["fill"]),
+            np.frombuffer(fields["sizes"], "<u4") if "sizes" in fields else None,
+            attributes.checked(fields.get("attrs", {})),
         )
     except dtypes.MALFORMED as error:
         raise file.corrupt(f"its record is not valid ({error!r})") from None

@@ -1,0 +1,152 @@
+"""A file that is changed in place, by one writer at a time."""
+
+import atexit
+import errno
+import os
+import warnings
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from duckdarray._base import Array, new_lock, scoped
+from duckdarray._io import atomic
+from duckdarray._io.disk import OpenFile
+from duckdarray._memory import Descriptor
+from duckdarray._storage import Durable
+from duckdarray.errors import CorruptDataError
+
+
+class _Shared:
+    """What this process's writers of one file hand on to each other."""
+
+    def __init__(self) -> None:
+        #: Whatever still reads bytes that a writer might overwrite.
+        self.readers: weakref.WeakSet[Any] = weakref.WeakSet()
+        #: The file's size and time, as the last writer left them. None while one has it open.
+        self.stamp: tuple[int, int] | None = None
+        self.lock = new_lock()
+
+
+_shared: "weakref.WeakValueDictionary[tuple[int, int], _Shared]" = weakref.WeakValueDictionary()
+
+
+class WritableFile:
+    def __init__(self, name: str) -> None:
+        self.name, self._process = name, os.getpid()
+        self._descriptor = Descriptor(os.open(name, os.O_RDWR | os.O_NONBLOCK))
+        self.number = self._descriptor.number
+        atomic.lock(self.number, name)
+        #: For reading what the file holds at the start.
+        self.opened = OpenFile(name)
+        if not os.path.samestat(status := os.fstat(self.number), os.stat(name)):
+            raise BlockingIOError(errno.EAGAIN, "It was replaced while it was being opened", name)
+        shared = _shared.get(key := (status.st_dev, status.st_ino))
+        if shared is None or shared.stamp != self._stamp():
+            shared = _shared[key] = _Shared()
+        self._shared, self.readers, self.lock = shared, shared.readers, shared.lock
+        shared.stamp, self._is_open = None, True
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self.number)
+        return status.st_size, status.st_mtime_ns
+
+    @property
+    def size(self) -> int:
+        return self._stamp()[0]
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is open, and this is not a forked copy of the process that opened it."""
+        return self._is_open and self._process == os.getpid()
+
+    def check_ours(self) -> None:
+        if not self.is_ours:
+            whose = (
+                "is closed" if not self._is_open else "was opened for writing by another process"
+            )
+            raise ValueError(f"{self.name!r} {whose}, so it cannot be written here")
+
+    def check(self) -> None:
+        """Raise if the file has changed since its last writer in this process closed it."""
+        if (stamp := self._shared.stamp) is not None and stamp != self._stamp():
+            raise CorruptDataError(f"{self.name!r} was changed in place after it was closed")
+
+    def check_in_place(self) -> None:
+        if not os.fstat(self.number).st_nlink:
+            problem = "It was removed or replaced while it was open, so the changes have no file"
+            raise FileNotFoundError(errno.ENOENT, problem, self.name)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self.number, size, offset)
+
+    def write(self, offset: int, data: bytes | Array) -> None:
+        self.check_ours()
+        rest = memoryview(data)  # type: ignore[arg-type]
+        try:
+            while rest:
+                count = os.pwrite(self.number, rest, offset)
+                rest, offset = rest[count:], offset + count
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self.name) from None
+
+    def sync(self) -> None:
+        try:
+            atomic.sync(self.number)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self.name) from None
+
+    def trim(self, size: int) -> None:
+        """Drop what lies past `size`. That only saves room, so it never fails."""
+        with suppress(OSError):
+            if self.size > size:
+                os.ftruncate(self.number, size)
+
+    def close(self) -> None:
+        """Let other writers in. The descriptor stays for as long as anything reads it."""
+        if self.is_ours:
+            self._shared.stamp = self._stamp()
+            atomic.unlock(self.number)
+        self._is_open = False
+
+
+class Owner:
+    """Mixed into a storage, so that the one that an array holds is closed when that is dropped."""
+
+    file: WritableFile
+    #: False in copies, such as snapshots.
+    _is_owner = False
+
+    def take_over(self, old: "Owner | None" = None) -> None:
+        if old is not None:
+            old._is_owner = False
+        self._is_owner = True
+        _owners.add(self)
+
+    def __copy__(self) -> Any:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _is_owner=False)
+        return twin
+
+    def finish(self, action: str) -> None:
+        if self._is_owner and self.file.is_ours:
+            assert isinstance(self, Durable)
+            try:
+                with scoped(threads=1, progress=False):
+                    getattr(self, action)()
+            except FileNotFoundError:  # nobody wants it
+                pass
+            except Exception as error:
+                problem = f"{self.file.name!r} was left open, and could not be flushed: {error}"
+                warnings.warn(problem, RuntimeWarning, stacklevel=1)
+
+    def __del__(self) -> None:
+        self.finish("close")
+
+
+_owners: "weakref.WeakSet[Owner]" = weakref.WeakSet()
+
+
+@atexit.register
+def _flush_all() -> None:
+    for owner in list(_owners):
+        owner.finish("flush")  # a later handler may still write
