@@ -14,6 +14,7 @@ nav:
   - Gradient encoding: gradients.md
   - Workspaces and profiles: workspaces.md
   - Files: files.md
+  - Writing to files: writing.md
   - Stored formats: formats.md
   - Sparse arrays: sparse.md
   - Other libraries and dask: libraries.md

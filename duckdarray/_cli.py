@@ -121,7 +121,7 @@ def _convert(args: argparse.Namespace) -> int:
         args.parser.error(f"the format {kind} is not compressed, so it takes no codec")
     view = inspection.view_of(args.source, verify=args.verify)
     notes = inspection.notes_of(args.source)
-    if kind != "b2nd" and (names := [*notes.layers, *notes.values]):
+    if kind != "b2nd" and (names := [*notes.layers, *notes.values, *(notes.attrs or ())]):
         _complain(f"the format {kind} has no place for the metadata {', '.join(names)}", "warning")
     with running("convert"):
         if kind == "b2nd":

@@ -10,7 +10,16 @@ from typing import Any, Self, TypeAlias, TypedDict, Unpack, final
 import numpy as np
 
 from duckdarray import _native
-from duckdarray._array import conversion, interop, mutation, operators, pickling, residence
+from duckdarray._array import (
+    closing,
+    conversion,
+    growth,
+    interop,
+    mutation,
+    operators,
+    pickling,
+    residence,
+)
 from duckdarray._array.conversion import lone, to_array
 from duckdarray._array.core import Core, from_ndarray, wrap_picked
 from duckdarray._array.dispatch import array_function, call, dispatch
@@ -125,6 +134,68 @@ class DuckArray(Core):
     def to_numpy(self) -> Array:
         """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other."""
         return conversion.decoded(self)
+
+    # Growing, and files
+
+    def append(self, rows: Any) -> None:
+        """Add to the first axis, in place. Views stay views, and keep their shapes.
+
+        Parameters
+        ----------
+        rows : array_like
+            One row, or any number of rows. They are cast as in an assignment.
+
+        Raises
+        ------
+        ValueError
+            If the rows have another shape, or this is a view or is read-only. Nothing changes.
+
+        Examples
+        --------
+        >>> import duckdarray as dk
+        >>> a = dk.zeros((0, 2), storage="compressed")
+        >>> a.append([1, 2])
+        >>> a.append([[3, 4], [5, 6]])
+        >>> a.shape
+        (3, 2)
+        """
+        growth.append(self, rows)
+
+    def flush(self) -> None:
+        """Sync every write so far to the array's file, if it is open for writing.
+
+        Raises
+        ------
+        OSError
+            If the disk fails or is full. A ``.b2nd`` then holds the last flush, and the array
+            keeps its changes, so this can be tried again.
+        """
+        closing.flush(self)
+
+    def close(self) -> None:
+        """Flush, and let go of the file, as the end of a ``with`` block does.
+
+        Using the array then raises ValueError. Its views and deferred results can still be read.
+        An array in memory stays as it is.
+        """
+        closing.close(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        closing.close(self)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Plain data, such as units, that a ``.b2nd`` keeps. Views share it; results have none."""
+        return self._holder.attrs
+
+    @attrs.setter
+    def attrs(self, attrs: dict[str, Any]) -> None:
+        attrs = dict(attrs)
+        self._holder.attrs.clear()
+        self._holder.attrs.update(attrs)
 
     # Sparse entries
 
@@ -671,13 +742,18 @@ class DuckArray(Core):
         return array2string(self) if self.ndim else str(lone(self))
 
     def __repr__(self) -> str:
-        return array_repr(self)
+        return (
+            f"DuckArray(shape={self.shape}, closed)"
+            if closing.is_closed(self)
+            else array_repr(self)
+        )
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + interop.share_of_storage(self)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return pickling._restore, (pickling.VERSION, pickling.state_of(self, protocol))
+        call = pickling._restore, (pickling.VERSION, pickling.state_of(self, protocol))
+        return (*call, (None, {"attrs": dict(self.attrs)})) if self.attrs else call
 
     def __copy__(self) -> "DuckArray":
         return self.copy("K")
@@ -715,7 +791,7 @@ class DuckArray(Core):
     def _repr_html_(self) -> str:
         from duckdarray._array.html import render_html
 
-        return render_html(self)
+        return repr(self) if closing.is_closed(self) else render_html(self)
 
     def _repr_inline_(self, max_width: int) -> str:
         """One line for xarray's summary of a Dataset. It reads no element."""

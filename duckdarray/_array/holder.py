@@ -34,6 +34,10 @@ class Holder:
         return new_lock()
 
     @lazy
+    def attrs(self) -> dict[str, Any]:
+        return {}
+
+    @lazy
     def _first(self) -> View:
         assert self.root is not None
         return View.of(self.root, self.derived)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._array.closing import check_stays
 from duckdarray._array.conversion import lone
 from duckdarray._array.core import Core, as_view, from_ndarray, substitute, wrap, writing
 from duckdarray._array.direct import call_numpy
@@ -98,6 +99,7 @@ def resize(array: Any, new_shape: tuple[Any, ...], refcheck: bool) -> None:
             "cannot resize an array that is referenced by another array; use numpy.resize, "
             "or refcheck=False"
         )
+    check_stays(array, "resize")
     writeable = array._is_writeable()
     if (values := array._shown()) is not None:
         values = values.copy("A")

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from duckdarray._array.closing import check_stays
 from duckdarray._array.core import Core, wrap
 from duckdarray._base import STORAGES, DType, one_of
 from duckdarray._codecs import Codec, Descriptor, describe, requested_codec
@@ -30,6 +31,7 @@ def storage_settings(
 
 
 def store_as(array: Core, storage: str, codec: Any, parameters: dict[str, Any]) -> None:
+    check_stays(array, "store_as")
     root = array._holder.root
     own = array._holder.buffer.facts.codec if root is None else None
     settings = storage_settings(storage, array.dtype, codec, parameters, own)

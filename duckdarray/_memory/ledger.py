@@ -99,7 +99,7 @@ class _Residents:
 
 _lock = new_lock()
 _tiles, _intermediates = _Residents(), _Residents()
-_entries, _tasks, _small_results = Account(), Account(), Account()
+_entries, _tasks, _small_results, _maps = Account(), Account(), Account(), Account()
 #: The bytes of the edits that lie over tiles, which only the storage layer can count.
 _edit_bytes = 0
 
@@ -165,6 +165,11 @@ def charge_entries(nbytes: int) -> Charge | None:
 def charge_small_result(nbytes: int) -> Charge | None:
     """Count a small dense result of compressed operands, if all such fit in ``work_bytes``."""
     return _small_results.charge(nbytes, get_options().work_bytes)
+
+
+def charge_map(nbytes: int) -> Charge | None:
+    """Count a mapped file, whose pages the system can take back, if all such fit their share."""
+    return _maps.charge(nbytes, get_options().memory_bytes // 4)
 
 
 @contextmanager

@@ -6,12 +6,15 @@ from duckdarray._storage.dense import Borrowed, DenseStorage
 from duckdarray._storage.expression import Expression, Program, inner_expression
 from duckdarray._storage.forms import Constant, Encoded, Narrow
 from duckdarray._storage.groups import ChunkGroups
+from duckdarray._storage.growing import Durable, Extensible, Growing, growing_chunk, roomy_bounds
 from duckdarray._storage.mapped import mapped_view
 from duckdarray._storage.picks import grouped
 from duckdarray._storage.pieces import Piece, Pieces
 from duckdarray._storage.records import Unstreamable, has_gaps, is_streamable, streamable
+from duckdarray._storage.scattered import RawFile, runs_of
 from duckdarray._storage.source import OpenArray, Source
-from duckdarray._storage.tile import Tile, edit_bytes
+from duckdarray._storage.tile import Tile, edit_bytes, new_key
+from duckdarray._storage.tiled import Parts, Tiled, each_tile, span_of
 from duckdarray._storage.tiles import TileTable
 from duckdarray._storage.view import View, broadcast_shape, check_visit, views_in
 from duckdarray._storage.where import Apply, Picks, put

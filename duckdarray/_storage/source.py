@@ -67,6 +67,10 @@ class OpenArray(ABC):
         """Return elements that lie close together, or else the axis that has the gaps."""
         raise NotImplementedError
 
+    def read_runs(self, where: Picks, out: Array) -> bool:
+        """Fill `out` with a batch, such as of rows, if the format has a quick way."""
+        return False
+
     def read_part(self, layout: Layout) -> Array:
         """Return the elements without going through flat tiles."""
         found = self.read_close(layout)
@@ -105,6 +109,8 @@ class Source(Produced):
         return self.array.read_part(layout) if self._goes_around(layout) else super()._read(layout)
 
     def _read_picks(self, where: Picks, out: Array) -> None:
+        if self.array.read_runs(where, out):
+            return
         cost, size = 2 * self._part_cost(where.cell), self._tile_bytes
         few = cost < footprint(where.cell, size) and cost * where.steps.size < footprint(
             where.layout, size

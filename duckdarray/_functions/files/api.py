@@ -1,12 +1,12 @@
 """``dk.save``, ``dk.load`` and ``dk.open``."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from duckdarray._array import DuckArray, unmasked, wrap
-from duckdarray._base import one_of, scoped
+from duckdarray._base import scoped
 from duckdarray._codecs import requested_codec
 from duckdarray._functions.conversion import imported, refuse_container, store, unlabelled
 from duckdarray._io import dtypes
@@ -45,7 +45,13 @@ def _checked_path(path: Any, function: str) -> str:
 
 
 def save(
-    path: Path, a: Any, codec: str | None = None, *, masked: Any = None, **parameters: Any
+    path: Path,
+    a: Any,
+    codec: str | None = None,
+    *,
+    masked: Any = None,
+    attrs: Mapping[str, Any] | None = None,
+    **parameters: Any,
 ) -> None:
     """Write an array, tile by tile, to a ``.b2nd`` file with checksums that blosc2 also reads.
 
@@ -63,19 +69,22 @@ def save(
     masked : scalar, optional
         What to put in place of masked elements, such as a netCDF variable's. Without it they
         raise TypeError.
+    attrs : dict, optional
+        Plain data to keep with the array, such as units. By default a DuckArray's own ``attrs``.
     **parameters
         The codec's parameters.
     """
+    from duckdarray._functions.files.writing import notes_for
     from duckdarray._io import npy, other_formats
     from duckdarray._io.b2nd import writer
 
     name = _checked_path(path, "save")
-    view = view_to_write(a, masked)
+    notes, view = notes_for(name, a, attrs), view_to_write(a, masked)
     chosen = requested_codec(codec, parameters, view.codec)
     with running("save", view):
         if not name.endswith(".npy"):
             other_formats.warn_if_misnamed(name)
-            writer.save(name, view, chosen, keep_sparse=isinstance(a, DuckArray))
+            writer.save(name, view, chosen, notes, keep_sparse=isinstance(a, DuckArray))
         elif chosen is not None:
             raise ValueError(f"{name!r} would be a .npy file, which takes no codec; use .b2nd")
         else:
@@ -107,6 +116,7 @@ def load(
     FormatVersionError
         If it comes from a newer duckdarray.
     """
+    from duckdarray._functions.files.writing import with_attrs
     from duckdarray._io import opening
 
     for keyword in {"mode", "mmap_mode", "allow_pickle"} & parameters.keys():
@@ -117,10 +127,20 @@ def load(
     contents = opening.contents_of(_checked_path(path, "load"), verify=verify)
     chosen = requested_codec(codec, parameters, contents.codec)
     with running("load"):
-        return wrap(opening.load(contents, chosen))
+        return with_attrs(wrap(opening.load(contents, chosen)), contents, may_change=True)
 
 
-def open(path: Path, mode: str = "r", *, verify: bool = True) -> DuckArray:
+def open(
+    path: Path,
+    mode: str = "r",
+    *,
+    verify: bool = True,
+    shape: int | Sequence[int] | None = None,
+    dtype: Any = None,
+    codec: str | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    **parameters: Any,
+) -> DuckArray:
     """Return an array that reads a ``.b2nd`` or ``.npy`` file on demand, in bounded memory.
 
     The array keeps its contents if the path is replaced or removed, and raises CorruptDataError
@@ -129,18 +149,29 @@ def open(path: Path, mode: str = "r", *, verify: bool = True) -> DuckArray:
     Parameters
     ----------
     path : str or path-like
-    mode : {"r", "c"}
-        Read-only, or copy-on-write: the array can be written, and the file stays as it is.
+    mode : {"r", "c", "r+", "w", "x"}
+        "r" is read-only. With "c" the array can be written, and the file stays as it is. With the
+        others, writes go to the file: "r+" opens one, "w" replaces any with zeros, and "x" makes
+        one that must be new. See :meth:`DuckArray.flush` and :meth:`DuckArray.append`.
     verify : bool
         As for :func:`load`.
+    shape, dtype
+        For "w" and "x". There may be 0 rows. The default dtype is float64.
+    codec, attrs, **parameters
+        For the modes that write to a ``.b2nd``. A lossy codec rounds all that the array is given.
     """
+    from duckdarray._functions.files import writing
     from duckdarray._io import opening
     from duckdarray._io.b2nd.entries import sparse_array
 
-    writeable = one_of(mode, "mode", ("r", "c")) == "c"
+    settings = {"shape": shape, "dtype": dtype, "codec": codec, "attrs": attrs, **parameters}
+    if writing.writes(mode, settings, verify=verify):
+        return writing.open_for_writing(_checked_path(path, "open"), mode, **settings)
+    writeable = mode == "c"
     contents = opening.contents_of(_checked_path(path, "open"), verify=verify)
     if (sparse := sparse_array(contents)) is None:
-        return wrap(opening.stored_view(contents, writeable=writeable))
-    array = wrap(sparse)
-    array._layout, array._writeable = sparse.layout, writeable
-    return array
+        array = wrap(opening.stored_view(contents, writeable=writeable))
+    else:
+        array = wrap(sparse)
+        array._layout, array._writeable = sparse.layout, writeable
+    return writing.with_attrs(array, contents, may_change=writeable)

@@ -15,12 +15,12 @@ from duckdarray._array import (
     wrap_values,
     writing,
 )
-from duckdarray._base import INTP, DType, Shape
+from duckdarray._base import INTP, Array, DType, Shape
 from duckdarray._engine import Mask, assign, cast, copy, gather, scatter
 from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve
 from duckdarray._layout import Layout, copy_order, tight
 from duckdarray._memory import Size, allocator
-from duckdarray._storage import View, views_in
+from duckdarray._storage import Picks, View, views_in
 from duckdarray._storage.sparse import fill_of, nonzeros
 
 _FEW = 16
@@ -54,6 +54,25 @@ def _few(view: View, index: Any) -> list[Layout] | None:
     return [Layout(start, *part[1:]) for start in offsets]
 
 
+def _rows(view: View, index: Any) -> Array | None:
+    """Return a batch of a file's rows, which takes less time to read than a gather does to plan."""
+    if type(index) is list and len(index) > _FEW and type(index[0]) is int:
+        index = np.array(index)
+    if type(index) is not np.ndarray or index.ndim != 1 or index.dtype.kind not in "iu":
+        return None
+    layout = view.layout
+    if not layout.shape or not (first := layout.along(0, 0, 1)).is_packed():
+        return None
+    if not 0 < index.size * first.nbytes <= view.tile_bytes:
+        return None
+    low, high = index.item(index.argmin()), index.item(index.argmax())
+    if low < 0 or high >= layout.shape[0]:
+        return None
+    steps = index.astype(np.int64) - low
+    values = np.empty((index.size, *layout.shape[1:]), layout.dtype)
+    return view.buffer.read(Picks(layout.along(0, low, high - low + 1), 0, steps), values)
+
+
 def _mesh(view: View, items: list[Any]) -> View | None:
     """Gather a large ``np.ix_`` index one axis at a time, which moves rows and not elements."""
     count = len(items)
@@ -81,6 +100,8 @@ def _mesh(view: View, items: list[Any]) -> View | None:
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
+    if view.storage == "file" and (rows := _rows(view, index)) is not None:
+        return wrap_picked(rows)
     if fill_of(view) is None and (parts := _few(view, index)) is not None:
         values = np.empty((len(parts), *parts[0].shape), view.dtype)
         for number in sorted(range(len(parts)), key=lambda number: parts[number].offset):
