@@ -40,7 +40,7 @@ endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS ${native}/table/*.cpp ${native}/python/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS ${native}/table/*.cpp ${native}/strips/*.cpp ${native}/python/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE bitpack Python::NumPy)
 target_compile_definitions(_core PRIVATE

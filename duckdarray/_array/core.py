@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from duckdarray import _native
 from duckdarray._array.holder import Holder
 from duckdarray._base import NO_VALUE, Array, DType, Shape
 from duckdarray._engine import Like, adopt, assign
@@ -24,15 +25,24 @@ ATOMS = frozenset(
 )
 
 
-class Core:
-    """A holder, and a layout in it: all that dispatch needs of a DuckArray."""
+class _Handle:
+    """An array's fields. The compiled core has its own form of them."""
 
-    _public: ClassVar["type[DuckArray]"]
     _holder: Holder
     #: None for the holder's first array, as long as it is writeable.
     _layout: Layout | None = None
     _writeable = True
     _base: "DuckArray | None" = None
+
+
+if not TYPE_CHECKING and _native.core is not None:
+    _Handle = _native.core.Handle
+
+
+class Core(_Handle):
+    """A holder, and a layout in it: all that dispatch needs of a DuckArray."""
+
+    _public: ClassVar["type[DuckArray]"]
 
     def _ndarray(self) -> Array | None:
         """Return the memory of a dense array. It may be shared, so do not hand it to users."""
@@ -254,7 +264,7 @@ def writing(target: Any, name: str = "assignment destination") -> Iterator[View]
     elif not target._is_writeable():
         raise ValueError(f"{name} is read-only")
     else:
-        with target._holder.lock:
+        with target._holder.exclusive():
             target._holder.settled()
             yield target._view()
 

@@ -9,10 +9,9 @@ from typing import Any, Self, TypeAlias, TypedDict, Unpack, final
 
 import numpy as np
 
-from duckdarray import _native
-from duckdarray._array import conversion, interop, mutation, operators, pickling, residence
+from duckdarray._array import conversion, fast, interop, mutation, operators, pickling, residence
 from duckdarray._array.conversion import lone, to_array
-from duckdarray._array.core import Core, from_ndarray, wrap_picked
+from duckdarray._array.core import Core, from_ndarray
 from duckdarray._array.dispatch import array_function, call, dispatch
 from duckdarray._array.entries import count_entries, fill_value, listed_entries, to_csr, to_scipy
 from duckdarray._array.flags import Flags, set_flags
@@ -31,11 +30,10 @@ from duckdarray._array.operators import (
 )
 from duckdarray._array.printing import array2string, array_repr
 from duckdarray._array.residence import birth_of, moved, workspace_called
-from duckdarray._base import NO_VALUE, Array, DType, Shape, get_options
+from duckdarray._base import NO_VALUE, Array, DType, Shape
 from duckdarray._codecs import Descriptor
 from duckdarray._engine import decode
-from duckdarray._layout import Layout
-from duckdarray._memory import Workspace, current_workspace, events, parent_workspace
+from duckdarray._memory import Workspace, current_workspace, parent_workspace
 
 #: NumPy's own stubs take no array but an ndarray.
 _np: Any = np
@@ -604,7 +602,7 @@ class DuckArray(Core):
     __truediv__, __rtruediv__, __itruediv__ = numeric(operator.truediv, np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = numeric(operator.floordiv, np.floor_divide)
     __mod__, __rmod__, __imod__ = numeric(operator.mod, np.remainder)
-    __pow__, __rpow__, __ipow__ = numeric(operator.pow, power, operator.pow)
+    __pow__, __rpow__, __ipow__ = numeric(operator.pow, power)
     __lshift__, __rlshift__, __ilshift__ = numeric(operator.lshift, np.left_shift)
     __rshift__, __rrshift__, __irshift__ = numeric(operator.rshift, np.right_shift)
     __and__, __rand__, __iand__ = numeric(operator.and_, np.bitwise_and)
@@ -725,8 +723,4 @@ class DuckArray(Core):
 
 Core._public = DuckArray
 
-if _native.core is not None:
-    # Each takes integers, slices and integer arrays, and hands the rest to the method it replaces.
-    _NEEDED = get_item, set_item, to_array, Layout, events.listeners, get_options, wrap_picked
-    for _method in _native.core.fast_methods(DuckArray, *_NEEDED):
-        setattr(DuckArray, _method.__name__, _method)
+fast.install(DuckArray)

@@ -1,30 +1,54 @@
 """The storage that an array and all of its views share."""
 
 import threading
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
+from duckdarray import _native
 from duckdarray._base import Array, get_options, lazy, new_lock, scoped
 from duckdarray._codecs import get_codec
 from duckdarray._engine import restored
 from duckdarray._layout import Layout
 from duckdarray._memory import Allocator, Scope, allocator, events, ledger
-from duckdarray._storage import Deferred, Storage, TileTable, View, is_streamable
+from duckdarray._storage import Deferred, DenseStorage, Storage, TileTable, View, is_streamable
 
 #: A smaller result would hardly shrink, so it is not counted.
 _COUNTED_BYTES = 1 << 15
 
 
-class Holder:
-    """Holds the current buffer, which ``store_as`` can swap under every view at once.
-
-    A holder made from an ndarray starts with `root` alone, so that small arrays are cheap to make.
-    """
+class _Home:
+    """A holder's fields. The compiled core has its own form of them."""
 
     #: The first array's ndarray, while the storage is dense and has no scope.
     root: Array | None = None
     scope: Scope | None = None
     #: Whether the contents are dense only because they are a small result. See `Facts.derived`.
     derived = False
+    #: Counts the open `exclusive` blocks.
+    busy = 0
+    _first: Any
+
+    @lazy
+    def layout(self) -> Layout:
+        """The first array's layout. Every view lies within it."""
+        return self._first.layout  # type: ignore[no-any-return]
+
+    @lazy
+    def buffer(self) -> Storage:
+        return self._first.buffer  # type: ignore[no-any-return]
+
+
+if not TYPE_CHECKING and _native.core is not None:
+    _Home = _native.core.Home
+
+
+class Holder(_Home):
+    """Holds the current buffer, which ``store_as`` can swap under every view at once.
+
+    A holder made from an ndarray starts with `root` alone, so that small arrays are cheap to make.
+    """
+
     #: Whether such a result is kept compressed, since too many are alive. It passes for dense.
     folded = False
 
@@ -38,14 +62,21 @@ class Holder:
         assert self.root is not None
         return View.of(self.root, self.derived)
 
-    @lazy
-    def layout(self) -> Layout:
-        """The first array's layout. Every view lies within it."""
-        return self._first.layout
+    @property
+    def is_stored(self) -> bool:
+        return type(self.buffer) is not DenseStorage
 
-    @lazy
-    def buffer(self) -> Storage:
-        return self._first.buffer
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Within this block no other thread writes, and the fast path keeps no memory."""
+        with self.lock:
+            self.busy += 1
+            try:
+                if self.root is None:
+                    self.buffer.cool()
+                yield
+            finally:
+                self.busy -= 1
 
     @staticmethod
     def of(view: View) -> "Holder":
@@ -104,7 +135,7 @@ class Holder:
         return self.buffer
 
     def store_as(self, storage: str, **settings: Any) -> None:
-        with self.lock:
+        with self.exclusive():
             if storage == self.buffer.facts.name and not settings:
                 self.settled()
                 self.folded = False

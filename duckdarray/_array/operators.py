@@ -1,32 +1,19 @@
-"""Python's operators and NumPy's ufuncs. Small dense operands skip the dispatcher."""
+"""Python's operators and NumPy's ufuncs."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckdarray._array.core import Core, from_ndarray, substitute, wrap_values
+from duckdarray._array.core import Core, substitute, wrap_values
 from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._array.foreign import on_ndarrays, wants_ndarray
-from duckdarray._array.holder import Holder
-from duckdarray._memory import allocator, events
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
 
 Binary = Callable[[Any, Any], "DuckArray"]
 Operation = Callable[[Any, Any], Any]
-
-#: Below this size the threads could gain nothing.
-_SMALL = 1 << 16
-_NUMBERS = frozenset({int, float, bool, complex, np.float64, np.float32, np.int64})
-_new, _ndarray, _heap, _allocator = (
-    object.__new__,
-    np.ndarray,
-    allocator.HEAP,
-    allocator.variable.get,
-)
-_listeners = events.listeners
 
 
 def defers(other: Any) -> bool:
@@ -43,29 +30,10 @@ def _as_array(result: Any) -> Any:
     return result
 
 
-def binary(symbol: Operation, general: Operation, quick: Any = None, swap: bool = False) -> Binary:
-    """`symbol` is Python's own form of the operator. `general` and `quick` compute it."""
-    quick = quick or general
+def binary(symbol: Operation, general: Operation, swap: bool = False) -> Binary:
+    """`symbol` is Python's own form of the operator, and `general` computes it."""
 
     def method(self: Core, other: Any) -> Any:
-        mine = self._holder.root
-        if mine is not None and self._layout is None and mine.size < _SMALL:
-            if type(other) is type(self):
-                theirs = other._holder.root if other._layout is None else None
-                if theirs is not None and theirs.size >= _SMALL:
-                    theirs = None
-            else:
-                theirs = other if type(other) in _NUMBERS else None
-            if theirs is not None and _allocator() is _heap and not _listeners:
-                values = quick(theirs, mine) if swap else quick(mine, theirs)
-                if type(values) is not _ndarray:
-                    return substitute(_as_array(values), wrap_values, _ndarray)
-                if self._holder.derived or (theirs is not other and other._holder.derived):
-                    return from_ndarray(values, True)
-                holder, array = _new(Holder), _new(type(self))
-                holder.root = values
-                array._holder = holder
-                return array
         if wants_ndarray(other):
             return _as_array(on_ndarrays(symbol, self, other, swap))
         if defers(other):
@@ -84,11 +52,8 @@ def in_place(general: Callable[..., Any]) -> Binary:
     return method
 
 
-def numeric(
-    symbol: Operation, general: Callable[..., Any], quick: Any = None
-) -> tuple[Binary, Binary, Binary]:
-    forward, reflected = (binary(symbol, general, quick, swap) for swap in (False, True))
-    return forward, reflected, in_place(general)
+def numeric(symbol: Operation, general: Callable[..., Any]) -> tuple[Binary, Binary, Binary]:
+    return binary(symbol, general), binary(symbol, general, swap=True), in_place(general)
 
 
 def unary(ufunc: np.ufunc) -> Callable[[Any], "DuckArray"]:
@@ -121,7 +86,7 @@ def equality(ufunc: np.ufunc, compare: Callable[[Any, Any], Any]) -> Binary:
                     raise
         return call(compare, array, other)
 
-    usual = binary(compare, general, compare)
+    usual = binary(compare, general)
 
     def method(self: Core, other: Any) -> Any:
         result: Any = usual(self, other)
@@ -143,44 +108,8 @@ def matmul_in_place(array: Core, other: Any, out: Any) -> Any:
     return np.matmul(array, other, out=out)  # type: ignore[call-overload]
 
 
-def _small_memory(value: Any) -> Any:
-    """Return what NumPy can take as it is for a small dense operand or a number, or else None."""
-    if isinstance(value, Core):
-        value = value._ndarray()
-    if type(value) is _ndarray:
-        return value if value.size < _SMALL else None
-    return value if type(value) in _NUMBERS else None
-
-
-def _broadcast_size(operands: list[Any]) -> float:
-    try:
-        return np.broadcast(*operands, 0).size
-    except ValueError:  # the ufunc has its own words for that
-        return 0
-
-
 def ufunc_method(array: Core, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """``__array_ufunc__``."""
-    if method == "__call__" and ufunc.nout == 1:
-        operands = []
-        for value in inputs:
-            if (value := _small_memory(value)) is None:
-                break
-            operands.append(value)
-        else:
-            # In a workspace, copying a small result costs less than planning it.
-            if not kwargs and (
-                _allocator() is _heap
-                or (ufunc.signature is None and _broadcast_size(operands) < _SMALL)
-            ):
-                if type(result := ufunc(*operands)) is not _ndarray:
-                    return result
-                if _allocator() is _heap:
-                    return from_ndarray(result, array._holder.derived)
-                return wrap_values(result)
-            if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
-                ufunc(*operands, operands[0])
-                return inputs[0]
     return array_ufunc(ufunc, method, inputs, kwargs)
 
 

@@ -17,8 +17,9 @@ from duckdarray._engine.grain import Grain, Like
 from duckdarray._engine.mapping import cast
 from duckdarray._engine.passes import merge_in_order
 from duckdarray._engine.relayout import begin_pass, block_writer, copy_values, is_costly, reader
-from duckdarray._engine.results import build, empty
+from duckdarray._engine.results import adopt, build, empty
 from duckdarray._engine.sparse.products import contract_entries
+from duckdarray._engine.totals import MOST_VECTORS, Totals
 from duckdarray._layout import Blocks, Layout, box_shape, inverse, part_of, volume
 from duckdarray._memory import Size, allocator, scratch
 from duckdarray._pool import check_cancelled, run_blas, run_length
@@ -52,10 +53,43 @@ def contract(
         return build(shape, dtype, grain, lambda box: np.zeros((), dtype), order)
     if special := contract_entries(a, a_labels, b, b_labels, labels, dtype, order, conjugate):
         return special
+    for one, other in ((a, a_labels), (b, b_labels)), ((b, b_labels), (a, a_labels)):
+        if not conjugate or a.dtype.kind != "c":
+            if (values := _with_vectors(*one, *other, labels, dtype)) is not None:
+                values = np.asarray(values.transpose(order), dtype, "C")
+                return adopt(values.transpose(inverse(order)) if order else values, grain)
     result = empty(shape, dtype, grain, order)
     arrays = [_Labelled(a, a_labels), _Labelled(b, b_labels), _Labelled(result, labels)]
     _Product(arrays, lengths, grain, conjugate and a.dtype.kind == "c").run()
     return result
+
+
+def _with_vectors(
+    large: View,
+    own: Sequence[Hashable],
+    small: View,
+    others: Sequence[Hashable],
+    labels: Sequence[Hashable],
+    dtype: DType,
+) -> Array | None:
+    """Return the product of a stored array with a few vectors, if the compiled core can do it."""
+    summed = [label for label in own if label not in labels]
+    if large.dtype != dtype or large.memory is not None or large.size <= small.size:
+        return None
+    if len(summed) != 1 or not small.fits_tile or set(own) & set(others) != set(summed):
+        return None
+    axis, along = own.index(summed[0]), others.index(summed[0])
+    totals = Totals.of(large, (axis,))
+    if totals is None or small.size > MOST_VECTORS * totals.count or small.dtype.kind == "c":
+        return None
+    vectors = np.moveaxis(small.read(), along, -1)
+    if (sums := totals.product(vectors.reshape(-1, totals.count).astype(dtype))) is None:
+        return None
+    kept = [label for label in (*others, *own) if label != summed[0]]
+    values = np.stack(sums).reshape(
+        *vectors.shape[:-1], *large.shape[:axis], *large.shape[axis + 1 :]
+    )
+    return values.transpose(list(map(kept.index, labels)))
 
 
 class _Labelled:

@@ -191,6 +191,7 @@ def caster(source: DType, target: DType) -> Kernel:
     def cast(values: Array, out: Array) -> None:
         out[...] = values.real if drops_imaginary else values
 
+    cast.is_cast = True  # type: ignore[attr-defined]
     return cast
 
 

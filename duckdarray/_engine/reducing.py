@@ -13,8 +13,9 @@ import numpy as np
 
 from duckdarray._base import Array, Axes, Box, DType
 from duckdarray._engine.passes import merge_in_order, prepare
-from duckdarray._engine.results import empty
+from duckdarray._engine.results import adopt, empty
 from duckdarray._engine.sparse.reducing import reduce_entries
+from duckdarray._engine.totals import Totals
 from duckdarray._layout import Blocks, box_shape, iteration_order
 from duckdarray._pool import check_cancelled, run, run_length
 from duckdarray._storage import View, broadcast_shape
@@ -49,6 +50,10 @@ class Reducer(ABC, Generic[S]):
 
     def of_entries(self, lanes: Any) -> S | None:
         """Return the flat state of every lane of a sparse operand at once; or decline."""
+        return None
+
+    def of_totals(self, totals: Totals) -> S | None:
+        """Return the state of a lone operand, all at once, by the compiled core; or decline."""
         return None
 
     def finish(self, state: S) -> Any:
@@ -119,6 +124,9 @@ def reduce(views: Sequence[View], reducer: Reducer[Any], dtype: DType) -> View:
     """Reduce operands that broadcast to a shape with elements. The result keeps every axis."""
     if len(views) == 1 and (special := reduce_entries(views[0], reducer, dtype)) is not None:
         return special
+    totals = Totals.of(views[0], reducer.axes) if len(views) == 1 else None
+    if totals is not None and (state := reducer.of_totals(totals)) is not None:
+        return adopt(np.array(reducer.finish(state)).astype(dtype, copy=False), views)
     work = _Reduction(views, reducer)
     blocks = work.result_blocks
     order = iteration_order([views[0].layout.with_ndim(len(blocks.shape))])

@@ -16,7 +16,7 @@ from duckdarray._engine.results import empty
 from duckdarray._layout import Blocks, box_shape, inverse, iteration_order
 from duckdarray._memory import scratch
 from duckdarray._pool import check_cancelled, run
-from duckdarray._storage import Narrow, View
+from duckdarray._storage import View, has_running_sums, running_sums
 
 #: NumPy holds the GIL while it accumulates several lanes, unless they are at least this many.
 _LANES_TO_FREE_GIL = 501
@@ -26,7 +26,6 @@ _LONG_LANE = 4096
 _WIDE_SLICE = 256
 #: A slice is read at the memory's speed if this many of its elements lie together.
 _LONG_RUN = 32
-_INT32 = np.dtype(np.int32)
 
 
 def scan(ufunc: np.ufunc, view: View, axis: int, dtype: DType) -> View:
@@ -67,7 +66,13 @@ def _step_slices(ufunc: np.ufunc, block: Array, axis: int, out: Array, carry: Ar
 def _accumulate(ufunc: np.ufunc, block: Array, axis: int, out: Array) -> None:
     """`block` and `out` have one dtype, and do not overlap."""
     length = block.shape[axis]
-    if _by_slices(ufunc, block, axis):
+    if (
+        has_running_sums(ufunc, block.dtype)
+        and math.prod(block.shape[axis + 1 :]) == 1
+        and all(x.flags.c_contiguous and x.flags.aligned for x in (block, out))
+    ):
+        running_sums(block.reshape(-1, length), out)
+    elif _by_slices(ufunc, block, axis):
         _step_slices(ufunc, block, axis, out, None)
     elif length >= _LONG_LANE:
         lanes, targets = block.swapaxes(axis, -1), out.swapaxes(axis, -1)
@@ -82,55 +87,29 @@ def _read(view: View, box: Box, dtype: DType) -> Array:
     return block if block.dtype == dtype else scratch.contiguous(block, dtype)
 
 
-def _whole_sums(view: View, box: Box, axis: int, dtype: DType) -> Array | None:
-    """Return a tile's running sums if it stores whole numbers whose sums no float would round.
-
-    Integers add up several times sooner than floats, each of which waits for the one before.
-    """
-    zero = view.constant(box)
-    if zero is not None:
-        return None if zero else zero
-    found = view.box(box).form(Narrow)
-    if found is None or (codes := found.values).dtype.kind not in "iu":
-        return None
-    largest = 255 if codes.itemsize == 1 else max(int(codes.max()), -int(codes.min()))
-    if largest * codes.shape[axis] >= 1 << min(31, np.finfo(dtype).nmant + 1):
-        return None
-    sums = scratch.empty(codes.shape, _INT32)
-    _accumulate(np.add, scratch.contiguous(codes, _INT32), axis, sums)
-    return sums
-
-
 def _apart(ufunc: np.ufunc, view: View, axis: int, result: View, blocks: Blocks) -> None:
     """Scan blocks that hold whole lanes, a few at once if that frees the GIL."""
     dtype, shape = result.dtype, view.shape
     nbytes, lanes = blocks.elements * dtype.itemsize, blocks.elements // shape[axis]
     count = -(-_LANES_TO_FREE_GIL // lanes)
-    if shape[axis] >= _LONG_LANE or count * nbytes > get_options().band_bytes:
+    is_free = shape[axis] >= _LONG_LANE or has_running_sums(ufunc, dtype)
+    if is_free or count * nbytes > get_options().band_bytes:
         count = 1
     cut = max([i for i, n in enumerate(blocks.counts) if n > 1], default=0)
-    step = blocks.chunk[cut]
     groups = Blocks(
         shape, tuple([n * count if i == cut else n for i, n in enumerate(blocks.chunk)])
     )
-    summing = ufunc is np.add and dtype.kind == "f" and view.dtype.kind in "iuf"
     memory = result.memory
 
     def task(index: int) -> None:
         box = groups[index]
-        start, stop = box[cut].start, box[cut].stop
-        while summing and start < stop:
-            tile = (*box[:cut], slice(start, min(start + step, stop)), *box[cut + 1 :])
-            if (sums := _whole_sums(view, tile, axis, dtype)) is None:
-                break
-            result.write(tile, sums)
-            start += step
-        if start < stop:
-            box = (*box[:cut], slice(start, stop), *box[cut + 1 :])
-            out = scratch.empty(box_shape(box), dtype) if memory is None else memory[box]
-            _accumulate(ufunc, _read(view, box, dtype), axis, out)
-            if memory is None:
-                result.write(box, out)
+        if ufunc is np.add and (zero := view.constant(box)) is not None and not zero:
+            result.write(box, zero)
+            return
+        out = scratch.empty(box_shape(box), dtype) if memory is None else memory[box]
+        _accumulate(ufunc, _read(view, box, dtype), axis, out)
+        if memory is None:
+            result.write(box, out)
 
     run(task, len(groups), weight=count * nbytes)
 

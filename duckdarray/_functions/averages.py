@@ -42,7 +42,7 @@ def _register_mean(function: Callable[..., Any]) -> None:
         checked = out_probe(view, out) if skip_nan else None
         result = function(probe(view), axis, dtype, checked, keepdims=True).dtype
         axes, accumulator = reduced_axes(axis, view.ndim), _accumulator(view, dtype, out)
-        reducer = MeanReducer(axes, accumulator, skip_nan).reading(view.dtype)
+        reducer = MeanReducer(axes, accumulator, skip_nan)
         answer = run_reduction([view, mask], reducer, out_dtype(out) or result, keepdims, out)
         if reducer.found_empty:
             events.warn("Mean of empty slice" + "." * (not skip_nan))
@@ -98,7 +98,7 @@ def _register_spread(function: Callable[..., Any], root: bool) -> None:
         else:
             view, mask = _about(view, centre, mask, skip_nan)
             real = np.empty(0, accumulator if skip_nan else result).real.dtype
-            reducer = _AboutMean(axes, real, skip_nan, ddof, root).reading(view.dtype)
+            reducer = _AboutMean(axes, real, skip_nan, ddof, root)
         answer = run_reduction([view, mask], reducer, out_dtype(out) or result, keepdims, out)
         if reducer.found_empty:
             events.warn("Degrees of freedom <= 0 for slice" + "." * skip_nan)

@@ -3,12 +3,11 @@
 import functools
 import math
 from contextlib import nullcontext
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from duckdarray._base import Array, Axes, Box, DType, Shape, working
-from duckdarray._codecs import tallies
+from duckdarray._base import Array, Axes, Box, DType, Shape, lazy, working
 from duckdarray._engine import Reducer
 from duckdarray._functions.entry_sums import (
     lane_extremes,
@@ -22,7 +21,6 @@ from duckdarray._functions.sums import (
     float_sum,
     is_total,
     roomier,
-    small_integer_sum,
     squared_norm,
     sum_of_squares,
     widened,
@@ -36,10 +34,6 @@ S = TypeVar("S")
 
 def count_of(box: Box, axes: Axes) -> int:
     return math.prod(box[axis].stop - box[axis].start for axis in axes)
-
-
-def _is_small_integer(block: Array) -> bool:
-    return block.dtype.kind in "iu" and block.itemsize <= 2
 
 
 class Summing(Reducer[S]):
@@ -76,25 +70,21 @@ class UfuncReducer(Summing[Array]):
         """Start from the first element, as ``initial=None`` asks: ``gcd(0, -1)`` is not -1."""
         self._start = {"initial": None}
 
-    def reading(self, source: DType) -> Self:
-        """Take narrowed blocks, if elements of `source` lose nothing on the way to the result."""
-        exact = (
-            source.kind in "iuf" and self._dtype.kind in "iuf" and np.can_cast(source, self._dtype)
+    def of_totals(self, totals: Any) -> Array | None:
+        if self.ufunc is not np.add:
+            return totals.extreme(self.ufunc) if totals.dtype == self._dtype else None  # type: ignore[no-any-return]
+        # Elements that round on the way to the result's dtype must do so first.
+        is_kept = (
+            self._dtype.kind in "iu"
+            or self._dtype.char == "d"
+            or np.can_cast(totals.dtype, self._dtype)
         )
-        self.narrow = exact and self.ufunc in (np.add, np.maximum, np.minimum)
-        return self
+        return totals.sum(self._merged) if is_kept else None  # type: ignore[no-any-return]
 
     def partial(self, box: Box, *blocks: Array) -> Array:
         block, *mask = blocks
         if self.ufunc is np.add and not mask and block.dtype == bool and self._dtype.kind in "iu":
             return count_true(block, self.axes).astype(self._merged)
-        if self.narrow and not mask:
-            if self.ufunc is not np.add:
-                return np.asarray(self.ufunc.reduce(block, self.axes, keepdims=True), self._merged)
-            if _is_small_integer(block):
-                return small_integer_sum(block, self.axes).astype(self._merged)
-            if self._working.kind == "f":
-                return float_sum(block, self.axes, self._working)
         if self._working != self._dtype != block.dtype:
             block = scratch.contiguous(block, self._dtype)  # the elements round first
         if self.can_overflow():
@@ -242,10 +232,13 @@ class Averaging(Summing[S]):
 class MeanReducer(Averaging[tuple[Array, Any]]):
     """A sum and a count."""
 
-    def reading(self, source: DType) -> Self:
-        self._sum = UfuncReducer(np.add, self.axes, self._dtype, None).reading(source)
-        self.narrow = self._sum.narrow
-        return self
+    @lazy
+    def _sum(self) -> UfuncReducer:
+        return UfuncReducer(np.add, self.axes, self._dtype, None)
+
+    def of_totals(self, totals: Any) -> tuple[Array, Any] | None:
+        total = None if self._skip_nan else self._sum.of_totals(totals)
+        return None if total is None else (total, totals.count)
 
     def make_room(self) -> None:
         super().make_room()
@@ -277,8 +270,6 @@ class Moments(NamedTuple):
 class VarianceReducer(Averaging[Moments]):
     """Variance in one decode: two passes over each block, then Chan's update between blocks."""
 
-    narrow = True
-
     @property
     def itemsize(self) -> int:  # type: ignore[override]
         return self._working.itemsize
@@ -287,8 +278,6 @@ class VarianceReducer(Averaging[Moments]):
         (block, chosen, count), mask = self._counted(box, *blocks), blocks[1:]
         axes, dtype = self.axes, self._working
         if chosen is None and dtype.char in "fd" and is_total(block, axes):
-            if tallies.can_tally(block):
-                return self._exactly(block)
             if (moments := self._about_guess(block)) is not None:
                 return moments
         divisor = count if chosen is None else np.maximum(count, 1)
@@ -305,14 +294,22 @@ class VarianceReducer(Averaging[Moments]):
         squares = sum_of_squares(distances, axes) - count * squared_norm(offset)
         return Moments(count, shift.astype(self._merged), offset, squares)
 
+    def of_totals(self, totals: Any) -> Moments | None:
+        found: list[Moments] = []
+
+        def consume(*figures: Any) -> None:
+            found.append(self.merge(found.pop(), Moments(*figures)) if found else Moments(*figures))
+
+        suits = (
+            self._merged.char == "d"
+            and np.can_cast(totals.dtype, self._working)
+            and not self._skip_nan
+        )
+        return found[0] if suits and totals.moments(consume) else None
+
     def of_entries(self, lanes: Lanes) -> Moments | None:
         found = self._of_lanes(lanes, spread=True)
         return found and Moments(found[1], lanes.fill, lanes.fill, found[0])
-
-    def _exactly(self, block: Array) -> Moments:
-        count, total, squares = block.size, tallies.total(block), tallies.total(block, squared=True)
-        figures = total // count, total % count / count, (squares * count - total * total) / count
-        return Moments(count, *[np.array(x, self._merged, ndmin=block.ndim) for x in figures])
 
     def _about_guess(self, block: Array) -> Moments | None:
         """Save a pass by measuring from zero or from a sample's mean, if that loses few bits."""

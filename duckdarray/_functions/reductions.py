@@ -135,7 +135,7 @@ def ufunc_reduce(
     if ufunc is np.multiply and result.kind in "fc":
         reducer = ProductReducer(axes, result, start, iteration_order([view.layout]))
     elif reorderable:
-        reducer = UfuncReducer(ufunc, axes, result, start).reading(view.dtype)
+        reducer = UfuncReducer(ufunc, axes, result, start)
         if initial is None:
             reducer.without_identity()
     else:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duckdarray._base import Array, Axes, DType
-from duckdarray._codecs import tallies
 
 T = TypeVar("T")
 
@@ -18,8 +17,6 @@ T = TypeVar("T")
 _SINGLE_RUN, _DOUBLE_RUN = 32, 1024
 #: Dot products of this length are accurate, and a tile has enough of them to release the GIL.
 _STRIP = 128
-#: This many bytes can be added in 16 bits.
-_BYTES_PER_WORD = 256
 
 
 def widened(dtype: DType) -> DType:
@@ -111,35 +108,6 @@ def sum_of_squares(block: Array, axes: Axes) -> Array:
     in_place = block.dtype.kind == "f" and block.flags.writeable
     squares = np.square(block, out=block) if in_place else np.asarray(squared_norm(block))
     return float_sum(squares, axes, squares.dtype)
-
-
-def small_integer_sum(block: Array, axes: Axes) -> Array:
-    """Return the exact sum of 8-bit or 16-bit integers, in the narrowest lanes that hold it."""
-    kept = tuple([1 if axis in axes else n for axis, n in enumerate(block.shape)])
-    if tallies.can_tally(block) and is_total(block, axes):
-        return np.array(tallies.total(block), ndmin=block.ndim)
-    if tallies.can_tally(block) and axes == (0,) and block.size >= 32 * len(block):
-        return tallies.sum_over_rows(block)
-    if block.dtype == np.uint8 and block.flags.c_contiguous and block.size >= 8 * _STRIP:
-        if is_total(block, axes):
-            flat = block.reshape(-1)
-            whole = flat.size - flat.size % _BYTES_PER_WORD
-            words = np.add.reduce(flat[:whole].reshape(_BYTES_PER_WORD, -1), 0, np.uint16)
-            return np.array(int(words.sum()) + int(flat[whole:].sum()), ndmin=block.ndim)
-        if axes == (0,) and len(block) <= 4 * _BYTES_PER_WORD:
-            total = np.zeros(kept, np.int32)
-            for start in range(0, len(block), _BYTES_PER_WORD):
-                total += np.add.reduce(block[start : start + _BYTES_PER_WORD], 0, np.uint16)
-            return total
-    count = block.size // math.prod(kept)
-    if count >= 1 << 15 and block.flags.c_contiguous and is_total(block, axes):
-        flat = block.reshape(-1)
-        whole = flat.size >> 15 << 15
-        runs = np.add.reduce(flat[:whole].reshape(-1, 1 << 15), 1, np.int32)
-        return np.array(int(runs.sum()) + int(flat[whole:].sum()), ndmin=block.ndim)
-    return np.asarray(
-        np.add.reduce(block, axes, np.int32 if count <= 1 << 15 else np.int64, keepdims=True)
-    )
 
 
 def count_true(mask: Array, axes: Axes) -> Array:

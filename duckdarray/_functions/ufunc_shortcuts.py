@@ -56,7 +56,7 @@ def updated_later(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> bool:
     array = inputs[0]
     if not isinstance(array, DuckArray) or not get_options().fuse or not array._is_writeable():
         return False
-    with array._holder.lock:
+    with array._holder.exclusive():
         view, *others = operands = [as_operand(x) for x in inputs]
         home = array._holder.borrowed_from()
         order = copy_order(view.layout)

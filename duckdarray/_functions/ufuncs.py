@@ -19,7 +19,6 @@ from duckdarray._array import (
 )
 from duckdarray._base import BOOL, NO_VALUE, Array, DType, Kernel
 from duckdarray._engine import assign, elementwise
-from duckdarray._functions.comparisons import narrow_comparison
 from duckdarray._functions.ufunc_shortcuts import are_small, fails_on_values, updated_later
 from duckdarray._layout import iteration_order
 from duckdarray._memory import allocator
@@ -98,8 +97,6 @@ def call_ufunc(
         elif not views_in(operands):
             operands[0] = _strong(ufunc, operands, keywords, dtypes)
         kernels = [_kernel(ufunc, keywords, dtypes, i, mask is not None) for i in range(ufunc.nout)]
-        if not keywords and mask is None and dtypes == [BOOL]:
-            kernels[0] = narrow_comparison(ufunc, operands) or kernels[0]
         how: dict[str, Any] = {"takes_out": True, "eager": can_fail, "name": name}
         if ufunc.nout == 1 and targets[0] is not None:
             elementwise(kernels[0], operands, dtypes[0], out=targets[0], where=mask, **how)

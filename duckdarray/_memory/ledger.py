@@ -98,7 +98,7 @@ class _Residents:
 
 
 _lock = new_lock()
-_tiles, _intermediates = _Residents(), _Residents()
+_tiles, _intermediates, hot = _Residents(), _Residents(), _Residents()
 _entries, _tasks, _small_results = Account(), Account(), Account()
 #: The bytes of the edits that lie over tiles, which only the storage layer can count.
 _edit_bytes = 0
@@ -106,7 +106,7 @@ _edit_bytes = 0
 
 def _spare() -> int:
     """Return the part of the work budget that is free, which may be less than nothing."""
-    used = _tasks.used + _intermediates.nbytes + decoded.nbytes + pending.nbytes
+    used = _tasks.used + _intermediates.nbytes + decoded.nbytes + pending.nbytes + hot.nbytes
     return get_options().work_bytes - used
 
 
@@ -154,6 +154,14 @@ def house(tile: Resident, nbytes: int, *, temporary: bool) -> None:
     heap.grew(nbytes, get_options().memory_bytes)
 
 
+def make_hot_room(nbytes: int) -> bool:
+    """Cool other tables until so many more bytes may be hot, or tell that they may not."""
+    limit = min(Size.SPARE.nbytes, hot.nbytes + decoded.nbytes + _spare()) - nbytes
+    if limit >= 0:
+        hot.shrink(limit)
+    return limit >= 0
+
+
 def charge_entries(nbytes: int) -> Charge | None:
     """Count sparse entries. They never leave RAM, so tiles make way for them."""
     charge = _entries.charge(nbytes)
@@ -178,6 +186,7 @@ def reserve(block_bytes: int, wanted: int) -> Iterator[int]:
     try:
         if (short := -_spare()) > 0:
             decoded.shrink(max(Size.RUN.nbytes, decoded.nbytes - short))
+            hot.shrink(max(0, hot.nbytes + _spare()))
             with suppress(OSError):  # reading goes on when the disk is full
                 make_room()
         yield granted

@@ -11,6 +11,7 @@ from duckdarray._storage.picks import grouped
 from duckdarray._storage.pieces import Piece, Pieces
 from duckdarray._storage.records import Unstreamable, has_gaps, is_streamable, streamable
 from duckdarray._storage.source import OpenArray, Source
+from duckdarray._storage.strips import Strips, has_running_sums, is_real, loop_types, running_sums
 from duckdarray._storage.tile import Tile, edit_bytes
 from duckdarray._storage.tiles import TileTable
 from duckdarray._storage.view import View, broadcast_shape, check_visit, views_in

@@ -53,8 +53,8 @@ class Storage(ABC):
     """
 
     facts: Facts
-    #: For the array's compiled methods: a table that they may use, and the most bytes in a call.
-    fast_path: tuple[Any, int] | None = None
+    #: For the array's compiled methods: the port of a table that they may use. See `hot`.
+    fast_path: Any = None
 
     @property
     def version(self) -> int:
@@ -119,6 +119,9 @@ class Storage(ABC):
     def undoing(self, layout: Layout) -> AbstractContextManager[None]:
         """Return a context for a long write, which is taken back if the disk fills."""
         return nullcontext()
+
+    def cool(self) -> None:  # noqa: B027
+        """Take back what the fast path holds decoded."""
 
     def settle(self) -> "Storage":
         """Finish deferred work and encode pending writes. Return the storage to use from now on."""

@@ -71,7 +71,10 @@ class Deferred(Computed):
         self.depth = depth
         #: How many full passes have streamed through the expression.
         self.passes = 0
-        self._keeps = max(view.buffer.keeps(view.layout) for view in expression.views())
+        size = expression.dtype.itemsize  # a comparison keeps no more elements than it has
+        self._keeps = max(
+            x.buffer.keeps(x.layout) * size // x.dtype.itemsize for x in expression.views()
+        )
         self._program: Program | None = None
 
     def program(self) -> Program | None:

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._base import Array, Box, DType, Shape
+from duckdarray._base import Array, Box, DType, Shape, lazy
 from duckdarray._layout import box_shape, clip_box
 from duckdarray._memory import Allocator, allocator, scratch
+from duckdarray._storage.strips import Strips, Unsuited
 from duckdarray._storage.view import View, views_in
+
+#: NumPy is as quick on fewer elements, which all stay in the cache.
+_WORTH_STRIPS = 4096
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -19,7 +23,6 @@ class Expression:
     """``kernel(*operands)``, where each operand is a View that broadcasts to `shape`, or a scalar.
 
     With `takes_out` the kernel also accepts ``out=``, which may be one of its operands.
-    A kernel with a true ``takes_narrow`` attribute accepts blocks as `View.fetch` gives them.
     `context` holds the errstate, options and workspace of the call.
     """
 
@@ -67,12 +70,28 @@ class Program:
         self._steps: list[_Step] = []
         self._add(expression)
         self._broadcast = {slot for slot, v in self._leaves.items() if v.shape != self._shape}
-        wide = [s for s in self._steps if not getattr(s.expression.kernel, "takes_narrow", False)]
-        self._narrow = self._leaves.keys() - {slot for step in wide for slot in step.sources}
         last = {slot: step for step in self._steps for slot in step.sources}
         for slot, step in last.items():
             if self._registers[slot] is None:
                 step.last_uses.append(slot)
+
+    @lazy
+    def strips(self) -> Strips | None:
+        """The same steps for the compiled core, if it can take them all."""
+        strips, made = Strips(self._shape), {}
+
+        def operand(slot: int) -> Any:
+            if slot in self._leaves and slot not in made:
+                made[slot] = strips.source(self._leaves[slot])
+            return (made[slot],) if slot in made else self._registers[slot]
+
+        try:
+            for step in self._steps:
+                own, operands = step.expression, list(map(operand, step.sources))
+                made[step.target] = strips.apply(own.kernel, operands, own.dtype, own.context)
+        except Unsuited:
+            return None
+        return strips.finished()
 
     def _register(self, value: Any = None) -> int:
         self._registers.append(value)
@@ -103,8 +122,8 @@ class Program:
 
     def _load(self, slot: int, box: Box) -> Array:
         box = self._box(slot, box)
-        values = self._leaves[slot].fetch(box, slot in self._narrow)
-        if values.ndim != len(box) and slot not in self._narrow:
+        values = self._leaves[slot].fetch(box)
+        if values.ndim != len(box):
             values = np.broadcast_to(values, box_shape(box))
         # NumPy's strided loops can differ from its contiguous ones in the last bit.
         return scratch.contiguous(values)
@@ -131,7 +150,13 @@ class Program:
     def run(self, box: Box, out: Array | None = None) -> Array:
         """Return the values in `box`: in `out`, or else in contiguous memory of their own."""
         shape = box_shape(box)
-        if math.prod(shape) > 1:
+        if (size := math.prod(shape)) > 1:
+            if size >= _WORTH_STRIPS and self.strips is not None:
+                target = (
+                    scratch.empty(shape, self._steps[-1].expression.dtype) if out is None else out
+                )
+                if self.strips.store(box, target):
+                    return target
             return self._run(shape, self._load, box, out)
         point = self._point({slot: self._load(slot, box) for slot in self._leaves}).reshape(shape)
         if out is None:

@@ -18,21 +18,20 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray import _native
 from duckdarray._base import BYTE, Array, Box, DType
 from duckdarray._codecs import CONSTANT, Codec, bitpacked, get_codec
 from duckdarray._layout import Blocks, Layout, box_shape, footprint
 from duckdarray._memory import allocator, events, ledger, scratch
 from duckdarray._pool import run, run_each
-from duckdarray._storage import picks
+from duckdarray._storage import hot, picks
 from duckdarray._storage.base import Facts
 from duckdarray._storage.forms import Encoded, Narrow
 from duckdarray._storage.records import has_gaps
-from duckdarray._storage.slots import PAGE, Edits, Slots, new_slots
+from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
 from duckdarray._storage.source import OpenArray, Source
 from duckdarray._storage.tile import Tile, edit_bytes, new_key
 from duckdarray._storage.tiled import Parts, Tiled, cached, each_tile, empty_like, span_of
-from duckdarray._storage.where import Apply, Picks, put
+from duckdarray._storage.where import Apply, Masked, Picks, put
 
 #: A call through Python takes as long as decoding this many bytes.
 _CALL_BYTES = 1 << 16
@@ -66,6 +65,7 @@ class TileTable(Tiled):
     #: Reads the tiles that are still in a file.
     _file: Source | None = None
     _is_snapshot = False
+    _window: hot.Window | None = None
 
     def __init__(
         self,
@@ -84,12 +84,28 @@ class TileTable(Tiled):
         self._start(new_slots(bounds, tiles, lenient=self.home is allocator.HEAP))
 
     def _start(self, slots: Slots) -> None:
-        self._slots, self.key = slots, new_key()
+        self._own_slots, self.key = slots, new_key()
         self._frozen: tuple[int, range, weakref.ref[TileTable]] | None = None
         #: What reads of parts have cost, for the last few tiles that only Python decodes.
         self._spent: dict[int, int] = {}
-        is_direct = _native.core is not None and self._file is None
-        self.fast_path = (slots, self.facts.tile_bytes) if is_direct else None
+        if self.fast_path is not None:
+            self.fast_path.slots = slots
+        elif type(slots) is not PythonSlots and self._file is None:
+            self.fast_path = hot.new_port(slots, self.facts.tile_bytes)
+
+    @property
+    def _slots(self) -> Slots:
+        if self.fast_path is not None and self.fast_path.is_dirty:
+            hot.cool(self)
+        return self._own_slots
+
+    def cool(self) -> None:
+        if self.fast_path is not None and self.fast_path.memory is not None:
+            hot.cool(self)
+
+    def write(self, where: Layout | Picks | Masked, values: Any, apply: Apply = put) -> bool:
+        self.cool()
+        return super().write(where, values, apply)
 
     @classmethod
     def filled(cls, value: Array, bounds: list[int], codec: Codec, tile_bytes: int) -> "TileTable":
@@ -142,6 +158,7 @@ class TileTable(Tiled):
         self._merge_all([number for number in self._slots.edited(True) if number in tiles])
         twin = copy.copy(self)
         twin.is_copy, twin._is_snapshot = False, is_snapshot
+        twin.fast_path = twin._window = None
         twin._start(self._slots.copy(tiles.start, tiles.stop))
         return twin
 
@@ -186,6 +203,7 @@ class TileTable(Tiled):
             raise
 
     def settle(self) -> "TileTable":
+        self.cool()
         self._merge_all(self._slots.edited(True))
         return self
 
@@ -526,7 +544,7 @@ class TileTable(Tiled):
         """Count tiles' edits against the budget, and merge what no longer fits."""
         due: list[tuple[weakref.ref[TileTable], int]] = []
         for number in dict.fromkeys(numbers):
-            if (edits := self._slots.get(number)[1]) is None:
+            if (edits := self._own_slots.get(number)[1]) is None:
                 continue
             entry = weakref.ref(self), number
             if edits.nbytes > 2 * self._size_of(number) + PAGE:

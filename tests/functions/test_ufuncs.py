@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._array import operators
 from tests.helpers import (
     EVERY_KIND,
     NUMBERS,
@@ -217,7 +216,6 @@ def test_the_product_of_two_vectors_is_a_scalar():
 def test_every_ufunc_on_dense_runs(dtype, threads):
     arrays = [sample((9, 23), dtype, seed, special=True) for seed in (1, 2)]
     arrays[1][arrays[1] == arrays[0]] = 3
-    with tiny(8, threads=threads), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(operators, "_SMALL", 0)
+    with tiny(8, threads=threads):
         for ufunc in UFUNCS:
             check(ufunc, *[(stored(x, "dense"), x) for x in arrays[: ufunc.nin]])

@@ -102,6 +102,44 @@ void decode_codes(const Packed &tile, const Block &block, unsigned first, unsign
     }
 }
 
+template <class Out> inline void repeat(Out value, size_t count, uint8_t *out) {
+    typedef Out Line __attribute__((vector_size(32))); // NOLINT(modernize-use-using): GCC needs it
+    const Line line = Line{} + value;
+    size_t done = 0;
+#pragma GCC unroll 8
+    for (; done + sizeof line <= count * sizeof value; done += sizeof line) {
+        std::memcpy(out + done, &line, sizeof line);
+    }
+    for (; done < count * sizeof value; done += sizeof value) {
+        store(out + done, value);
+    }
+}
+
+// Writes all of a full block whose mask leaves the fill out. Groups of fills cost only a store.
+template <class Lane, class As>
+void decode_sparse(const Packed &tile, const Block &block, uint8_t *__restrict out) {
+    using Out = typename As::Out;
+    const Mask mask = block.mask;
+    const unsigned count = mask.rank(64);
+    alignas(64) std::array<Out, kBlock + kStride> values;
+    decode_codes<Lane, As, true>(tile, block, 0, count, reinterpret_cast<uint8_t *>(values.data()));
+    const Out fill = As::of(tile.header, static_cast<Lane>(tile.header.fill));
+    if (~(mask.full | mask.mixed) != 0) {
+        repeat(fill, kBlock, out);
+    }
+    std::fill_n(&values[count], 8, Out{0});
+    const Out *from = values.data();
+    const uint8_t *mixed = mask.bytes;
+    for (uint64_t left = mask.full | mask.mixed; left != 0; left &= left - 1) {
+        const auto group = static_cast<size_t>(__builtin_ctzll(left));
+        const auto is_mixed = static_cast<unsigned>((mask.mixed >> group) & 1);
+        const unsigned bits = (*mixed | (is_mixed - 1)) & 0xFF;
+        move_group<Move::spread>(from, bits, fill, out + (8 * sizeof(Out) * group));
+        mixed += is_mixed;
+        from += count_bits(bits);
+    }
+}
+
 // Writes lanes `first` to `stop` of a block that has a mask.
 template <class Lane, class As>
 void decode_masked(const Packed &tile, const Block &block, unsigned first, unsigned stop,
@@ -134,24 +172,12 @@ void decode_masked(const Packed &tile, const Block &block, unsigned first, unsig
         }
     };
     if (runs) {
-        spread([&](unsigned bits) { move_eight(from - (~bits & 1), kRepeat[bits], fill, to); });
+        spread([&](unsigned bits) { move_group<Move::repeat>(from, bits, fill, to); });
     } else {
-        spread([&](unsigned bits) { move_eight(from, kSpread[bits], fill, to); });
+        spread([&](unsigned bits) { move_group<Move::spread>(from, bits, fill, to); });
     }
     if (!is_direct) {
         std::memcpy(out, &aside[first % 8 * sizeof(Out)], (stop - first) * sizeof(Out));
-    }
-}
-
-template <class Out> inline void repeat(Out value, size_t count, uint8_t *out) {
-    typedef Out Line __attribute__((vector_size(32))); // NOLINT(modernize-use-using): GCC needs it
-    const Line line = Line{} + value;
-    size_t done = 0;
-    for (; done + sizeof line <= count * sizeof value; done += sizeof line) {
-        std::memcpy(out + done, &line, sizeof line);
-    }
-    for (; done < count * sizeof value; done += sizeof value) {
-        store(out + done, value);
     }
 }
 
@@ -181,6 +207,8 @@ void decode_range(const Packed &tile, size_t first, size_t count, uint8_t *out) 
         } else if (const Block block(tile.bodies + start, sizeof(Lane));
                    block.form == Form::dense) {
             decode_codes<Lane, As, false>(tile, block, from, from + some, out);
+        } else if (block.form == Form::masked && some == kBlock) {
+            decode_sparse<Lane, As>(tile, block, out);
         } else {
             decode_masked<Lane, As>(tile, block, from, from + some, out);
         }

@@ -92,7 +92,7 @@ template <class Lane> class Encoder {
 
     // One form for a block.
     struct Choice {
-        alignas(64) std::array<Lane, kBlock + kSpare> chosen;
+        alignas(64) std::array<Lane, kBlock + kSpare> chosen{};
         const Lane *lanes = nullptr;
         const Marks *marks = nullptr;
         Form form = Form::dense;
@@ -221,8 +221,9 @@ template <class Lane> class Encoder {
             Lane *to = choice.chosen.data();
             for (uint64_t left = marks->full | marks->mixed; left != 0; left &= left - 1) {
                 const auto group = static_cast<size_t>(__builtin_ctzll(left));
-                move_eight(lanes + (8 * group), kCompact[marks->groups[group]], Lane{0}, to);
-                to += count_bits(marks->groups[group]);
+                const unsigned bits = marks->groups[group];
+                move_group<Move::compact>(lanes + (8 * group), bits, Lane{0}, to);
+                to += count_bits(bits);
             }
             lanes = choice.chosen.data();
         }
@@ -249,7 +250,6 @@ template <class Lane> class Encoder {
     uint8_t *write(uint8_t *out) {
         Plan<Lane> &plan = best->plan;
         const auto kept = plan.kept;
-        const unsigned count = plan.count;
         uses_fill = uses_fill || best->form == Form::masked;
         is_whole = is_whole && plan.all.exceptions == 0 &&
                    plan.own_bits == (header.mapping == Mapping::bits);
@@ -265,12 +265,20 @@ template <class Lane> class Encoder {
         if (best->marks != nullptr) {
             out = best->marks->write(out);
         }
-        auto *codes = reinterpret_cast<Key *>(plan.keys.data());
-        for (size_t index = 0; index < count; ++index) {
-            codes[index] -= static_cast<Key>(kept.low);
+        plan.with_keys([&](auto &keys) { out = write_codes(keys, kept, out); });
+        return out;
+    }
+
+    template <class Own> uint8_t *write_codes(Own &keys, const KeyRange kept, uint8_t *out) {
+        using Code = typename Own::Key;
+        const auto count = static_cast<unsigned>(keys.count);
+        auto *codes = reinterpret_cast<Code *>(keys.values.data());
+        const Code base = keys.own(kept.low);
+        for (size_t index = 0, stop = keys.padded / 16 * 16; index < stop; ++index) {
+            codes[index] -= base;
         }
         if (kept.exceptions > 0) {
-            const Key span = static_cast<Key>(kept.high) - static_cast<Key>(kept.low);
+            const Code span = keys.own(kept.high) - base;
             std::fill(codes + count, codes + kBlock, 0);
             const Marks outside(count, [=](size_t index) { return codes[index] > span; });
             uint8_t *values = out + (size_t{2} * kept.exceptions);

@@ -46,8 +46,9 @@ DK_PRAGMA(GCC target(DK_TARGET))
 
 namespace dk {
 extern const Kernels DK_KERNELS;
-const Kernels DK_KERNELS{DK_NAME, decode,    decode_whole, gather,      choose,     encode,
-                         repeats, sum_bytes, sum_squares,  sum_columns, count_bytes};
+const Kernels DK_KERNELS{DK_NAME,      decode,    decode_whole, gather,        choose, encode,
+                         repeats,      sum_reals, sum_integers, sum_distances, dot,    add_reals,
+                         add_integers, sum_codes, look_up,      count_bytes};
 } // namespace dk
 
 #if defined(DK_TARGET) && defined(__clang__)

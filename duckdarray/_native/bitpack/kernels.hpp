@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bitpack/format.hpp"
+#include "numbers.hpp"
 
 namespace dk {
 
@@ -13,6 +14,7 @@ struct Point {
     uint32_t lane;
 };
 constexpr size_t kMostPoints = 128;
+constexpr size_t kStrip = 1024; // elements that are worked on together, in the first cache
 
 // Where the encoder gets a tile's lanes.
 struct Input {
@@ -42,10 +44,27 @@ struct Kernels {
     // Tells whether long stretches of the lanes, or of their differences, occur again.
     bool (*repeats)(const Header &header, const uint8_t *lanes);
 
-    uint64_t (*sum_bytes)(const uint8_t *bytes, size_t count);
-    uint64_t (*sum_squares)(const uint8_t *bytes, size_t count);
-    // Each adds to what `totals` or the 256 `counts` hold.
-    void (*sum_columns)(const uint8_t *bytes, size_t rows, size_t columns, uint64_t *totals);
+    // These take up to kStrip aligned numbers. Integers wrap.
+    double (*sum_reals)(Number type, const uint8_t *values, size_t count);
+    uint64_t (*sum_integers)(Number type, const uint8_t *values, size_t count);
+    // The sum of the distances from a value, and that of their squares.
+    std::array<double, 2> (*sum_distances)(Number type, const uint8_t *values, size_t count,
+                                           double from);
+    // For floats of `size` bytes.
+    double (*dot)(unsigned size, const uint8_t *one, const uint8_t *other, size_t count);
+    // Each adds a value to each sum. Only floats may have a weight.
+    void (*add_reals)(Number type, const uint8_t *values, size_t count, const double *weight,
+                      double *sums);
+    void (*add_integers)(Number type, const uint8_t *values, size_t count, uint64_t *sums);
+
+    // Adds up a range of blocks of whole numbers without decoding them, if their forms allow it.
+    bool (*sum_codes)(const Packed &tile, size_t first, size_t stop, uint64_t &total);
+    // For a tile of whole numbers or with a dictionary, writes a result of `size` bytes for each
+    // lane, if the blocks allow it. `results` go by the number's distance from the lowest, or by
+    // the entry; that for the fill is number kMostEntries.
+    bool (*look_up)(const Packed &tile, size_t first, size_t count, const uint8_t *results,
+                    unsigned size, uint8_t *out);
+    // Adds to the 256 `counts`.
     void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *counts);
 };
 constexpr size_t kSlack = kMostBlockBytes + 64;

@@ -18,6 +18,29 @@ inline uint64_t code_at(const uint8_t *codes, unsigned index, unsigned width) {
 inline void unpack(const uint8_t *codes, [[maybe_unused]] const uint8_t *end, unsigned count,
                    unsigned width, uint32_t *out) {
     unsigned done = 0;
+#if DK_LEVEL == 1
+    if (width <= 25) { // four such codes lie within 16 bytes, where a shuffle of bytes is quick
+        using Eight = uint32_t __attribute__((vector_size(32)));
+        const unsigned half = width / 2;
+        const Eight bit =
+            (Eight{0, 1, 2, 3, 4, 5, 6, 7} * width) - (Eight{0, 0, 0, 0, 8, 8, 8, 8} * half);
+        const auto bytes = __m256i((bit / 8 * 0x01010101) + 0x03020100);
+        const Eight shift = bit % 8;
+        const auto mask = static_cast<uint32_t>(low_bits(width));
+        const int64_t room = end - codes - 32;
+        const unsigned safe = room < 0 ? 0
+                              : room >= int64_t{count} * width / 8
+                                  ? count
+                                  : static_cast<unsigned>(room / std::max(width, 1U) * 8);
+#pragma GCC unroll 4
+        for (const uint8_t *at = codes; done < safe; at += width, done += 8) {
+            const __m256i both = _mm256_loadu2_m128i(reinterpret_cast<const __m128i *>(at + half),
+                                                     reinterpret_cast<const __m128i *>(at));
+            const Eight words = (Eight(_mm256_shuffle_epi8(both, bytes)) >> shift) & mask;
+            std::memcpy(out + done, &words, sizeof words);
+        }
+    }
+#endif
 #if DK_LEVEL > 0
     using Words = uint32_t __attribute__((vector_size(32 * DK_LEVEL)));
     constexpr unsigned lanes = sizeof(Words) / 4;
@@ -32,8 +55,8 @@ inline void unpack(const uint8_t *codes, [[maybe_unused]] const uint8_t *end, un
     const Words word = bit / 32;
     const Words shift = bit % 32;
     const auto mask = static_cast<uint32_t>(low_bits(width));
-    for (const uint8_t *at = codes; done < count && end - at >= int64_t{sizeof(Words)};
-         at += size_t{width} * (lanes / 8)) {
+    for (const uint8_t *at = codes + (size_t{done / 8} * width);
+         done < count && end - at >= int64_t{sizeof(Words)}; at += size_t{width} * (lanes / 8)) {
         Words words;
         std::memcpy(&words, at, sizeof words);
         const Words high = (DK_PICK(words, word + 1) << 1) << (31 - shift);
@@ -118,6 +141,53 @@ inline void move_eight(const T *from, const std::array<std::int8_t, 8> &move, T 
         store<T>(static_cast<uint8_t *>(to) + (lane * sizeof(T)),
                  (moved & ~is_fill) | (fill & is_fill));
     }
+}
+
+#if DK_LEVEL == 1
+// AVX2 moves wide lanes four at a time, as pairs of words. A negative word stands for the fill.
+using WideMoves = std::array<std::array<int32_t, 8>, 16>;
+
+constexpr WideMoves wide_moves_for(Move move) {
+    WideMoves wide{};
+    const Moves moves = moves_for(move);
+    for (size_t bits = 0; bits < 16; ++bits) {
+        for (size_t word = 0; word < 8; ++word) {
+            wide[bits][word] = (2 * moves[bits][word / 2]) + static_cast<int>(word % 2);
+        }
+    }
+    return wide;
+}
+#endif
+
+// Moves eight lanes by a byte of a mask. For runs, `from` is the first run that starts there.
+template <Move move, class T>
+inline void move_group(const T *from, unsigned bits, T fill, void *to) {
+#if DK_LEVEL == 1
+    if constexpr (sizeof(T) == 8) {
+        alignas(32) static constexpr WideMoves kWide = wide_moves_for(move);
+        const auto half = [&](unsigned own, size_t read, size_t written) {
+            const __m256i index =
+                _mm256_load_si256(reinterpret_cast<const __m256i *>(kWide[own].data()));
+            const T *first = from + read - (move == Move::repeat ? ~own & 1 : 0);
+            __m256i moved = _mm256_permutevar8x32_epi32(
+                _mm256_loadu_si256(reinterpret_cast<const __m256i *>(first)), index);
+            if constexpr (move == Move::spread) {
+                moved = _mm256_castpd_si256(_mm256_blendv_pd(
+                    _mm256_castsi256_pd(moved),
+                    _mm256_castsi256_pd(_mm256_set1_epi64x(static_cast<long long>(fill))),
+                    _mm256_castsi256_pd(index)));
+            }
+            _mm256_storeu_si256(
+                reinterpret_cast<__m256i *>(static_cast<uint8_t *>(to) + (8 * written)), moved);
+        };
+        const size_t lower = count_bits(bits & 15);
+        half(bits & 15, 0, 0);
+        half(bits >> 4, move == Move::compact ? 4 : lower, move == Move::compact ? lower : 4);
+        return;
+    }
+#endif
+    const Moves &moves = move == Move::spread ? kSpread : move == Move::repeat ? kRepeat : kCompact;
+    move_eight(from - (move == Move::repeat ? ~bits & 1 : 0), moves[bits], fill, to);
 }
 
 // Returns a bit for each of 64 flags, which are 0 or 1.

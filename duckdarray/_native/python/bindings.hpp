@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <structmember.h>
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
@@ -43,14 +44,25 @@ struct Layout {
 
     Layout() = default;
     explicit Layout(nb::handle layout);
+    explicit Layout(PyArrayObject *array)
+        : ndim(static_cast<size_t>(PyArray_NDIM(array))), dtype(PyArray_DESCR(array)) {
+        for (size_t axis = 0; axis < ndim; ++axis) {
+            shape[axis] = PyArray_DIMS(array)[axis];
+            strides[axis] = PyArray_STRIDES(array)[axis];
+        }
+    }
 
     [[nodiscard]] int64_t itemsize() const { return PyDataType_ELSIZE(dtype); }
+    [[nodiscard]] Range span() const;
+    [[nodiscard]] bool is_packed(bool backwards) const;
+    bool operator==(const Layout &other) const;
 };
 
 nb::list to_list(const Vector<size_t> &numbers);
 
 void bind_tiles(nb::module_ &module);
 void bind_table(nb::module_ &module);
-void bind_indexing(nb::module_ &module);
+void bind_strips(nb::module_ &module);
+void bind_calls(nb::module_ &module);
 
 } // namespace dk

@@ -1,206 +1,76 @@
-// The fast path of `a[index]`, `a[index] = value` and `np.asarray(a)` for compressed arrays.
+// The fast path of `a[index]`, `a[index] = value` and `np.asarray(a)`.
 //
-// Each method does what is plain, and hands everything else, every error included, to the general
-// one in Python. They are the C API's own methods, since a call takes about a microsecond in all.
-#include <numeric>
-
-#include "python/selection.hpp"
+// Where the elements are in memory NumPy does the work, and otherwise the table does.
+#include "python/operands.hpp"
 
 namespace dk {
 namespace {
 
 using Lengths = std::array<npy_intp, NPY_MAXDIMS>;
 
-// References that live as long as the process.
-struct {
-    nb::handle getitem, setitem, to_array; // the general methods
-    nb::handle layout_type, listeners, get_options, wrap_picked;
-} python;
-
-struct {
-    nb::handle holder, own_layout, base, writeable, root, scope, layout, buffer, lock, fast_path;
-    nb::handle acquire, release, check, grew, max_dense_bytes, copy;
-} name;
-
-nb::object attribute(nb::handle object, nb::handle key) {
-    return checked(PyObject_GetAttr(object.ptr(), key.ptr()));
+bool is_basic_item(PyObject *item) {
+    return PyLong_CheckExact(item) || PySlice_Check(item) || item == Py_None ||
+           item == Py_Ellipsis || (!PyTuple_CheckExact(item) && PyArray_IsScalar(item, Integer));
 }
 
-void call_method(nb::handle object, nb::handle key) {
-    checked(PyObject_CallMethodNoArgs(object.ptr(), key.ptr()));
-}
-
-// An array whose buffer has a table that can be used directly.
-struct Opened {
-    nb::object holder, buffer, slots, layout;
-    Table *table = nullptr;
-    int64_t limit = 0; // the most bytes for one call
-    bool has_scope = false;
-
-    bool open(nb::handle array) {
-        holder = attribute(array, name.holder);
-        if (!attribute(holder, name.root).is_none() ||
-            PyList_GET_SIZE(python.listeners.ptr()) > 0) {
-            return false;
-        }
-        buffer = attribute(holder, name.buffer);
-        const nb::object fast_path = attribute(buffer, name.fast_path);
-        if (fast_path.is_none()) {
-            return false;
-        }
-        slots = nb::borrow(PyTuple_GET_ITEM(fast_path.ptr(), 0));
-        table = nb::inst_ptr<Table>(slots);
-        limit = PyLong_AsSsize_t(PyTuple_GET_ITEM(fast_path.ptr(), 1));
-        if (const nb::object scope = attribute(holder, name.scope); !scope.is_none()) {
-            has_scope = true;
-            call_method(scope, name.check);
-        }
-        layout = attribute(array, name.own_layout);
-        if (layout.is_none()) {
-            layout = attribute(holder, name.layout);
-        }
-        return true;
+bool is_basic(PyObject *index) {
+    if (!PyTuple_CheckExact(index)) {
+        return is_basic_item(index);
     }
-};
-
-// Records have gaps and scalars that are views, so Python sees to them.
-bool is_plain(const Layout &layout) {
-    return layout.dtype->type_num < NPY_NTYPES_LEGACY && layout.dtype->type_num != NPY_VOID &&
-           !PyDataType_HASFIELDS(layout.dtype) && layout.itemsize() > 0;
+    PyObject **items = &PyTuple_GET_ITEM(index, 0);
+    return std::all_of(items, items + PyTuple_GET_SIZE(index), is_basic_item);
 }
 
-nb::object new_array(PyArray_Descr *dtype, size_t ndim, const npy_intp *shape,
-                     const npy_intp *strides = nullptr) {
-    Py_INCREF(dtype);
-    return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, static_cast<int>(ndim), shape,
-                                        strides, nullptr, 0, nullptr));
-}
-
-// Returns the selection in a new ndarray, or null.
-nb::object read(const Table &table, const Selection &selection, const npy_intp *strides = nullptr) {
-    Lengths shape;
-    const size_t ndim = selection.shape(shape);
-    nb::object values = new_array(selection.layout.dtype, ndim, shape.data(), strides);
-    Walk walk(selection.layout.offset, memory_of(values), selection.layout.itemsize());
-    selection.describe(walk, PyArray_STRIDES(as_array(values)));
-    return table.read(walk) ? values : nb::object();
-}
-
-nb::object tuple_of(const Lengths &numbers, size_t count) {
-    nb::object tuple = checked(PyTuple_New(static_cast<Py_ssize_t>(count)));
-    for (size_t index = 0; index < count; ++index) {
-        PyTuple_SET_ITEM(tuple.ptr(), index,
-                         checked(PyLong_FromSsize_t(numbers[index])).release().ptr());
+// Returns a small operand for NumPy, and any ndarray as it is; or null.
+nb::object operand(PyObject *value) {
+    if (PyArray_CheckExact(value) ? is_plain(PyArray_DESCR(as_array(value))) : is_number(value)) {
+        return nb::borrow(value);
     }
-    return tuple;
+    Call call;
+    return call.add(value) && call.fetch(Strides::any) ? call.operands[0].value : nb::object();
 }
 
-// What `Core._derive` does.
-nb::object derive(nb::handle array, nb::handle holder, const Layout &layout) {
-    auto *layout_type = reinterpret_cast<PyTypeObject *>(python.layout_type.ptr());
-    const nb::object own = checked(layout_type->tp_alloc(layout_type, 4));
-    PyTuple_SET_ITEM(own.ptr(), 0, checked(PyLong_FromLongLong(layout.offset)).release().ptr());
-    PyTuple_SET_ITEM(own.ptr(), 1, tuple_of(layout.shape, layout.ndim).release().ptr());
-    PyTuple_SET_ITEM(own.ptr(), 2, tuple_of(layout.strides, layout.ndim).release().ptr());
-    PyTuple_SET_ITEM(own.ptr(), 3, Py_NewRef(layout.dtype));
-    nb::object view =
-        checked(PyBaseObject_Type.tp_new(Py_TYPE(array.ptr()), nb::tuple().ptr(), nullptr));
-    const nb::object base = attribute(array, name.base);
-    nb::setattr(view, name.holder, holder);
-    nb::setattr(view, name.own_layout, own);
-    nb::setattr(view, name.base, base.is_none() ? array : nb::handle(base));
-    if (attribute(array, name.writeable).ptr() != Py_True) {
-        nb::setattr(view, name.writeable, Py_False);
+// Returns an index with ndarrays for our arrays, or null if it holds anything unusual.
+nb::object unwrapped(PyObject *index) {
+    const auto one = [](PyObject *item) {
+        const bool is_kept =
+            is_basic_item(item) ||
+            (PyList_CheckExact(item) &&
+             std::all_of(&PyList_GET_ITEM(item, 0),
+                         &PyList_GET_ITEM(item, 0) + PyList_GET_SIZE(item), is_number));
+        return is_kept ? nb::borrow(item) : operand(item);
+    };
+    if (!PyTuple_CheckExact(index)) {
+        return one(index);
     }
-    return view;
+    nb::object items = checked(PyTuple_New(PyTuple_GET_SIZE(index)));
+    for (Py_ssize_t number = 0; number < PyTuple_GET_SIZE(index); ++number) {
+        nb::object item = one(PyTuple_GET_ITEM(index, number));
+        if (!item) {
+            return {};
+        }
+        PyTuple_SET_ITEM(items.ptr(), number, item.release().ptr());
+    }
+    return items;
 }
 
-nb::object get(nb::handle array, nb::handle index) {
-    Opened opened;
-    if (!opened.open(array)) {
+bool is_mask(nb::handle index) {
+    return PyArray_CheckExact(index.ptr()) && PyArray_ISBOOL(as_array(index));
+}
+
+// `index` has arrays, and no longer any of ours.
+nb::object pick_with_numpy(Handle &array, nb::handle index) {
+    Call call;
+    if (!call.add(object_of(&array))) {
         return {};
     }
-    const Layout whole(opened.layout);
-    Selection selection;
-    if (!is_plain(whole) || !selection.resolve(whole, index, opened.limit)) {
+    const bool is_bounded = call.operands[0].is_stored || !call.limits.on_heap;
+    const bool is_whole_mask =
+        is_mask(index) && PyArray_SIZE(as_array(index)) == call.operands[0].size;
+    if ((is_bounded && !is_whole_mask) || !call.fetch(Strides::packed)) {
         return {};
     }
-    if (selection.is_point) {
-        alignas(16) std::array<uint8_t, 256> element;
-        Walk walk(selection.layout.offset, element.data(), whole.itemsize());
-        const bool is_read =
-            whole.itemsize() <= int64_t{sizeof element} && opened.table->read(walk);
-        return is_read ? checked(PyArray_Scalar(element.data(), whole.dtype, nullptr))
-                       : nb::object();
-    }
-    if (selection.is_view()) {
-        return derive(array, opened.holder, selection.layout);
-    }
-    const nb::object values = read(*opened.table, selection);
-    return values ? python.wrap_picked(values) : values;
-}
-
-bool is_packed(const Layout &layout, bool backwards) {
-    int64_t step = layout.itemsize();
-    for (size_t number = 0; number < layout.ndim; ++number) {
-        const size_t axis = backwards ? number : layout.ndim - 1 - number;
-        if (layout.shape[axis] != 1 && layout.strides[axis] != step) {
-            return false;
-        }
-        step *= layout.shape[axis];
-    }
-    return true;
-}
-
-// Returns a small array's elements in the memory order of `ndarray.copy("K")`, or null.
-nb::object decode(nb::handle array, nb::handle dtype) {
-    Opened opened;
-    if (!opened.open(array)) {
-        return {};
-    }
-    Selection selection;
-    const Layout &layout = *new (&selection.layout) Layout(opened.layout);
-    const bool same_dtype =
-        dtype.is_none() || dtype.ptr() == reinterpret_cast<PyObject *>(layout.dtype);
-    if (!same_dtype || !is_plain(layout) || !selection.fits(opened.limit)) {
-        return {};
-    }
-    int overflow = 0;
-    const nb::object most =
-        attribute(checked(PyObject_CallNoArgs(python.get_options.ptr())), name.max_dense_bytes);
-    if (!selection.fits(PyLong_AsLongLongAndOverflow(most.ptr(), &overflow))) {
-        return {};
-    }
-    if (is_packed(layout, false)) {
-        return read(*opened.table, selection);
-    }
-    std::array<size_t, NPY_MAXDIMS> order;
-    std::iota(order.data(), order.data() + layout.ndim, 0);
-    const bool is_fortran = is_packed(layout, true);
-    std::sort(order.data(), order.data() + layout.ndim,
-              [&](size_t one, size_t other) { // fastest first
-                  return is_fortran ? one < other
-                                    : std::pair(std::abs(layout.strides[one]), other) <
-                                          std::pair(std::abs(layout.strides[other]), one);
-              });
-    Lengths strides;
-    int64_t step = layout.itemsize();
-    for (size_t number = 0; number < layout.ndim; ++number) {
-        strides[order[number]] = step;
-        step *= layout.shape[order[number]];
-    }
-    return read(*opened.table, selection, strides.data());
-}
-
-// Returns the right side of an assignment as an ndarray, if it is one or is a small array of ours.
-nb::object ndarray_of(nb::handle array, nb::handle value) {
-    if (Py_TYPE(value.ptr()) != Py_TYPE(array.ptr())) {
-        return PyArray_CheckExact(value.ptr()) ? nb::borrow(value) : nb::object();
-    }
-    nb::object root = attribute(attribute(value, name.holder), name.root);
-    return !root.is_none() && attribute(value, name.own_layout).is_none()
-               ? root
-               : decode(value, nb::none());
+    return call.finish(checked(PyObject_GetItem(call[0], index.ptr())));
 }
 
 // Fills `strides` so that `values` broadcast to the selection, or returns false.
@@ -245,170 +115,161 @@ bool pack(nb::handle value, const Selection &selection, uint8_t *element) {
     return true;
 }
 
-bool put(nb::handle array, nb::handle index, nb::handle value) {
-    Opened opened;
-    if (!opened.open(array) || opened.has_scope ||
-        attribute(array, name.writeable).ptr() != Py_True) {
+bool is_same(Handle &array, const Selection &selection, Handle *value) {
+    if (value == nullptr || value->home != array.home || !selection.is_view()) {
         return false;
     }
-    const Layout whole(opened.layout);
-    Selection selection;
-    if (!is_plain(whole) || !selection.resolve(whole, index, opened.limit) ||
-        !selection.fits(opened.limit)) {
-        return false;
-    }
+    const nb::object own = value->described();
+    return Layout(own) == selection.layout;
+}
+
+bool put(Handle &array, const Selection &selection, PyObject *value) {
     Lengths strides;
     alignas(16) std::array<uint8_t, 32> element{};
     uint8_t *memory = element.data();
+    PyArray_Descr *dtype = selection.layout.dtype;
     nb::object values;
     if (pack(value, selection, memory)) {
         std::fill_n(strides.data(), selection.layout.ndim + selection.picked_shape.size(), 0);
     } else {
-        values = ndarray_of(array, value);
-        if (!values || !spread(as_array(values), selection, strides)) {
+        values = operand(value);
+        if (!values || !PyArray_CheckExact(values.ptr()) ||
+            !spread(as_array(values), selection, strides)) {
             return false;
         }
-        if (PyArrayObject *given = as_array(values);
-            PyArray_EquivTypes(PyArray_DESCR(given), whole.dtype) == 0) {
-            if (!PyArray_ISNUMBER(given) || PyArray_ISCOMPLEX(given) ||
-                !PyDataType_ISNUMBER(whole.dtype) || selection.is_point) {
-                return false;
-            }
-            Py_INCREF(whole.dtype);
-            values = checked(PyArray_CastToType(given, whole.dtype, 0));
+        PyArrayObject *given = as_array(values);
+        const bool is_cast = PyArray_EquivTypes(PyArray_DESCR(given), dtype) == 0;
+        if (is_cast && (!PyArray_ISNUMBER(given) || PyArray_ISCOMPLEX(given) ||
+                        !PyDataType_ISNUMBER(dtype) || selection.is_point)) {
+            return false;
+        }
+        if (const Handle *own = as_handle(value);
+            is_cast || (own != nullptr && own->home == array.home)) {
+            Py_INCREF(dtype);
+            values = checked(PyArray_CastToType(given, dtype, 0));
             if (!spread(as_array(values), selection, strides)) {
                 return false;
             }
         }
         memory = memory_of(values);
     }
-    Walk walk(selection.layout.offset, memory, whole.itemsize());
+    Walk walk(selection.layout.offset, memory, selection.layout.itemsize());
     selection.describe(walk, strides.data());
-    Vector<size_t> grown;
-    const bool is_done = opened.table->write(walk, std::nullopt, grown);
-    if (!grown.empty()) {
-        checked(
-            PyObject_CallMethodOneArg(opened.buffer.ptr(), name.grew.ptr(), to_list(grown).ptr()));
+    return write(array, walk);
+}
+
+void check_scope(const Handle &array) {
+    if (array.home->scope != nullptr) {
+        checked(PyObject_CallMethodNoArgs(array.home->scope, DK_NAME("check")));
     }
-    return is_done;
-}
-
-// Writes hold the holder's lock, so that `store_as` cannot swap the buffer under them.
-bool put_locked(nb::handle array, nb::handle index, nb::handle value) {
-    const nb::object holder = attribute(array, name.holder);
-    if (!attribute(holder, name.root).is_none()) {
-        return false;
-    }
-    const nb::object lock = attribute(holder, name.lock);
-    call_method(lock, name.acquire);
-    bool is_done = false;
-    try {
-        is_done = put(array, index, value);
-    } catch (const std::exception &) {
-        call_method(lock, name.release);
-        throw;
-    }
-    call_method(lock, name.release);
-    return is_done;
-}
-
-// Returns the result of `fast`, or that of `general` if it has none.
-template <class Fast, class General> PyObject *either(Fast fast, General general) {
-    try {
-        if (nb::object result = fast()) {
-            return result.release().ptr();
-        }
-    } catch (nb::python_error &error) {
-        error.restore();
-        return nullptr;
-    } catch (const std::bad_alloc &) {
-        return PyErr_NoMemory();
-    } catch (const std::exception &error) {
-        PyErr_SetString(PyExc_SystemError, error.what());
-        return nullptr;
-    }
-    return general();
-}
-
-PyObject *call_general(nb::handle method, PyObject *self, PyObject *const *args, Py_ssize_t count,
-                       PyObject *keywords = nullptr) {
-    std::array<PyObject *, 3> all{self};
-    const Py_ssize_t total = count + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
-    if (total > 2) {
-        return PyErr_Format(PyExc_TypeError, "expected at most 2 arguments, got %zd", total);
-    }
-    std::copy_n(args, total, &all[1]);
-    return PyObject_Vectorcall(method.ptr(), all.data(), static_cast<size_t>(count) + 1, keywords);
-}
-
-PyObject *getitem(PyObject *self, PyObject *index) {
-    return either([&] { return get(self, index); },
-                  [&] { return call_general(python.getitem, self, &index, 1); });
-}
-
-PyObject *setitem(PyObject *self, PyObject *const *args, Py_ssize_t count) {
-    return either(
-        [&] {
-            return count == 2 && put_locked(self, args[0], args[1]) ? nb::none() : nb::object();
-        },
-        [&] { return call_general(python.setitem, self, args, count); });
-}
-
-PyObject *to_array(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    const auto fast = [&]() -> nb::object {
-        const bool has_copy = keywords != nullptr;
-        if (count > 1 || (has_copy && (PyTuple_GET_SIZE(keywords) != 1 ||
-                                       PyTuple_GET_ITEM(keywords, 0) != name.copy.ptr()))) {
-            return {};
-        }
-        const PyObject *copy = has_copy ? args[count] : Py_None;
-        nb::object values = copy == Py_None || copy == Py_True
-                                ? decode(self, count == 1 ? args[0] : Py_None)
-                                : nb::object();
-        if (values && copy == Py_None) {
-            PyArray_CLEARFLAGS(as_array(values), NPY_ARRAY_WRITEABLE);
-        }
-        return values;
-    };
-    return either(fast, [&] { return call_general(python.to_array, self, args, count, keywords); });
-}
-
-template <class Function> PyCFunction as_method(Function *function) {
-    return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
-}
-
-// Returns the three methods for the class `owner`.
-nb::tuple fast_methods(nb::type_object owner, nb::object general_getitem,
-                       nb::object general_setitem, nb::object general_to_array,
-                       nb::type_object layout_type, nb::list listeners, nb::object get_options,
-                       nb::object wrap_picked) {
-    python = {general_getitem.release(), general_setitem.release(), general_to_array.release(),
-              layout_type.release(),     listeners.release(),       get_options.release(),
-              wrap_picked.release()};
-    const auto text = [](const char *chars) {
-        return checked(PyUnicode_InternFromString(chars)).release();
-    };
-    name = {text("_holder"), text("_layout"),   text("_base"),           text("_writeable"),
-            text("root"),    text("scope"),     text("layout"),          text("buffer"),
-            text("lock"),    text("fast_path"), text("acquire"),         text("release"),
-            text("check"),   text("grew"),      text("max_dense_bytes"), text("copy")};
-    static std::array<PyMethodDef, 3> methods{{
-        {"__getitem__", getitem, METH_O,
-         "__getitem__($self, index, /)\n--\n\nReturn ``self[index]``."},
-        {"__setitem__", as_method(setitem), METH_FASTCALL,
-         "__setitem__($self, index, value, /)\n--\n\nSet ``self[index]``."},
-        {"__array__", as_method(to_array), METH_FASTCALL | METH_KEYWORDS,
-         "__array__($self, /, dtype=None, copy=None)\n--\n\nReturn an ndarray."},
-    }};
-    const auto method = [&](size_t number) {
-        return checked(
-            PyDescr_NewMethod(reinterpret_cast<PyTypeObject *>(owner.ptr()), &methods[number]));
-    };
-    return nb::make_tuple(method(0), method(1), method(2));
 }
 
 } // namespace
 
-void bind_indexing(nb::module_ &module) { module.def("fast_methods", fast_methods); }
+nb::object get_item(Handle &array, PyObject *index) {
+    nb::object key;
+    if (is_basic(index)) {
+        if (const nb::object values = nb::borrow(array.kept())) {
+            nb::object result = checked(PyObject_GetItem(values.ptr(), index));
+            if (array.port != nullptr) {
+                array.port->is_used = true;
+            }
+            if (!PyArray_CheckExact(result.ptr())) {
+                return result;
+            }
+            return values.is(array.values) ? derive(array, std::move(result)) : nb::object();
+        }
+    } else if (key = unwrapped(index); !key) {
+        return {};
+    } else if (array.home->root != nullptr || is_mask(key)) {
+        return pick_with_numpy(array, key);
+    }
+    if (array.home->root != nullptr) {
+        return {};
+    }
+    check_scope(array);
+    const nb::object layout = array.described();
+    const Layout whole(layout);
+    Selection selection;
+    const int64_t limit = array.home->port != nullptr ? array.home->port->limit : 0;
+    if (!is_plain(whole.dtype) || !selection.resolve(whole, key ? key.ptr() : index, limit)) {
+        return {};
+    }
+    if (selection.is_point) {
+        alignas(16) std::array<uint8_t, 256> element;
+        Walk walk(selection.layout.offset, element.data(), whole.itemsize());
+        const bool is_read = whole.itemsize() <= int64_t{sizeof element} && read(array, walk);
+        return is_read ? checked(PyArray_Scalar(element.data(), whole.dtype, nullptr))
+                       : nb::object();
+    }
+    if (selection.is_view()) {
+        return derive(array, selection.layout);
+    }
+    nb::object values = read(array, selection);
+    return values ? wrap_result(std::move(values), true, Limits::now()) : values;
+}
+
+bool set_item(Handle &array, PyObject *index, PyObject *value) {
+    const nb::object key = is_basic(index) ? nb::borrow(index) : unwrapped(index);
+    if (!key || array.is_read_only) {
+        return false;
+    }
+    if (array.kept() != nullptr) {
+        const nb::object source = operand(value);
+        const nb::object values = nb::borrow(array.kept());
+        if (!source || !values) {
+            return false;
+        }
+        const int status = PyObject_SetItem(values.ptr(), key.ptr(), source.ptr());
+        const bool is_noted = wrote(array, values);
+        if (status < 0) {
+            nb::raise_python_error();
+        }
+        return is_noted;
+    }
+    if (array.home->port == nullptr || array.home->scope != nullptr) {
+        return false;
+    }
+    const int64_t limit = array.home->port->limit;
+    const nb::object layout = array.described();
+    const Layout whole(layout);
+    Selection selection;
+    if (!is_plain(whole.dtype) || !selection.resolve(whole, key, limit) || !selection.fits(limit)) {
+        return false;
+    }
+    // The first is how `a[index] += value` ends.
+    return is_same(array, selection, as_handle(value)) || put(array, selection, value);
+}
+
+nb::object to_array(Handle &array, PyObject *dtype, PyObject *copy) {
+    PyObject *kept = array.kept();
+    const auto is_wanted = [&](PyArray_Descr *own) {
+        return dtype == Py_None || dtype == object_of(own);
+    };
+    if (kept != nullptr && array.port == nullptr) {
+        return copy != Py_True && is_wanted(PyArray_DESCR(as_array(kept)))
+                   ? checked(PyArray_View(as_array(kept), nullptr, nullptr))
+                   : nb::object();
+    }
+    // A result that passes for dense, though it is compressed, must be shown as dense.
+    if (array.home->port == nullptr || array.home->derived || copy == Py_False) {
+        return {};
+    }
+    check_scope(array);
+    const Limits limits = Limits::now();
+    const nb::object layout = array.described();
+    Selection all;
+    all.layout = Layout(layout);
+    if (array.home->port == nullptr || !is_plain(all.layout.dtype) ||
+        !is_wanted(all.layout.dtype) ||
+        !all.fits(std::min(array.home->port->limit, limits.decoded))) {
+        return {};
+    }
+    nb::object values = decode(array, all.layout);
+    if (values && copy == Py_None) {
+        PyArray_CLEARFLAGS(as_array(values), NPY_ARRAY_WRITEABLE);
+    }
+    return values;
+}
 
 } // namespace dk

@@ -32,5 +32,6 @@ NB_MODULE(_core, module) { // NOLINT(performance-unnecessary-value-param)
     });
     dk::bind_tiles(module);
     dk::bind_table(module);
-    dk::bind_indexing(module);
+    dk::bind_strips(module);
+    dk::bind_calls(module);
 }

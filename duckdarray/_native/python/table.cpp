@@ -127,6 +127,35 @@ Layout::Layout(nb::handle layout) {
     }
 }
 
+Range Layout::span() const {
+    Range range{offset, offset + itemsize()};
+    for (size_t axis = 0; axis < ndim; ++axis) {
+        if (shape[axis] == 0) {
+            return {offset, offset};
+        }
+        (strides[axis] < 0 ? range.low : range.high) += (shape[axis] - 1) * strides[axis];
+    }
+    return range;
+}
+
+bool Layout::is_packed(bool backwards) const {
+    int64_t step = itemsize();
+    for (size_t number = 0; number < ndim; ++number) {
+        const size_t axis = backwards ? number : ndim - 1 - number;
+        if (shape[axis] != 1 && strides[axis] != step) {
+            return false;
+        }
+        step *= shape[axis];
+    }
+    return true;
+}
+
+bool Layout::operator==(const Layout &other) const {
+    return offset == other.offset && ndim == other.ndim && dtype == other.dtype &&
+           std::equal(shape.data(), shape.data() + ndim, other.shape.data()) &&
+           std::equal(strides.data(), strides.data() + ndim, other.strides.data());
+}
+
 nb::list to_list(const Vector<size_t> &numbers) {
     nb::list list;
     for (const size_t number : numbers) {

@@ -145,20 +145,6 @@ uint64_t *totals_of(nb::handle totals, size_t count) {
 }
 
 void bind_tallies(nb::module_ &module) {
-    module.def("sum_bytes", [](nb::handle block, bool squared) {
-        const Span span = span_of(block, false);
-        const auto sum = squared ? kernels().sum_squares : kernels().sum_bytes;
-        return without_gil(span.size > 32 * kLong, [&] { return sum(span.data, span.size); });
-    });
-    module.def("sum_columns", [](nb::handle block, nb::handle totals) {
-        const Span span = span_of(block, false);
-        const size_t columns = span_of(totals, true).size / 8;
-        uint64_t *out = totals_of(totals, columns);
-        without_gil(span.size > 32 * kLong, [&] {
-            kernels().sum_columns(span.data, span.size / columns, columns, out);
-            return true;
-        });
-    });
     module.def("count_bytes", [](nb::handle block, nb::handle counts) {
         const Span span = span_of(block, false);
         uint64_t *out = totals_of(counts, 256);

@@ -4,7 +4,7 @@
 namespace dk {
 namespace {
 
-constexpr int64_t kStrip = 8192; // bytes, which stay in the first cache
+constexpr int64_t kStripBytes = 8192; // bytes, which stay in the first cache
 constexpr int64_t kLargestPoint = 16;
 constexpr int64_t kClose = 32; // decoding this many lanes costs about as much as finding one
 
@@ -62,8 +62,8 @@ class Reader {
     }
 
     bool read_close(int64_t offset, uint8_t *memory, const Axis &axis) const {
-        alignas(64) std::array<uint8_t, kStrip> strip;
-        const int64_t most = ((kStrip - cell) / axis.stride) + 1;
+        alignas(64) std::array<uint8_t, kStripBytes> strip;
+        const int64_t most = ((kStripBytes - cell) / axis.stride) + 1;
         for (int64_t place = 0; place < axis.length; place += most) {
             const int64_t count = std::min(most, axis.length - place);
             if (!read_range(offset + axis.offset(place), ((count - 1) * axis.stride) + cell,

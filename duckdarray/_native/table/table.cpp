@@ -33,7 +33,7 @@ template <class T> T &unshared(std::shared_ptr<T> &pointer) {
 bool is_long(const Walk &walk) { return walk.cells() * (walk.cell + 64) > (64 << 10); }
 
 void prepare(Walk &walk, const Bounds &bounds) {
-    if (!walk.lies_within(bounds[bounds.tiles()])) {
+    if (const auto span = walk.span(); !span || span->high > bounds[bounds.tiles()]) {
         throw std::out_of_range("the elements do not lie within the table");
     }
     walk.simplify();

@@ -4,10 +4,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <optional>
 
 #include "bytes.hpp"
 
 namespace dk {
+
+struct Range {
+    int64_t low, high;
+};
 
 struct Axis {
     int64_t length;
@@ -51,14 +56,14 @@ struct Walk {
         return count;
     }
 
-    // Tells whether there are elements, and all of them lie in a table of `size` bytes.
-    [[nodiscard]] bool lies_within(int64_t size) const {
+    // Returns the bytes from the first element to the last, if there are elements.
+    [[nodiscard]] std::optional<Range> span() const {
         int64_t low = offset;
         int64_t high = offset;
         for (size_t number = 0; number < ndim; ++number) {
             const Axis &axis = axes[number];
             if (axis.length <= 0) {
-                return false;
+                return {};
             }
             int64_t first = axis.steps != nullptr ? axis.steps[0] : 0;
             int64_t last = axis.steps != nullptr ? first : axis.length - 1;
@@ -70,10 +75,13 @@ struct Walk {
                 __builtin_mul_overflow(last, axis.stride, &last) ||
                 __builtin_add_overflow(low, std::min(first, last), &low) ||
                 __builtin_add_overflow(high, std::max(first, last), &high)) {
-                return false;
+                return {};
             }
         }
-        return cell > 0 && low >= 0 && high <= size - cell;
+        if (cell <= 0 || low < 0 || __builtin_add_overflow(high, cell, &high)) {
+            return {};
+        }
+        return Range{low, high};
     }
 
     // Puts the axes in the table's order, on each side of any that has steps, and joins what it
