@@ -13,6 +13,7 @@ from duckdarray._storage.pieces import Piece, Pieces
 from duckdarray._storage.records import Unstreamable, has_gaps, is_streamable, streamable
 from duckdarray._storage.scattered import RawFile, runs_of
 from duckdarray._storage.source import OpenArray, Source
+from duckdarray._storage.strips import Strips, has_running_sums, is_real, loop_types, running_sums
 from duckdarray._storage.tile import Tile, edit_bytes, new_key
 from duckdarray._storage.tiled import Parts, Tiled, each_tile, span_of
 from duckdarray._storage.tiles import TileTable

@@ -95,6 +95,7 @@ class Growing(TileTable, Extensible):
         if math.prod(shape) * self.facts.dtype.itemsize <= self.bounds[-1]:
             return self
         larger = copy.copy(self)  # another thread may be merging edits into the old slots
+        larger.fast_path = larger._window = None
         larger._add_room(shape)
         return larger
 
@@ -117,8 +118,6 @@ class Growing(TileTable, Extensible):
         return table
 
     def _form(self, layout: Layout, kind: type) -> Any:
-        if kind is TileTable:
-            return None
         if kind is Encoded and layout.offset == 0 and layout.nbytes == self.facts.nbytes:
             # A snapshot of a part lacks tiles, but is never asked about the whole.
             return self._trimmed().form(layout, Encoded)

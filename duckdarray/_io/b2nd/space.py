@@ -134,6 +134,11 @@ class Flushed:
         self.has_switched = False
         space.survey()
 
+    def holds(self, outline: Outline, chunks: list[Extent | None]) -> bool:
+        """Attrs are compared as text, in which NaN equals itself, and 1 differs from True."""
+        old, new = ((x.geometry, repr(x.notes.attrs)) for x in (self.outline, outline))
+        return chunks == self.chunks and old == new and not self._is_doubtful
+
     def switch(self, outline: Outline, chunks: list[Extent | None], floor: int = 0) -> None:
         """Make `chunks` the file's contents, all at once."""
         space, file = self.space, self.space.file

@@ -1,5 +1,6 @@
 """A ``.b2nd`` that is open for writing: a table whose tiles are chunks in that file."""
 
+import functools
 import math
 from bisect import bisect_right
 from contextlib import suppress
@@ -26,6 +27,7 @@ from duckdarray._storage import (
     Growing,
     Picks,
     Tile,
+    TileTable,
     View,
     growing_chunk,
     put,
@@ -106,12 +108,13 @@ class FileTable(Owner, Growing, Durable):
             )
         space = Space(file, len(source.header), outline)
         tiles, extents = [], list[Extent | None]()
+        constant = functools.cache(functools.partial(Tile, CONSTANT))
         bounds = roomy_bounds(old.geometry.shape, old.geometry.chunk, dtype)
         for number in range(len(old.tiles)):
             place, size = old.stored_place(number), bounds[number + 1] - bounds[number]
             extents.append(space.extent(place) if place[1] else None)
             if isinstance(element := old.place(number), bytes):
-                tiles.append(Tile(CONSTANT, element, size))
+                tiles.append(constant(element, size))
             else:
                 is_full = size == math.prod(old.geometry.chunk) * dtype.itemsize
                 tiles.append(Tile(BLOSC2 if is_full else PADDED, extents[-1] or b"", size))
@@ -162,6 +165,9 @@ class FileTable(Owner, Growing, Durable):
             if (memory := self._reader.read_range(*where.span(), self._place)) is not None:
                 return where.over(memory, where.offset)
         return super().read(where, out)
+
+    def _form(self, layout: Layout, kind: type) -> Any:
+        return None if kind is TileTable else super()._form(layout, kind)
 
     def _take(self, layout: Layout, form: Any) -> bool:
         return False
@@ -232,7 +238,7 @@ class FileTable(Owner, Growing, Durable):
             outline = space.outline._replace(
                 geometry=geometry, notes=space.outline.notes._replace(attrs=attrs)
             )
-            if chunks == flushed.chunks and _says_the_same(outline, flushed.outline):
+            if flushed.holds(outline, chunks):
                 return
             self.file.check_in_place()
             flushed.switch(outline, chunks, space.floor)
@@ -262,8 +268,3 @@ class FileTable(Owner, Growing, Durable):
         finally:
             self.facts = self.facts._replace(writeable=False)
             self.file.close()
-
-
-def _says_the_same(one: Outline, other: Outline) -> bool:
-    """Compare as text, in which NaN equals itself, and 1 differs from 1.0 and True."""
-    return one.geometry == other.geometry and repr(one.notes.attrs) == repr(other.notes.attrs)
