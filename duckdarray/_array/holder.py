@@ -81,8 +81,11 @@ class Holder(_Home):
     @staticmethod
     def of(view: View) -> "Holder":
         holder = Holder()
-        holder.layout = view.layout
-        holder.place(view.buffer, allocator.current().stamp())
+        holder.layout, scope = view.layout, allocator.current().stamp()
+        if type(view.buffer) is Deferred:
+            holder.buffer, holder.scope = view.buffer, scope
+            return holder
+        holder.place(view.buffer, scope)
         if view.facts.derived and holder.root is not None and view.covers:
             holder.count()
         return holder

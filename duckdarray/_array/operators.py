@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckdarray._array.core import Core, substitute, wrap_values
+from duckdarray._array.core import Core, substitute, wrap, wrap_values
 from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._array.foreign import on_ndarrays, wants_ndarray
+from duckdarray._engine import deferred_again
+from duckdarray._storage import is_streamable
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
@@ -30,10 +32,25 @@ def _as_array(result: Any) -> Any:
     return result
 
 
+def _again(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
+    """Return the deferred result of a call like an earlier one, or else None."""
+    operands = []
+    for value in inputs:
+        if isinstance(value, Core):
+            if value._holder.root is not None and not is_streamable(value.dtype):
+                return None
+            value = value._view()
+        operands.append(value)
+    result = deferred_again(ufunc, operands)
+    return result and wrap(result)
+
+
 def binary(symbol: Operation, general: Operation, swap: bool = False) -> Binary:
     """`symbol` is Python's own form of the operator, and `general` computes it."""
 
     def method(self: Core, other: Any) -> Any:
+        if (result := _again(general, (other, self) if swap else (self, other))) is not None:
+            return result
         if wants_ndarray(other):
             return _as_array(on_ndarrays(symbol, self, other, swap))
         if defers(other):
@@ -110,6 +127,8 @@ def matmul_in_place(array: Core, other: Any, out: Any) -> Any:
 
 def ufunc_method(array: Core, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """``__array_ufunc__``."""
+    if method == "__call__" and not kwargs and (result := _again(ufunc, inputs)) is not None:
+        return result
     return array_ufunc(ufunc, method, inputs, kwargs)
 
 

@@ -11,7 +11,7 @@ from duckdarray._engine.relayout import copy_values, in_order, is_costly
 from duckdarray._engine.results import dense_result, encode, filled, new_dense
 from duckdarray._engine.sparse.storing import copy_entries, to_sparse
 from duckdarray._layout import Layout, inverse
-from duckdarray._storage import Deferred, Storage, View
+from duckdarray._storage import Deferred, Storage, TileTable, View, hot
 
 
 def decode(
@@ -45,6 +45,8 @@ def _shared(view: View, *, deferred: bool) -> View | None:
         # It is never written: an array stores it, as its own tiles, before a write.
         if not deferred or not view.reads_file:
             return View(view.buffer, layout) if deferred else None
+    if (table := view.form(TileTable)) is not None and (twin := hot.copied(table)) is not None:
+        return View(twin, layout)
     if (found := view.own_tiles()) is None:
         return None
     table = found.table.copy()

@@ -16,6 +16,11 @@ _MESSAGES = {
 }
 
 
+#: Holds what ``np.errstate`` sets. Asking ``np.geterr`` takes longer than deferring.
+_errstate = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
+_known: dict[str, tuple[Any, list[Any], Any, bool]] = {}
+
+
 def _matches(pattern: Any, text: str) -> bool:
     return pattern == text if isinstance(pattern, str) else bool(pattern.match(text))
 
@@ -35,6 +40,20 @@ def capture(name: str) -> tuple[Context, bool]:
 
     In that context, a warning that is ignored now stays ignored.
     """
+    filters, state = warnings.filters, _errstate.get()
+    known = _known.get(name)
+    if known is None or known[0] is not state or known[1] != filters:
+        known = state, list(filters), *_decided(name)
+        if not any(entry[3] for entry in filters if issubclass(RuntimeWarning, entry[2])):
+            _known[name] = known  # or else it depends on the caller's module
+    context, quiet = handed_over(), known[2]
+    if quiet is not state:
+        context.run(_errstate.set, quiet)
+    return context, known[3]
+
+
+def _decided(name: str) -> tuple[Any, bool]:
+    """Return NumPy's error state with the ignored warnings off, and whether errors are urgent."""
     ignored: dict[str, Any] = {}
     urgent = False
     for kind, mode in np.geterr().items():
@@ -45,7 +64,5 @@ def capture(name: str) -> tuple[Context, bool]:
                 ignored[kind] = "ignore"
         elif mode != "ignore":
             urgent = True
-    context = handed_over()
-    if ignored:
-        context.run(np.seterr, **ignored)
-    return context, urgent
+    with np.errstate(**ignored):
+        return _errstate.get(), urgent

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from duckdarray._base import Array, Axes, DType, Kernel, get_options
+from duckdarray._engine.deferring import Plan
 from duckdarray._engine.errstate import capture
 from duckdarray._engine.grain import Grain, tiles_for
 from duckdarray._engine.relayout import copy_values, in_order, is_costly
 from duckdarray._engine.results import dense_result, encode
 from duckdarray._engine.sparse.elementwise import map_entries, update_entries
-from duckdarray._layout import Blocks, Layout, inverse, iteration_order, part_of, tight
-from duckdarray._memory import Size, allocator
+from duckdarray._layout import Blocks, inverse, iteration_order, part_of, tight
+from duckdarray._memory import allocator
 from duckdarray._pool import run_each
 from duckdarray._storage import (
     Constant,
@@ -30,10 +31,6 @@ from duckdarray._storage import (
     views_in,
 )
 from duckdarray._storage.sparse import Entries, fill_of
-
-#: An expression that costs more operations than this for each element is stored.
-MAX_DEPTH = 32
-_OPERAND_DEPTH = 2
 
 
 def _in_step(operands: Sequence[Any], blocks: Blocks, axes: Axes) -> list[Any]:
@@ -53,28 +50,6 @@ def _in_step(operands: Sequence[Any], blocks: Blocks, axes: Axes) -> list[Any]:
                     operand = in_order(spread, blocks).unbroadcast()
         result.append(operand)
     return result
-
-
-def _can_wait(views: list[View], size: int, dtype: DType) -> bool:
-    """Tell whether memory is small enough to copy, and a result of `size` keeps little alive."""
-    limit = min(Size.RUN.nbytes, size * dtype.itemsize // 8)
-    for view in views:
-        if view.memory is not None:
-            if not view.fits_tile and view.nbytes > limit:
-                return False
-        elif not view.fits_tile and view.buffer.keeps(view.layout) > 4 * size * view.dtype.itemsize:
-            return False
-    return True
-
-
-def _depth(views: list[View]) -> int:
-    """Count the operations for one element, and the operands too, to bound what is kept alive."""
-    unit = max(1, 2 * Size.SPARE.nbytes // MAX_DEPTH)
-    distinct = {(view.buffer, view.layout): view for view in views}.values()
-    return 1 + sum(
-        getattr(x.buffer, "depth", 0) or _OPERAND_DEPTH if x.facts.tile_bytes else x.nbytes // unit
-        for x in distinct
-    )
 
 
 def elementwise(
@@ -108,6 +83,7 @@ def elementwise(
         return out
     views = views_in(operands)
     shape = broadcast_shape(views)
+    is_plain_call = order == "K" and isinstance(kernel, np.ufunc) and name == kernel.__name__
     if not isinstance(order, tuple):
         order = iteration_order([view.layout.with_ndim(len(shape)) for view in views], order)
     if (special := map_entries(kernel, operands, dtype, takes_out, order)) is not None:
@@ -115,17 +91,13 @@ def elementwise(
     grain = Grain.of(views)
     shape = tuple([shape[axis] for axis in order])
     blocks = tiles_for(shape, dtype, grain)
-    operands = _in_step(operands, blocks, order)
-    layout = Layout.packed(shape, dtype)
+    given, operands = operands, _in_step(operands, blocks, order)
     if grain.compressed and len(blocks) > 1 and get_options().fuse and not (eager or urgent):
-        if _can_wait(views_in(operands), layout.size, dtype):
-            frozen = tuple([x.snapshot() if type(x) is View else x for x in operands])
-            expression = Expression(kernel, frozen, shape, dtype, takes_out, context)
-            depth = _depth(views_in(frozen))
-            buffer = Deferred(expression, blocks, grain.length(dtype), grain.codec, depth)
-            if depth > MAX_DEPTH:
-                buffer.store()
-            return View(buffer, layout).transpose(inverse(order))
+        plan = Plan(kernel, operands, dtype, takes_out, blocks, grain, order)
+        if (deferred := plan.defer(operands, context)) is not None:
+            if is_plain_call:
+                plan.remember(given, operands)
+            return deferred
     result = dense_result(shape, dtype, grain, None)
     if len(blocks):
         program = Program(Expression(kernel, tuple(operands), shape, dtype, takes_out, context))

@@ -84,9 +84,9 @@ def build(
 def computed(shape: Shape, dtype: DType, like: Like, compute: Read) -> View:
     """Return a read-only array that stores nothing, and calls the pure `compute` when read."""
     grain = _grain(like, shape, dtype)
-    storage = Computed(
-        tiles_for(shape, dtype, grain), dtype, compute, grain.length(dtype), grain.codec
-    )
+    blocks = tiles_for(shape, dtype, grain)
+    facts = Computed.facts_for(blocks, dtype, grain.length(dtype), grain.codec)
+    storage = Computed(blocks, facts, compute)
     return View(storage, Layout.packed(shape, dtype))
 
 

@@ -21,20 +21,20 @@ class Computed(Produced):
     """A read-only C-ordered array whose boxes come from a pure function."""
 
     def __init__(
-        self,
-        blocks: Blocks,
-        dtype: DType,
-        compute: Callable[[Box], Array] | None,
-        elements: int,
-        codec: Codec,
+        self, blocks: Blocks, facts: Facts, compute: Callable[[Box], Array] | None
     ) -> None:
+        self.blocks, self.facts, self.key, self._compute = blocks, facts, new_key(), compute
+
+    @staticmethod
+    def facts_for(blocks: Blocks, dtype: DType, elements: int, codec: Codec) -> Facts:
         size = dtype.itemsize
         nbytes = math.prod(blocks.shape) * size
-        self.facts = Facts(
-            "compressed", nbytes, dtype, elements * size, blocks.elements * size, codec
-        )
-        self.blocks, self.codec, self.key = blocks, codec, new_key()
-        self._compute = compute
+        return Facts("compressed", nbytes, dtype, elements * size, blocks.elements * size, codec)
+
+    @property
+    def codec(self) -> Codec:
+        assert self.facts.codec is not None
+        return self.facts.codec
 
     @lazy
     def bounds(self) -> list[int]:
@@ -60,22 +60,20 @@ class Computed(Produced):
 class Deferred(Computed):
     """An elementwise expression over snapshots, until it is stored."""
 
+    stored: TileTable | None = None
+    #: How many full passes have streamed through the expression.
+    passes = 0
+    _program: Program | None = None
+
     def __init__(
-        self, expression: Expression, blocks: Blocks, elements: int, codec: Codec, depth: int
+        self, expression: Expression, blocks: Blocks, facts: Facts, depth: int, keeps: int
     ) -> None:
-        super().__init__(blocks, expression.dtype, None, elements, codec)
+        super().__init__(blocks, facts, None)
         #: None once stored, which lets go of the operands.
         self.expression: Expression | None = expression
-        self.stored: TileTable | None = None
         #: The number of operations that one element costs.
         self.depth = depth
-        #: How many full passes have streamed through the expression.
-        self.passes = 0
-        size = expression.dtype.itemsize  # a comparison keeps no more elements than it has
-        self._keeps = max(
-            x.buffer.keeps(x.layout) * size // x.dtype.itemsize for x in expression.views()
-        )
-        self._program: Program | None = None
+        self._keeps = keeps
 
     def program(self) -> Program | None:
         """Return the compiled expression, or None once it is stored."""

@@ -18,7 +18,7 @@ from duckdarray._storage.view import View, views_in
 _WORTH_STRIPS = 4096
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Expression:
     """``kernel(*operands)``, where each operand is a View that broadcasts to `shape`, or a scalar.
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from duckdarray import _native
 from duckdarray._base import BYTE, Array, new_lock
-from duckdarray._memory import ledger
+from duckdarray._memory import allocator, ledger
 
 if TYPE_CHECKING:
     from duckdarray._storage.tiles import TileTable
@@ -47,15 +47,33 @@ def warm(table: "TileTable", start: int, stop: int, holder: Any) -> None:
     """Decode the tiles that meet a range, unless somebody writes through `holder` meanwhile."""
     tiles = table._tiles_between(max(0, start), min(stop, table.facts.nbytes))
     start, stop = table.bounds[tiles.start], table.bounds[tiles.stop]
-    cool(table)
+    table.settle()
     if holder.busy or not ledger.make_hot_room(stop - start):
         return
     version, memory = table.version, np.empty(stop - start, BYTE)
     table._fill(memory, start, stop)
+    _open(table, memory, start, version, holder)
+
+
+def _open(table: "TileTable", memory: Array, start: int, version: int, holder: Any) -> None:
     with _lock:
         if _native.built.open_port(holder, table.fast_path, memory, start, version):
             table._window = Window(table)
             ledger.hot.add(table._window, memory.size)
+
+
+def copied(table: "TileTable") -> "TileTable | None":
+    """Return a hot copy of a table that is all hot, which would otherwise have to cool."""
+    port, nbytes = table.fast_path, table.facts.nbytes
+    if port is None or not port.is_dirty or not allocator.on_heap() or port.slots.edited(True):
+        return None
+    with _lock:
+        if not ledger.make_hot_room(nbytes) or not port.is_open or port.memory.size < nbytes:
+            return None
+        twin = table._over(port.slots.copy(0, len(table.bounds) - 1), is_snapshot=False)
+        _open(twin, port.memory.copy(), 0, 0, None)
+        twin.fast_path.is_dirty = True
+    return twin
 
 
 def cool(table: "TileTable") -> None:

@@ -5,7 +5,6 @@ into it once those have grown. The compiled core reads and writes what it can, a
 here are the route through NumPy for the rest.
 """
 
-import copy
 import itertools
 import math
 import weakref
@@ -155,11 +154,16 @@ class TileTable(Tiled):
         return TileTable(tiles, self.facts.dtype, self.codec, self.facts.tile_bytes, self.bounds)
 
     def _twin(self, tiles: range, *, is_snapshot: bool) -> "TileTable":
-        self._merge_all([number for number in self._slots.edited(True) if number in tiles])
-        twin = copy.copy(self)
+        if edit_bytes():
+            self._merge_all([number for number in self._slots.edited(True) if number in tiles])
+        return self._over(self._slots.copy(tiles.start, tiles.stop), is_snapshot=is_snapshot)
+
+    def _over(self, slots: Slots, *, is_snapshot: bool) -> "TileTable":
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
         twin.is_copy, twin._is_snapshot = False, is_snapshot
         twin.fast_path = twin._window = None
-        twin._start(self._slots.copy(tiles.start, tiles.stop))
+        twin._start(slots)
         return twin
 
     def rehoused(self) -> "TileTable":
@@ -171,8 +175,9 @@ class TileTable(Tiled):
 
     def snapshot(self, layout: Layout | None = None) -> "TileTable":
         tiles = range(len(self.bounds) - 1)
-        if layout is not None and 0 < 2 * self.keeps(layout) <= self.facts.nbytes:
-            tiles = self._tiles_between(*layout.span())
+        start, stop = (0, 0) if layout is None or self._file else layout.span()
+        if 0 < 2 * (stop - start) <= self.facts.nbytes:
+            tiles = self._tiles_between(start, stop)
         elif self._is_snapshot or not self.facts.writeable:
             return self
         # One snapshot serves until the next write, so that expressions see ``a`` and ``a`` as one.

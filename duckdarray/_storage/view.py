@@ -236,13 +236,13 @@ class View:
             where = Masked(layout, np.broadcast_to(mask, layout.shape))
             self.buffer.write(where, np.broadcast_to(values, layout.shape))
 
-    def snapshot(self) -> "View":
+    def snapshot(self, may_be_small: bool = True) -> "View":
         """Return today's elements, out of reach of later writes, and little else of the storage."""
-        own = self.unbroadcast()
-        if not (own.fits_tile and self.buffer.keeps(self.layout) > 4 * own.tile_bytes):
+        is_small = may_be_small and self.unbroadcast().fits_tile
+        if not (is_small and self.buffer.keeps(self.layout) > 4 * self.tile_bytes):
             if (frozen := self.buffer.snapshot(self.layout)) is not None:
                 return View(frozen, self.layout)
-        return View.of(own.read().copy("K")).broadcast_to(self.shape)
+        return View.of(self.unbroadcast().read().copy("K")).broadcast_to(self.shape)
 
     def detached(self, target: "View") -> "View":
         """Return this view, out of reach of writes to `target`. Memory is judged by address."""

@@ -124,11 +124,11 @@ template <class Lane> struct Lookup {
 template <class Lane, size_t capacity = kMostEntries> class Dictionary {
   public:
     using Key = KeyOf<Lane>;
-    std::array<Lane, capacity> entries;
+    std::array<Lane, capacity> entries{};
     size_t size = 0;
 
     Key key(Lane lane) {
-        auto slot = static_cast<size_t>((lane * 0x9E3779B97F4A7C15ULL) >> (64 - kBits));
+        size_t slot = slot_for(lane);
         for (; slots[slot] != 0; slot = (slot + 1) % slots.size()) {
             if (entries[slots[slot] - 1U] == lane) {
                 return slots[slot] - 1U;
@@ -140,9 +140,27 @@ template <class Lane, size_t capacity = kMostEntries> class Dictionary {
         return add(lane, slot);
     }
 
+    // For a block. Most lanes are in their first slot, and finding those takes no branch.
+    void keys(const Lane *lanes, size_t count, SignedOf<Lane> *out) {
+        std::array<uint16_t, kBlock> missed;
+        size_t misses = 0;
+        for (size_t index = 0; index < count; ++index) {
+            const unsigned found = slots[slot_for(lanes[index])] - 1U;
+            out[index] = static_cast<SignedOf<Lane>>(found % capacity);
+            missed[misses] = static_cast<uint16_t>(index);
+            misses += static_cast<size_t>(found >= capacity) |
+                      static_cast<size_t>(entries[found % capacity] != lanes[index]);
+        }
+        for (size_t miss = 0; miss < misses; ++miss) {
+            out[missed[miss]] = static_cast<SignedOf<Lane>>(key(lanes[missed[miss]]));
+        }
+    }
+
   private:
     static constexpr unsigned kBits = __builtin_ctzll(4 * capacity);
     std::array<uint16_t, 4 * capacity> slots{};
+
+    static size_t slot_for(Lane lane) { return (lane * 0x9E3779B97F4A7C15ULL) >> (64 - kBits); }
 
     Key add(Lane lane, size_t slot) {
         entries[size] = lane;

@@ -111,8 +111,7 @@ template <class Lane> struct Plan {
         Signed *__restrict out = keys.values.data();
         // Only a dictionary must not see the lanes past the end, which may be anything.
         if constexpr (std::is_same_v<Map, Dictionary<Lane>>) {
-            std::transform(lanes, lanes + number, out,
-                           [&](Lane lane) { return static_cast<Signed>(map.key(lane)); });
+            map.keys(lanes, number, out);
         } else {
             const Map own = map;
             for (size_t index = 0; index < (size_t{number} + 7) / 8 * 8; ++index) {

@@ -199,22 +199,24 @@ void bind_port(nb::module_ &module) {
     python.port_type =
         add_fields<Port>(module, "duckdarray._native._core.Port",
                          {slot(Py_tp_members, members.data()), slot(Py_tp_getset, fields.data())});
-    module.def("open_port", [](nb::handle holder, nb::handle self, nb::handle memory, int64_t start,
-                               uint64_t version) {
-        Port &port = as<Port>(self, python.port_type);
-        if (!PyArray_Check(memory.ptr()) || !PyArray_ISCARRAY(as_array(memory))) {
-            throw nb::type_error("expected contiguous memory");
-        }
-        if (const Home &home = as<Home>(holder, python.holder_type);
-            port.table().version() != version || home.busy > 0 || port.memory != nullptr) {
-            return false;
-        }
-        replace(port.memory, memory.ptr());
-        port.start = start;
-        port.stop = start + PyArray_NBYTES(as_array(memory));
-        port.room.origin = address(memory) - static_cast<std::uintptr_t>(start);
-        return port.is_open = port.is_used = true;
-    });
+    module.def(
+        "open_port",
+        [](nb::handle holder, nb::handle self, nb::handle memory, int64_t start, uint64_t version) {
+            Port &port = as<Port>(self, python.port_type);
+            if (!PyArray_Check(memory.ptr()) || !PyArray_ISCARRAY(as_array(memory))) {
+                throw nb::type_error("expected contiguous memory");
+            }
+            if (port.table().version() != version || port.memory != nullptr ||
+                (!holder.is_none() && as<Home>(holder, python.holder_type).busy > 0)) {
+                return false;
+            }
+            replace(port.memory, memory.ptr());
+            port.start = start;
+            port.stop = start + PyArray_NBYTES(as_array(memory));
+            port.room.origin = address(memory) - static_cast<std::uintptr_t>(start);
+            return port.is_open = port.is_used = true;
+        },
+        nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
     module.def("close_port", [](nb::handle self, bool drop) {
         Port &port = as<Port>(self, python.port_type);
         port.is_open = false;

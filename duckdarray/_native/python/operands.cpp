@@ -125,7 +125,7 @@ void touch(Handle &array, Range range, int64_t cost) {
     }
     // Decoding it, and encoding it later, must have been paid for by the accesses so far.
     if (const int64_t size = both.high - both.low;
-        size <= most && port->spent >= (4 * size) + (2 * kPythonCost)) {
+        size <= most && port->spent >= (2 * size) + (2 * kPythonCost)) {
         port->spent = 0;
         python.warm(nb::handle(object_of(array.home)), both.low, both.high);
     }

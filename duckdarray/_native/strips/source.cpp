@@ -1,21 +1,6 @@
 #include "strips/source.hpp"
 
 namespace dk {
-namespace {
-
-// The bytes of later strips follow a block's, and the processor would be late to fetch them.
-void fetch_ahead(const Stored &stored, size_t block) {
-    constexpr int64_t kAhead = 4096;
-    const Packed &tile = stored.packed;
-    const auto each = static_cast<int64_t>(static_cast<float>(stored.size) * (1.25F * kStrip) /
-                                           static_cast<float>(tile.header.count));
-    const int64_t start = tile.start(block) + kAhead;
-    for (int64_t at = start; at < std::min(start + each, tile.end - tile.bodies); at += 64) {
-        __builtin_prefetch(tile.bodies + at);
-    }
-}
-
-} // namespace
 
 void repeat_first(uint8_t *out, size_t size, size_t count) {
     if (std::all_of(out, out + size, [&](uint8_t byte) { return byte == *out; })) {
@@ -163,9 +148,6 @@ Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
                 ++block;
             }
             const bool is_empty = block * kBlock >= lane + count;
-            if (!is_empty) {
-                fetch_ahead(*stored, block);
-            }
             is_empty ? store(buffer, tile->header.fill)
                      : kernels().decode(*tile, lane, count, buffer);
             const Mapping mapping = tile->header.mapping;
