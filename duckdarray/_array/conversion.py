@@ -47,7 +47,7 @@ def decoded(array: Core, dtype: Any = None, copy: bool | None = None) -> Array:
         if not view.fits_tile:
             events.fell_back("numpy.asarray", view.nbytes)
     values = np.asarray(values, dtype)
-    if not copy:
+    if not (copy or get_options().writeable_copies):
         values.setflags(write=False)  # a write could not reach this array, so let it fail
     return values
 

@@ -13,6 +13,7 @@ from duckdarray._base.sizes import format_size, parse_size
 from duckdarray.errors import DensifyError
 
 STORAGES = ("dense", "compressed", "sparse")
+_SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -30,6 +31,8 @@ class Options:
     fallback: str
     progress: bool
     memory_bytes: int
+    small_results: str
+    writeable_copies: bool
 
     @property
     def band_bytes(self) -> int:
@@ -78,6 +81,8 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "max_dense_bytes": lambda value, name: parse_size(value, name, minimum=0),
     "fallback": lambda value, name: one_of(value, name, ("warn", "raise", "allow")),
     "progress": flag,
+    "small_results": lambda value, name: one_of(value, name, ("duckarray", "ndarray")),
+    "writeable_copies": flag,
 }
 
 
@@ -93,6 +98,8 @@ def checked_options(changes: dict[str, Any]) -> dict[str, Any]:
 def _from_environment(name: str, default: Any) -> Any:
     variable = f"DUCKDARRAY_{name.upper()}"
     text = os.environ.get(variable)
+    if text and CHECKS[name] is flag:
+        return _SWITCHES[one_of(text.strip().lower(), variable, tuple(_SWITCHES))]
     return CHECKS[name](text, variable) if text else default
 
 
@@ -109,6 +116,8 @@ _process = Options(
     fallback="warn",
     progress=False,
     memory_bytes=_from_environment("memory_bytes", _half),
+    small_results=_from_environment("small_results", "duckarray"),
+    writeable_copies=_from_environment("writeable_copies", False),
 )
 
 
