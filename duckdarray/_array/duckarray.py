@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias, TypedDict, Unpack, final
 import numpy as np
 
 from duckdarray import _native
-from duckdarray._array import conversion, interop, mutation, operators, pickling, residence
+from duckdarray._array import buffer, conversion, interop, mutation, operators, pickling, residence
 from duckdarray._array.conversion import lone, to_array
 from duckdarray._array.core import Core, from_ndarray, wrap_picked
 from duckdarray._array.dispatch import array_function, call, dispatch
@@ -31,6 +31,7 @@ from duckdarray._array.operators import (
 )
 from duckdarray._array.printing import array2string, array_repr
 from duckdarray._array.residence import birth_of, moved, workspace_called
+from duckdarray._array.small_results import guard, guarded
 from duckdarray._base import NO_VALUE, Array, DType, Shape, get_options
 from duckdarray._codecs import Descriptor
 from duckdarray._engine import decode
@@ -643,6 +644,9 @@ class DuckArray(Core):
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 
+    def __bytes__(self) -> bytes:
+        return self.tobytes() if self.ndim else bytes(lone(self))
+
     def __bool__(self) -> bool:
         return bool(lone(self))
 
@@ -724,9 +728,12 @@ class DuckArray(Core):
 
 
 Core._public = DuckArray
+guard(DuckArray, Flat)
 
 if _native.core is not None:
     # Each takes integers, slices and integer arrays, and hands the rest to the method it replaces.
-    _NEEDED = get_item, set_item, to_array, Layout, events.listeners, get_options, wrap_picked
+    _GENERAL = DuckArray.__getitem__, set_item, to_array
+    _NEEDED = *_GENERAL, Layout, events.listeners, get_options, guarded(wrap_picked)
     for _method in _native.core.fast_methods(DuckArray, *_NEEDED):
         setattr(DuckArray, _method.__name__, _method)
+    _native.core.add_buffer(DuckArray, buffer.exported, buffer.REFUSAL)

@@ -51,6 +51,11 @@ def options(**changes: Any) -> Iterator[Options]:
         What happens when a function has no streamed form.
     progress : bool
         Whether long work shows a progress bar.
+    small_results : {"duckarray", "ndarray"}
+        The type of a new result no larger than a tile, from an operator, a method, an index or a
+        NumPy function. Views, and the results of this namespace's functions, are always DuckArrays.
+    writeable_copies : bool
+        Whether the copy that ``np.asarray`` decodes is writeable. A write never reaches the array.
     """
     with scoped(**_checked(changes)):
         yield get_options()

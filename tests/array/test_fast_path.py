@@ -110,6 +110,6 @@ def test_plain_keys_stay_out_of_python(key, order):
     a = dk.compressed(values)
     new = values[key].copy()
     a[key] = new
-    assert len(python_calls(lambda: np.asarray(a[key]))) < 9
+    assert len(python_calls(lambda: np.asarray(a[key]))) < 13
     assert len(python_calls(lambda: a.__setitem__(key, new))) < 9
     assert len(python_calls(lambda: np.asarray(a[values[:, 0] > 7, 0]))) > 50

@@ -52,5 +52,6 @@ nb::list to_list(const Vector<size_t> &numbers);
 void bind_tiles(nb::module_ &module);
 void bind_table(nb::module_ &module);
 void bind_indexing(nb::module_ &module);
+void bind_buffer(nb::module_ &module);
 
 } // namespace dk

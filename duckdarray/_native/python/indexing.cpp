@@ -19,7 +19,7 @@ struct {
 
 struct {
     nb::handle holder, own_layout, base, writeable, root, scope, layout, buffer, lock, fast_path;
-    nb::handle acquire, release, check, grew, max_dense_bytes, copy;
+    nb::handle acquire, release, check, grew, max_dense_bytes, copy, writeable_copies;
 } name;
 
 nb::object attribute(nb::handle object, nb::handle key) {
@@ -365,7 +365,8 @@ PyObject *to_array(PyObject *self, PyObject *const *args, Py_ssize_t count, PyOb
         nb::object values = copy == Py_None || copy == Py_True
                                 ? decode(self, count == 1 ? args[0] : Py_None)
                                 : nb::object();
-        if (values && copy == Py_None) {
+        if (values && copy == Py_None &&
+            attribute(python.get_options(), name.writeable_copies).ptr() != Py_True) {
             PyArray_CLEARFLAGS(as_array(values), NPY_ARRAY_WRITEABLE);
         }
         return values;
@@ -388,10 +389,23 @@ nb::tuple fast_methods(nb::type_object owner, nb::object general_getitem,
     const auto text = [](const char *chars) {
         return checked(PyUnicode_InternFromString(chars)).release();
     };
-    name = {text("_holder"), text("_layout"),   text("_base"),           text("_writeable"),
-            text("root"),    text("scope"),     text("layout"),          text("buffer"),
-            text("lock"),    text("fast_path"), text("acquire"),         text("release"),
-            text("check"),   text("grew"),      text("max_dense_bytes"), text("copy")};
+    name = {text("_holder"),
+            text("_layout"),
+            text("_base"),
+            text("_writeable"),
+            text("root"),
+            text("scope"),
+            text("layout"),
+            text("buffer"),
+            text("lock"),
+            text("fast_path"),
+            text("acquire"),
+            text("release"),
+            text("check"),
+            text("grew"),
+            text("max_dense_bytes"),
+            text("copy"),
+            text("writeable_copies")};
     static std::array<PyMethodDef, 3> methods{{
         {"__getitem__", getitem, METH_O,
          "__getitem__($self, index, /)\n--\n\nReturn ``self[index]``."},

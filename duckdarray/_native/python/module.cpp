@@ -33,4 +33,5 @@ NB_MODULE(_core, module) { // NOLINT(performance-unnecessary-value-param)
     dk::bind_tiles(module);
     dk::bind_table(module);
     dk::bind_indexing(module);
+    dk::bind_buffer(module);
 }
