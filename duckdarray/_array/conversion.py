@@ -18,13 +18,18 @@ def to_array(array: Core, dtype: Any = None, copy: bool | None = None) -> Array:
     """``__array__``, which other libraries call unasked. So a large decode warns."""
     values = decoded(array, dtype, copy)
     if values.nbytes > WARN_BYTES and array._ndarray() is None and events.running.get() is None:
-        if get_options().fallback != "allow":
-            events.warn(
-                f"a {array.storage} array was decoded whole, to {format_size(values.nbytes)}, "
-                "because an ndarray was asked for; to_numpy() does so without a warning",
-                DensifyWarning,
-            )
+        warn_decoded(array, values.nbytes)
     return values
+
+
+def warn_decoded(array: Core, nbytes: int) -> None:
+    """Warn if a decode that the user did not ask for by name is large."""
+    if nbytes > WARN_BYTES and get_options().fallback != "allow":
+        events.warn(
+            f"a {array.storage} array was decoded whole, to {format_size(nbytes)}, "
+            "because an ndarray was asked for; to_numpy() does so without a warning",
+            DensifyWarning,
+        )
 
 
 def decoded(array: Core, dtype: Any = None, copy: bool | None = None) -> Array:
