@@ -14,6 +14,7 @@ from duckdarray._array import DuckArray
 from duckdarray._array.pickling import _restore as _restore
 from duckdarray._base import get_options
 from duckdarray._codecs import Bound, Descriptor, UserCodec, list_codecs, register_codec
+from duckdarray._functions.blockwise import map_blocks, map_overlap
 from duckdarray._functions.compare_codecs import compare_codecs
 from duckdarray._functions.conversion import array, asarray, compressed, dense, frombuffer, sparse
 from duckdarray._functions.creation import (
@@ -99,6 +100,8 @@ __all__ = [
     "linspace",
     "list_codecs",
     "load",
+    "map_blocks",
+    "map_overlap",
     "memory",
     "nd4j",
     "no_workspace",

@@ -1,5 +1,6 @@
 """DuckArray, NumPy's protocols and the dispatch table: what ``_functions`` builds on."""
 
+from duckdarray._array.conversion import warn_decoded
 from duckdarray._array.core import (
     Core,
     as_duck,

@@ -3,6 +3,7 @@
 import operator
 import pickle
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from types import GenericAlias, ModuleType
 from typing import Any, Self, TypeAlias, TypedDict, Unpack, final
@@ -18,6 +19,7 @@ from duckdarray._array.entries import count_entries, fill_value, listed_entries,
 from duckdarray._array.flags import Flags, set_flags
 from duckdarray._array.flat import Flat
 from duckdarray._array.indexing import get_item, set_item
+from duckdarray._array.lending import lend
 from duckdarray._array.operators import (
     binary,
     defers,
@@ -126,6 +128,28 @@ class DuckArray(Core):
     def to_numpy(self) -> Array:
         """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other."""
         return conversion.decoded(self)
+
+    def as_ndarray(self) -> AbstractContextManager[Array]:
+        """Lend a writeable copy to a ``with`` block, and then store the elements changed in it.
+
+        Past ``max_dense_bytes`` the copy is mapped from a temporary file. If the block raises, the
+        array stays as it was. A copy that is kept stays valid, but later writes reach only it.
+
+        Raises
+        ------
+        ValueError
+            At the end of the block, if the array is read-only and the copy was changed.
+
+        Examples
+        --------
+        >>> import duckdarray as dk
+        >>> a = dk.compressed([3, 1, 2, 0])
+        >>> with a[:3].as_ndarray() as x:
+        ...     x.sort()
+        >>> a.tolist()
+        [1, 2, 3, 0]
+        """
+        return lend(self)
 
     # Sparse entries
 

@@ -8,6 +8,7 @@ from duckdarray._engine.contracting import contract
 from duckdarray._engine.copying import copy, decode, reshape, restored
 from duckdarray._engine.gathering import gather
 from duckdarray._engine.grain import Like, tile_length, tiles_for
+from duckdarray._engine.halos import HaloPass, Margin
 from duckdarray._engine.joining import join
 from duckdarray._engine.lanewise import lanes
 from duckdarray._engine.mapping import assign, cast, elementwise
@@ -27,5 +28,5 @@ __all__ = [  # noqa: RUF022
     "Like", "build", "empty", "computed", "adopt", "Appender", "copy", "restored", "reshape",
     "decode",
     # Passes
-    "prepare", "Pass", "tiles_for", "tile_length",
+    "prepare", "Pass", "HaloPass", "Margin", "tiles_for", "tile_length",
 ]  # fmt: skip

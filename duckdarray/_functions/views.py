@@ -251,12 +251,22 @@ def _addresses(layout: Layout) -> Array:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
+def _may_be_copy(values: Any, array: Any) -> bool:
+    """Tell whether `values` could be ``np.asarray(array)``, which a library must copy to write."""
+    if not isinstance(values, np.ndarray) or values.flags.writeable or not values.size:
+        return False
+    owner = values if values.base is None else values.base
+    return isinstance(owner, np.ndarray) and bool(owner.size == array.size)
+
+
 def _register_sharing(function: Callable[..., bool]) -> None:
     @implements(function, kind="view")
     def sharing(a: Any, b: Any, /, *args: Any, **kwargs: Any) -> bool:
         # Dense operands go to NumPy. Copies may share tiles, but a write to one replaces them.
         if isinstance(a, Core) and isinstance(b, Core) and a._holder is b._holder:
             a, b = _addresses(a._view().layout), _addresses(b._view().layout)
+        elif function is np.may_share_memory and (_may_be_copy(a, b) or _may_be_copy(b, a)):
+            return True
         else:
             a, b = np.empty(0), np.empty(0)
         return function(a, b, *args, **kwargs)

@@ -1,6 +1,7 @@
-"""What dask, xarray, einops and SciPy must be told about DuckArray, since no protocol says it."""
+"""What other libraries must be told about DuckArray, since no protocol says it."""
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from types import ModuleType
@@ -86,6 +87,19 @@ def _fill_ndimage_outputs(ndimage: ModuleType) -> None:
                 setattr(ndimage, name, _filling(function))
 
 
+def _accept_in_fromarray(image: ModuleType) -> None:
+    """Pillow wants ``__array_interface__``, which NumPy would take in place of ``__array__``."""
+    original = image.fromarray
+
+    @functools.wraps(original)
+    def fromarray(obj: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(np.asarray(obj) if isinstance(obj, DuckArray) else obj, *args, **kwargs)
+
+    vars(image)["fromarray"] = fromarray
+
+
+when_imported("PIL.Image", _accept_in_fromarray)
+when_imported("numba", lambda _: importlib.import_module("duckdarray._interop.jit"))
 when_imported("dask.array.chunk_types", _register_chunk_type)
 when_imported("dask.array.backends", _register_percentile)
 when_imported("einops._backends", _add_einops_backend)
