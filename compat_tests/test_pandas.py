@@ -5,6 +5,7 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 import duckdarray as dk
 from compat_tests.helpers import assert_close
@@ -85,3 +86,22 @@ def test_dates_are_compared_and_shifted_a_tile_at_a_time(storage):
     results = check(lambda a: (a == DAY, a.T < DAY, a + SPAN, a != pd.NaT), pair)
     assert results[2].storage == storage
     assert (pair[0] + pd.NA)[0, 0] is pd.NA
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda frame, keys: frame.groupby(keys).mean(),
+        lambda frame, keys: frame.set_index(keys),
+        lambda frame, keys: pd.Series(pd.factorize(keys)[0]),
+        lambda frame, keys: pd.Series(pd.unique(keys)),
+        lambda frame, keys: pd.crosstab(keys, frame[0] > 5),
+        lambda frame, keys: pd.Series(pd.cut(keys, 3)),
+    ],
+)
+def test_small_results_serve_as_keys(act, storage):
+    flowers = load_iris().data
+    with dk.options(small_results="ndarray", tile_bytes=2048):
+        keys = stored(flowers, storage)[:, 2].round()
+    frame = pd.DataFrame(flowers)
+    assert act(frame, keys).equals(act(frame, flowers[:, 2].round()))

@@ -119,10 +119,6 @@ class HaloPass(Pass):
         self._margins, self._fill = margins, fill
         self._reads = [self._reader(view) for view in views]
 
-    def around(self, box: Box) -> Box:
-        """Return the box whose values `read` gives. It may reach outside the array."""
-        return tuple(map(Margin.around, self._margins, box, self.blocks.shape))
-
     def _parts(self, box: Box) -> Iterator[tuple[Box, Box]]:
         """Yield the boxes of an operand that a block needs, each with its place in the block."""
         for runs in itertools.product(*map(Margin.runs, self._margins, box, self.blocks.shape)):
@@ -134,7 +130,8 @@ class HaloPass(Pass):
         pieces = self._cut(view) if is_costly(view, self.blocks) and not _is_direct(view) else None
 
         def read(box: Box) -> Array:
-            out = scratch.ordered(box_shape(self.around(box)), view.dtype, self.blocks.order)
+            wide = tuple(map(Margin.around, self._margins, box, view.shape))
+            out = scratch.ordered(box_shape(wide), view.dtype, self.blocks.order)
             if pieces is None:
                 for part, place in self._parts(box):
                     view.buffer.read(view.layout.box(part), out[place])

@@ -1,7 +1,9 @@
 """Any function of ndarrays, run on the pool a block at a time."""
 
 import operator
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,10 +12,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import DuckArray, as_view, refuse_masked, wrap
 from duckdarray._base import Array, Axes, Box, Shape, check_dense_size, one_of
-from duckdarray._engine import HaloPass, Margin, empty, prepare
+from duckdarray._engine import HaloPass, Margin, Pass, empty, prepare
 from duckdarray._functions.conversion import imported, store, unlabelled
 from duckdarray._layout import box_shape, part_of, within
-from duckdarray._memory import Size
 from duckdarray._storage import Unstreamable, View, broadcast_shape, is_streamable, views_in
 
 T = TypeVar("T")
@@ -68,6 +69,41 @@ def _margin(depth: Any, mode: Any) -> Margin:
     return Margin(depth, _ALIASES.get(mode, mode))
 
 
+class _Result:
+    """The array that is being made. The first block's result sets its dtype and its shape."""
+
+    def __init__(self, first: Array, work: Pass, like: list[View], loose: Axes, dtype: Any) -> None:
+        shape = work.blocks.shape
+        self._loose, self._is_inferred = loose, dtype is None
+        self._dropped = loose if first.ndim == len(shape) - len(loose) else ()
+        lengths = np.expand_dims(first, self._dropped).shape
+        self._changed = {i: lengths[i] for i in loose} if len(lengths) == len(shape) else {}
+        dtype = first.dtype if dtype is None else dtype
+        if not is_streamable(dtype):
+            raise TypeError(f"blocks of dtype {dtype} cannot be joined; give a fixed-width dtype=")
+        self.view = empty(self._shape_for(shape), dtype, like, work.blocks.order)
+
+    def _shape_for(self, shape: Shape) -> Shape:
+        return tuple([self._changed.get(axis, length) for axis, length in enumerate(shape)])
+
+    def trimmed(self, values: Array, box: Box, wide: Box) -> Array:
+        """Check what the function made of the box `wide`, and return the part for `box`."""
+        given, dtype = box_shape(wide), self.view.dtype
+        wanted = [n for axis, n in enumerate(self._shape_for(given)) if axis not in self._dropped]
+        if values.shape != tuple(wanted):
+            raise ValueError(
+                f"the function made shape {values.shape} of a block of shape {given}; it may "
+                "change only axes that are named in whole= and have no depth, and each block alike"
+            )
+        if self._is_inferred and not np.can_cast(values.dtype, dtype):
+            raise TypeError(f"one block gave dtype {dtype} and another {values.dtype}; give dtype=")
+        inner = [slice(None) if i in self._loose else x for i, x in enumerate(within(box, wide))]
+        return part_of(np.expand_dims(values, self._dropped), tuple(inner))
+
+    def finished(self) -> DuckArray:
+        return wrap(self.view.restrided(lambda x: x.squeeze(self._dropped)))
+
+
 def _mapped(
     func: Callable[..., Any],
     operands: list[Any],
@@ -80,8 +116,6 @@ def _mapped(
     shape = broadcast_shape(operands)
     views = [view.broadcast_to(shape) for view in views_in(operands)]
     uncut: Axes = tuple(sorted(normalize_axis_tuple(whole, len(shape), "whole")))
-    #: The axes whose length `func` may change, or which it may drop.
-    loose = tuple([axis for axis in uncut if not margins[axis].depth])
     dtype = None if dtype is None else np.dtype(dtype)
 
     def call(blocks: list[Array]) -> Array:
@@ -94,45 +128,36 @@ def _mapped(
 
     if 0 in shape:
         return store(call([view.read() for view in views]), None, dtype)
+    work: Pass
     if any(margin.depth for margin in margins):
-        work: Any = HaloPass(views, margins, cval, uncut)
-        around = work.around
+        work = HaloPass(views, margins, cval, uncut)
     else:
         if not all(view.fits_lane(view.lane_bytes(uncut)) for view in views):
             check_dense_size(sum(x.lane_bytes(uncut) for x in views), "a block with whole axes")
-        order = max(views_in(operands), key=lambda view: view.nbytes).broadcast_to(shape)
-        work, around = prepare(views, whole=uncut, order=order.layout.order()), tuple
-
-    start = work.blocks[0]
-    first = [call(work.read(start))]
-    drops = bool(loose) and first[0].ndim == len(shape) - len(loose)
-    lengths = np.expand_dims(first[0], loose).shape if drops else first[0].shape
-    changed = {axis: lengths[axis] for axis in loose} if len(lengths) == len(shape) else {}
-    kind = first[0].dtype if dtype is None else dtype
-    if not is_streamable(kind):
-        raise TypeError(f"blocks of dtype {kind} cannot be joined; give a fixed-width dtype=")
-    new_shape = tuple([changed.get(axis, length) for axis, length in enumerate(shape)])
-    result = empty(new_shape, kind, views, work.blocks.order)
+        lead = max(views, key=lambda view: view.unbroadcast().nbytes)
+        work = prepare(views, whole=uncut, order=lead.layout.order())
+    made: list[tuple[_Result, Callable[[Box, Array], object]]] = []
+    start, begun = work.blocks[0], threading.Event()
 
     def task(box: Box) -> None:
-        values = first.pop() if box == start else call(work.read(box))
-        given = box_shape(wide := around(box))
-        wanted = [changed.get(i, n) for i, n in enumerate(given) if not (drops and i in loose)]
-        if values.shape != tuple(wanted):
-            raise ValueError(
-                f"the function made shape {values.shape} of a block of shape {given}; it may "
-                "change only axes that are named in whole= and have no depth, and each block alike"
-            )
-        if dtype is None and not np.can_cast(values.dtype, kind):
-            raise TypeError(f"one block gave dtype {kind} and another {values.dtype}; give dtype=")
-        inner = [slice(None) if i in loose else part for i, part in enumerate(within(box, wide))]
-        put(box, part_of(np.expand_dims(values, loose) if drops else values, tuple(inner)))
+        try:
+            values = call(work.read(box))
+            if box == start:
+                loose = tuple([axis for axis in uncut if not margins[axis].depth])
+                result = _Result(values, work, views, loose, dtype)
+                made.append((result, stack.enter_context(work.writer(result.view))))
+        finally:
+            if box == start:
+                begun.set()
+        begun.wait()  # for a task that has started, since they start in order
+        for result, put in made:
+            values = result.trimmed(values, box, tuple(map(Margin.around, margins, box, shape)))
+            if values.size:
+                put(box, values)
 
-    if result.size:
-        work.weight = max(work.weight, min(first[0].nbytes, Size.LANE.nbytes))
-        with work.writer(result) as put:
-            work.run(task)
-    return wrap(result.restrided(lambda x: x.squeeze(loose)) if drops else result)
+    with ExitStack() as stack:
+        work.run(task)
+    return made[0][0].finished()
 
 
 def map_blocks(

@@ -108,10 +108,10 @@ def test_blocks_run_at_once():
     both = threading.Barrier(2, timeout=30)
 
     def meet(x):
-        return x + both.wait() * 0 if x[0] else x
+        return x + both.wait() * 0
 
     with tiny(threads=2):
-        assert_eq(dk.map_blocks(meet, dk.compressed(np.arange(12))), np.arange(12))
+        assert_eq(dk.map_blocks(meet, dk.compressed(np.arange(16))), np.arange(16))
 
 
 @pytest.mark.parametrize("codec", ["fast", "zstd"])

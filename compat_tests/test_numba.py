@@ -1,0 +1,70 @@
+"""numba's functions, on scikit-image's photograph of coins."""
+
+import sys
+
+import numba
+import numpy as np
+import pytest
+from skimage import data
+
+import duckdarray as dk
+from compat_tests.helpers import assert_close
+from tests.helpers import EVERY_STORAGE, stored, tiny
+
+COINS = data.coins()[:60, :80].astype("f8")
+pytestmark = pytest.mark.parametrize("kind", EVERY_STORAGE)
+
+
+@pytest.fixture(autouse=True)
+def small_tiles():
+    with tiny(1024):
+        yield
+
+
+@numba.njit
+def weighted(image):
+    total = 0.0
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            total += image[i, j] * (i + 3 * j)
+    return total
+
+
+@numba.njit
+def invert(image, out):
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            out[i, j] = 1 / image[i, j]
+    return out[0]
+
+
+def test_any_array_is_read(kind):
+    a = stored(COINS, kind)
+    for view in lambda x: x, np.transpose, lambda x: x[::-2, 3:], lambda x: x + 1:
+        assert weighted(view(a)) == weighted.py_func(view(COINS))
+    a.flags.writeable = False
+    assert weighted(a) == weighted.py_func(COINS)
+
+
+def test_writes_reach_the_array_even_before_an_error(kind):
+    image, want, out = COINS.copy(), np.zeros_like(COINS), stored(np.zeros_like(COINS), kind)
+    a, count = stored(image, kind), sys.getrefcount(out)
+    assert np.array_equal(invert(a, out), 1 / image[0])
+    assert_close(out, 1 / image, 0)
+    a[30, 5] = image[30, 5] = out[...] = 0
+    for pair in (a, out), (image, want):
+        with pytest.raises(ZeroDivisionError):
+            invert(*pair)
+    assert_close(out, want, 0)
+    del pair
+    assert sys.getrefcount(out) == count
+
+
+def test_a_decode_past_the_limit_is_refused_unless_it_is_lent(kind):
+    a, out = stored(COINS, kind), dk.zeros(COINS.shape)
+    with dk.options(max_dense_bytes=1000):
+        if kind != "dense":
+            with pytest.raises(dk.DensifyError, match="numba"):
+                invert(out, a)
+        with a.as_ndarray() as x:
+            assert weighted(x) == weighted.py_func(COINS)
