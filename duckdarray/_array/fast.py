@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from duckdarray import _native
+from duckdarray._array.buffer import exported
 from duckdarray._array.core import Core, wrap_values
 from duckdarray._array.holder import Holder
+from duckdarray._array.small_results import is_outside
 from duckdarray._base import Array, get_options
 from duckdarray._engine import decode
 from duckdarray._layout import DENSE_TILES, Layout, copy_order
@@ -53,11 +55,11 @@ _EXACT = """absolute add bitwise_and bitwise_or bitwise_xor divide equal greater
     negative not_equal sqrt square subtract"""
 
 
-def _limits() -> tuple[int, int, int, int, bool]:
+def _limits() -> tuple[int, int, int, int, bool, bool]:
     options = get_options()
     sizes = DENSE_TILES * options.tile_bytes, Size.LANE.nbytes, options.max_dense_bytes
     tile, dense, hot, decoded = (min(size, 1 << 60) for size in (options.tile_bytes, *sizes))
-    return tile, dense, hot, decoded, False
+    return tile, dense, hot, decoded, options.small_results == "ndarray", options.writeable_copies
 
 
 def _read(array: Core) -> Array | None:
@@ -103,6 +105,7 @@ def install(array_type: type[Core]) -> None:
         methods, array_type=array_type, holder_type=Holder, layout_type=Layout,
         listeners=events.listeners, allocator=allocator.variable, heap=allocator.HEAP,
         scope=options["_scope"], options=options, limits=_limits, read=_read, finish=_finish,
-        warm=_warm, exact_ufuncs=frozenset(getattr(np, name) for name in _EXACT.split()),
+        warm=_warm, is_outside=lambda: is_outside(sys._getframe().f_back), exported=exported,
+        exact_ufuncs=frozenset(getattr(np, name) for name in _EXACT.split()),
         products=frozenset({np.matmul}), functions=functions,
     )  # fmt: skip

@@ -94,7 +94,7 @@ Limits Limits::now() {
         const nb::object held = nb::borrow(process);
         const nb::object all = python.limits();
         known = {nb::cast<int64_t>(all[0]), nb::cast<int64_t>(all[1]), nb::cast<int64_t>(all[2]),
-                 nb::cast<int64_t>(all[3]), nb::cast<bool>(all[4])};
+                 nb::cast<int64_t>(all[3]), nb::cast<bool>(all[4]),    nb::cast<bool>(all[5])};
         Py_XDECREF(std::exchange(known_scope, Py_NewRef(scope.ptr())));
         Py_XDECREF(std::exchange(known_process, Py_NewRef(process)));
     }
@@ -299,9 +299,10 @@ bool Call::fetch(Strides strides) {
     return true;
 }
 
-nb::object wrap_result(nb::object values, bool derived, const Limits &limits) {
+nb::object wrap_result(nb::object values, bool derived, const Limits &limits, int64_t tile) {
     const int64_t nbytes = PyArray_NBYTES(as_array(values));
-    if (limits.gives_ndarrays && nbytes <= limits.tile) {
+    if (limits.gives_ndarrays && nbytes <= std::max(limits.tile, tile) &&
+        python.is_outside().is(Py_True)) {
         return values;
     }
     if (!limits.on_heap || !is_plain(PyArray_DESCR(as_array(values))) ||
@@ -331,7 +332,8 @@ nb::object Call::finish(nb::object result) const {
     if (PyArray_NBYTES(as_array(result)) > tile) {
         return python.finish(result, nb::handle(object_of(like)));
     }
-    return wrap_result(std::move(result), derived || like != nullptr, limits);
+    return wrap_result(std::move(result), derived || like != nullptr, limits,
+                       like != nullptr ? tile : 0);
 }
 
 } // namespace dk

@@ -161,17 +161,17 @@ struct Run {
         return {grid, (((edges.back() + shift - 1) / each) + 1 - grid.table) * grid.columns};
     }
 
-    // Returns how many blocks went in before one that needs Python, or -1 if the sink is spoilt;
+    // Returns how many blocks went in before one that needs Python,
     // and the flags of each step and then of the sink, as NumPy numbers them.
-    template <class Sink> nb::tuple into(Sink sink) const {
+    template <class Sink> nb::tuple into(Sink sink) {
         Machine machine(program, sources);
         const auto epoch = Epoch::now();
         int own_flags = 0;
         const int64_t done = without_gil(edges.back() - edges[0] > 4096, [&]() -> int64_t {
             take_flags();
             size_t block = 0;
-            const auto can_read = [&](const Source &source) {
-                return source.can_read(edges[block], edges[block + 1]);
+            const auto can_read = [&](Source &source) {
+                return source.open(edges[block], edges[block + 1]);
             };
             for (;
                  block + 1 < edges.size() && std::all_of(sources.begin(), sources.end(), can_read);
@@ -179,9 +179,7 @@ struct Run {
                 for (int64_t first = edges[block]; first < edges[block + 1]; first += kStrip) {
                     const size_t count =
                         std::min(kStrip, static_cast<size_t>(edges[block + 1] - first));
-                    if (!sink.take(machine, first, count, first + shift)) {
-                        return -1;
-                    }
+                    sink.take(machine, first, count, first + shift);
                 }
             }
             own_flags = sink.raised();
@@ -198,7 +196,7 @@ struct Run {
     }
 };
 
-nb::tuple sum(const Run &run, nb::handle totals, const nb::tuple &given, nb::handle weights) {
+nb::tuple sum(Run &run, nb::handle totals, const nb::tuple &given, nb::handle weights) {
     const auto [grid, count] = run.grid(given);
     Sum sink;
     sink.grid = grid;
@@ -215,7 +213,7 @@ nb::tuple sum(const Run &run, nb::handle totals, const nb::tuple &given, nb::han
     return run.into(sink);
 }
 
-nb::tuple extreme(const Run &run, nb::handle totals, const nb::tuple &given, nb::handle ufunc) {
+nb::tuple extreme(Run &run, nb::handle totals, const nb::tuple &given, nb::handle ufunc) {
     const auto [grid, count] = run.grid(given);
     uint8_t *memory = Run::memory(totals, count, run.type().size);
     const nb::handle dtype = reinterpret_cast<PyObject *>(PyArray_DESCR(as_array(totals)));
@@ -257,14 +255,14 @@ void bind_strips(nb::module_ &module) {
                       int64_t>(),
              nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
         .def("store",
-             [](const Run &run, nb::handle out) {
+             [](Run &run, nb::handle out) {
                  const size_t size = run.type().size;
                  return run.into(
                      Store{Run::memory(out, run.edges.back() + run.shift, run.type().size), size});
              })
         .def("sum", sum, arg("totals"), arg("grid"), arg("weights").none())
         .def("extreme", extreme)
-        .def("moments", [](const Run &run, nb::handle state) {
+        .def("moments", [](Run &run, nb::handle state) {
             require(is_real(run.type()), "expected real numbers");
             return run.into(
                 Moments{run.type(), reinterpret_cast<double *>(Run::memory(state, 4, 8))});

@@ -40,7 +40,7 @@ int64_t Source::offset_of(int64_t index) const {
     return offset + (index * axes[0].stride);
 }
 
-bool Source::can_read(int64_t first, int64_t stop) const {
+bool Source::open(int64_t first, int64_t stop) {
     if (bounds == nullptr) {
         return true;
     }
@@ -55,9 +55,12 @@ bool Source::can_read(int64_t first, int64_t stop) const {
         stop = ((stop - 1) / length) + 1;
     }
     const size_t last = bounds->find(range.high + type.size - 1);
-    for (size_t tile = bounds->find(range.low); tile <= last; ++tile) {
+    opened.first = bounds->find(range.low);
+    opened.tiles.clear();
+    for (size_t tile = opened.first; tile <= last; ++tile) {
         const Slot &slot = (*slots)[tile];
-        if (!slot.base || slot.base->place->stored().encoding == Stored::Encoding::foreign) {
+        if (!slot.base || opened.tiles.emplace_back(&slot.base->place->use())->encoding ==
+                              Stored::Encoding::foreign) {
             return false;
         }
     }
@@ -80,11 +83,11 @@ std::pair<const Stored *, size_t> Source::holder_of(int64_t offset, size_t count
     const Slot &slot = (*slots)[tile];
     const auto start = static_cast<size_t>(offset - (*bounds)[tile]);
     const size_t nbytes = count * type.size;
-    if (!slot.base || start + nbytes > bounds->size_of(tile) || (start & (type.size - 1U)) != 0 ||
+    if (start + nbytes > bounds->size_of(tile) || (start & (type.size - 1U)) != 0 ||
         (slot.edits && slot.edits->touches(start, nbytes))) {
         return {};
     }
-    return {&slot.base->place->use(), start};
+    return {opened.tiles[tile - opened.first], start};
 }
 
 Coded Source::coded_in(const Stored *stored, size_t start) const {
@@ -103,16 +106,14 @@ Coded Source::coded(int64_t first, size_t count) const {
     return coded_in(stored, start);
 }
 
-bool Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *out) const {
+void Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *out) const {
     const size_t size = type.size;
     const size_t distinct = stride == 0 ? 1 : count;
     if (bounds != nullptr) {
         Walk walk(offset, out, type.size);
         walk.add({static_cast<int64_t>(distinct), stride, type.size});
         walk.simplify();
-        if (!read_slots(*slots, *bounds, walk)) {
-            return false;
-        }
+        read_slots(*slots, *bounds, walk, &opened);
     } else if (stride == type.size) {
         std::memcpy(out, memory + offset, count * size);
     } else {
@@ -123,7 +124,6 @@ bool Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *ou
     if (stride == 0) {
         repeat_first(out, size, count);
     }
-    return true;
 }
 
 Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
@@ -159,9 +159,7 @@ Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
         const int64_t index = first + static_cast<int64_t>(done);
         const size_t some =
             std::min(count - done, static_cast<size_t>(inner.length - (index % inner.length)));
-        if (!read_line(offset_of(index), inner.stride, some, buffer + (done * type.size))) {
-            return {};
-        }
+        read_line(offset_of(index), inner.stride, some, buffer + (done * type.size));
         done += some;
     }
     return {buffer, false, bounds != nullptr};

@@ -29,10 +29,11 @@ class Source {
     // The axes come slowest first. A stride of 0 repeats elements.
     void add_axis(int64_t length, int64_t stride);
 
-    // Tells whether the core can decode every tile that a range of the elements may lie in.
-    [[nodiscard]] bool can_read(int64_t first, int64_t stop) const;
+    // Gets ready to read a range of the elements, or returns false if a tile there needs Python.
+    // One that goes to disk meanwhile can still be read, for as long as the caller holds its epoch.
+    bool open(int64_t first, int64_t stop);
 
-    // Its data is null if a tile has left memory meanwhile. Otherwise it may be `buffer`.
+    // Its data may be `buffer`.
     Strip read(int64_t first, size_t count, uint8_t *buffer) const;
 
     [[nodiscard]] Coded coded(int64_t first, size_t count) const;
@@ -44,6 +45,7 @@ class Source {
     const uint8_t *memory;
     int64_t origin;
     Vector<Axis> axes;
+    Opened opened;
 
     [[nodiscard]] int64_t offset_of(int64_t index) const;
     // The offset of a strip that lies together, or -1.
@@ -51,7 +53,7 @@ class Source {
     // The tile that holds a run with no edits, and the run's start within it.
     [[nodiscard]] std::pair<const Stored *, size_t> holder_of(int64_t offset, size_t count) const;
     [[nodiscard]] Coded coded_in(const Stored *stored, size_t start) const;
-    bool read_line(int64_t offset, int64_t stride, size_t count, uint8_t *out) const;
+    void read_line(int64_t offset, int64_t stride, size_t count, uint8_t *out) const;
 };
 
 } // namespace dk

@@ -10,8 +10,8 @@ constexpr int64_t kClose = 32; // decoding this many lanes costs about as much a
 
 class Reader {
   public:
-    Reader(const Slots &all, const Bounds &edges, int64_t cell_bytes)
-        : slots(all), bounds(edges), cell(cell_bytes) {}
+    Reader(const Slots &all, const Bounds &edges, int64_t cell_bytes, const Opened *known)
+        : slots(all), bounds(edges), cell(cell_bytes), opened(known) {}
 
     bool operator()(int64_t offset, uint8_t *memory, const Axis &axis) {
         if (axis.steps == nullptr && axis.length >= 8 && axis.stride > 0 &&
@@ -38,13 +38,18 @@ class Reader {
     const Slots &slots;
     const Bounds &bounds;
     int64_t cell;
+    const Opened *opened;
     std::array<Point, kMostPoints> points;
     size_t waiting = 0;
+
+    [[nodiscard]] const Stored &bytes_of(const Slot &slot, size_t tile) const {
+        return opened != nullptr ? *opened->tiles[tile - opened->first] : slot.base->place->use();
+    }
 
     bool read_range(int64_t offset, int64_t count, uint8_t *out) const {
         for (size_t tile = bounds.find(offset); count > 0; ++tile) {
             const Slot &slot = slots[tile];
-            const Stored *stored = slot.base ? &slot.base->place->use() : nullptr;
+            const Stored *stored = slot.base ? &bytes_of(slot, tile) : nullptr;
             if (stored == nullptr || stored->encoding == Stored::Encoding::foreign) {
                 return false;
             }
@@ -90,7 +95,7 @@ class Reader {
             (slot.edits && slot.edits->touches(start, size))) {
             return read_range(offset, cell, out);
         }
-        const Stored &stored = slot.base->place->use();
+        const Stored &stored = bytes_of(slot, tile);
         if (stored.encoding == Stored::Encoding::raw) {
             copy_bytes(out, stored.data + start, size);
             return true;
@@ -114,8 +119,8 @@ class Reader {
 
 } // namespace
 
-bool read_slots(const Slots &slots, const Bounds &bounds, const Walk &walk) {
-    Reader reader(slots, bounds, walk.cell);
+bool read_slots(const Slots &slots, const Bounds &bounds, const Walk &walk, const Opened *opened) {
+    Reader reader(slots, bounds, walk.cell, opened);
     const bool is_done = walk.each_line(reader);
     reader.flush();
     return is_done;
