@@ -51,14 +51,12 @@ def test_like(data):
     keywords = data.draw(st.fixed_dictionaries({}, optional=options))
     with tiny(data.draw(tile_sizes)):
         pair = data.draw(pairs(shapes(min_side=2)))
+        storage = pair[0].storage.replace("file", "compressed")
         for function in np.zeros_like, np.ones_like, lambda a, **k: np.full_like(a, 2.5, **k):
             got = check(lambda a, f=function: f(a, **keywords), pair)
-            assert (got.storage, got.strides) == (
-                pair[0].storage,
-                function(pair[1], **keywords).strides,
-            )
+            assert (got.storage, got.strides) == (storage, function(pair[1], **keywords).strides)
         assert np.empty_like(pair[0], **keywords).strides == got.strides
-        assert np.zeros(30, like=pair[0]).storage == pair[0].storage
+        assert np.zeros(30, like=pair[0]).storage == storage
         assert_eq(np.arange(30, like=pair[0]), np.arange(30))
         assert_eq(np.fromiter(range(3), int, like=pair[0]), np.arange(3))
 
