@@ -23,7 +23,7 @@ def gather(selection: Selection, like: Like, order: Axes | None = None) -> View:
     """Return the selected elements, packed in `order` if that streams and otherwise in C order."""
     shape, dtype = selection.base.shape, selection.base.dtype
     grain = Grain.of(like, dtype)
-    if 0 in shape:
+    if 0 in shape or any(0 in term.shape for term in selection.terms):
         selection.check()
         return empty(shape, dtype, grain)
     if (found := gather_entries(selection, order)) is not None:
