@@ -194,6 +194,12 @@ class Produced(Tiled):
         memory = cached((self.key, tile), self._size_of(tile), partial(self._produce, tile))
         return layout.over(memory, self.bounds[tile])
 
+    def _fill(self, memory: Array, start: int, stop: int) -> None:
+        super()._fill(memory, start, stop)
+        first = bisect_right(self.bounds, start) - 1
+        if stop >= self.bounds[first + 1] and 2 * (stop - start) >= self._size_of(first):
+            ledger.decoded.discard((self.key, first))  # a pass in other blocks is done with it
+
     def snapshot(self, layout: Layout | None = None) -> Storage:
         return self
 
