@@ -60,7 +60,7 @@ class _Residents:
     def __init__(self) -> None:
         self._sizes: OrderedDict[weakref.ref[Resident], int] = OrderedDict()
         self._dead: deque[weakref.ref[Resident]] = deque()
-        self._nbytes = 0
+        self._bury, self._nbytes = self._dead.append, 0
 
     @property
     def nbytes(self) -> int:
@@ -72,7 +72,7 @@ class _Residents:
 
     def add(self, resident: Resident, nbytes: int) -> None:
         with _lock:
-            if (reference := weakref.ref(resident, self._dead.append)) not in self._sizes:
+            if (reference := weakref.ref(resident, self._bury)) not in self._sizes:
                 self._sizes[reference] = nbytes
                 self._nbytes += nbytes
 

@@ -1,25 +1,38 @@
 """Values that a pass sets aside. They are compressed, count as intermediates, and may spill."""
 
 from duckdarray._base import BYTE, Array, Axes, Box, DType
-from duckdarray._codecs import get_codec
+from duckdarray._codecs import CONSTANT, decode, get_codec
 from duckdarray._layout import Blocks, box_shape, meet, within
-from duckdarray._memory import allocator, scratch
-from duckdarray._storage.tile import Tile
+from duckdarray._memory import Payload, events, ledger, scratch, spill
 
 
 class Piece:
-    """A copy of an ndarray."""
+    """A copy of an ndarray. There are many and they are small, so it is lighter than a tile."""
 
-    __slots__ = ("_tile", "dtype", "shape")
+    __slots__ = ("__weakref__", "_encoding", "_payload", "dtype", "shape")
+    _payload: Payload
 
     def __init__(self, values: Array) -> None:
         self.shape, self.dtype = values.shape, values.dtype
-        self._tile = Tile.encode(values, get_codec("fast"), allocator.INTERMEDIATES)
+        flat, encode = scratch.contiguous(values).reshape(-1), get_codec("fast").encode
+        self._encoding, self._payload = events.timed("encode", flat.nbytes, encode, flat)
+        if self._encoding != CONSTANT:
+            events.held(self, len(self._payload))
+            ledger.house(self, len(self._payload), temporary=True)
+            ledger.make_room()
+
+    def was_used(self) -> bool:
+        return False
+
+    def evict(self) -> None:
+        self._payload = spill(bytes(self._payload))
+        events.count("spill", len(self._payload))
 
     def read(self, out: Array | None = None) -> Array:
         """Return the values, in `out` if that is given. It is contiguous."""
         out = scratch.empty(self.shape, self.dtype) if out is None else out
-        self._tile.decode(out.reshape(-1).view(BYTE))
+        payload, memory = bytes(self._payload), out.reshape(-1).view(BYTE)
+        events.timed("decode", out.nbytes, decode, self._encoding, payload, memory)
         return out
 
 
@@ -38,14 +51,14 @@ class Pieces:
         for index in self._blocks.touching(box):
             part = meet(box, self._blocks[index])
             piece = Piece(values[within(part, box)].transpose(self._order))
-            self._pieces.setdefault(index, []).append((part, piece))
+            self._pieces.setdefault(index, []).append((box, piece))
 
     def get(self, box: Box, *, last: bool = False) -> Array:
         """Return one of the boxes, laid out in the order of `blocks`. `last` frees its pieces."""
         (index,) = self._blocks.touching(box)
         out = scratch.ordered(box_shape(box), self._dtype, self._blocks.order)
-        for part, piece in self._pieces.pop(index) if last else self._pieces[index]:
-            out[within(part, box)].transpose(self._order)[...] = piece.read()
+        for written, piece in self._pieces.pop(index) if last else self._pieces[index]:
+            out[within(meet(written, box), box)].transpose(self._order)[...] = piece.read()
         return out
 
     def take(self, box: Box) -> Array:
