@@ -22,6 +22,8 @@ from duckdarray.errors import CorruptDataError
 
 #: A file takes this much, or a sixteenth of all that is on disk, which keeps the files few.
 _SEGMENT_BYTES = 64 << 20
+#: One that can have holes takes far more, or else each lasting tile might hold a descriptor.
+_HOLED_SEGMENT_BYTES = 1 << 40
 _BLOCK = 4096
 _PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
 
@@ -37,11 +39,18 @@ def _fallocate() -> Callable[..., int] | None:
 
 
 class _Segment:
-    def __init__(self, directory: str | None) -> None:
+    def __init__(self, directory: str | None, in_blocks: bool) -> None:
         with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
             self.descriptor = Descriptor(os.dup(file.fileno()))
-        self.size, self.punch = 0, _fallocate()
+        self.size, self.punch = 0, _fallocate() if in_blocks else None
+        if self.punch is not None and self.punch(self.descriptor.number, _PUNCH_HOLE, 0, _BLOCK):
+            self.punch = None  # the file system has no holes
         _segments.add(self)
+
+    @property
+    def is_full(self) -> bool:
+        most = _HOLED_SEGMENT_BYTES if self.punch else max(_SEGMENT_BYTES, on_disk.used // 16)
+        return self.size >= most
 
 
 class Spilled:
@@ -67,12 +76,12 @@ class Spilled:
 
     def __del__(self, block: int = _BLOCK, mode: int = _PUNCH_HOLE) -> None:
         segment, size = self._segment, self._size
-        if segment.punch is not None and size >= block:
+        if segment.punch is not None:
             segment.punch(segment.descriptor.number, mode, self._offset, size + -size % block)
 
 
 _segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()
-_open: "weakref.WeakValueDictionary[str | None, _Segment]" = weakref.WeakValueDictionary()
+_open: "weakref.WeakValueDictionary[object, _Segment]" = weakref.WeakValueDictionary()
 _lock = new_lock()
 
 
@@ -92,11 +101,11 @@ def spill(payload: bytes, directory: str | None = None) -> Spilled:
     size, unit = len(payload), _BLOCK if len(payload) >= _BLOCK else 1
     try:
         with _lock:
-            segment = _open.get(directory)
-            if segment is None or segment.size >= max(_SEGMENT_BYTES, on_disk.used // 16):
-                segment = _open[directory] = _Segment(directory)
-            offset = segment.size + -segment.size % unit
-            segment.size = offset + size + -size % unit
+            segment = _open.get((directory, unit))
+            if segment is None or segment.is_full:
+                segment = _open[directory, unit] = _Segment(directory, in_blocks=unit > 1)
+            offset = segment.size
+            segment.size += size + -size % unit
         return Spilled(segment, offset, payload)
     except OSError as error:
         problem = f"{error.strerror}: tiles that do not fit in memory cannot go to disk"
