@@ -105,9 +105,14 @@ def _groups(pieces: list[View]) -> Iterator[list[View]]:
 
 def _fewer(pieces: list[View], axis: int, dtype: DType, grain: Grain) -> list[View]:
     """Join pieces that lie side by side in stages, until one pass can take them all."""
+    make = encode if grain.compressed else build  # small dense groups would add up to the whole
+
+    def joined(run: list[View]) -> View:
+        return make(_joined_shape(run, axis), dtype, grain, _reader(run, axis, dtype))
+
     while len(groups := list(_groups(pieces))) > 1:
         with allocator.intermediate():
-            pieces = [_built(run, axis, dtype, grain) if run[1:] else run[0] for run in groups]
+            pieces = [joined(run) if run[1:] else run[0] for run in groups]
     return pieces
 
 
