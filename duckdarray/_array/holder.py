@@ -52,7 +52,7 @@ class Holder:
         holder = Holder()
         holder.layout = view.layout
         holder.place(view.buffer, allocator.current().stamp())
-        if view.facts.derived and holder.root is not None and view.covers:
+        if view.facts.derived and holder.root is not None and view.nbytes == view.facts.nbytes:
             holder.count()
         return holder
 
@@ -63,8 +63,15 @@ class Holder:
             if root.nbytes <= get_options().large_tile_bytes and allocator.on_heap():
                 self._charge = ledger.charge_small_result(root.nbytes)
                 if self._charge is None and is_streamable(root.dtype):
-                    self.store_as("compressed", codec=get_codec("fast"))
-                    self.folded = True
+                    self._fold(root.nbytes)
+
+    def _fold(self, nbytes: int) -> None:
+        # As one tile, it gets NumPy's own rounding, as it would have while dense.
+        with scoped(tile_bytes=max(nbytes, get_options().tile_bytes)):
+            self.store_as("compressed", codec=get_codec("fast"))
+        self.buffer.facts = self.buffer.facts._replace(derived=True)
+        # The compiled ``__array__`` would give a copy, where `unfold` is due.
+        self.folded, self.buffer.fast_path = True, None
 
     def unfold(self) -> None:
         """Give a folded result the memory that a user is about to see."""
@@ -105,9 +112,8 @@ class Holder:
 
     def store_as(self, storage: str, **settings: Any) -> None:
         with self.lock:
-            if storage == self.buffer.facts.name and not settings:
+            if storage == self.buffer.facts.name and not (settings or self.folded):
                 self.settled()
-                self.folded = False
             else:
                 converted = restored(View(self.buffer, self.layout), storage, **settings)
                 self.place(converted, allocator.current().stamp())

@@ -38,7 +38,7 @@ def decode(
 
 def _shared(view: View, *, deferred: bool) -> View | None:
     """Return a C-ordered copy that needs no decoding, if there is one."""
-    if not view.covers or view.facts.dtype != view.dtype:
+    if not view.covers or view.facts.dtype != view.dtype or view.facts.derived:
         return None
     layout = Layout.packed(view.shape, view.dtype)
     if view.form(Deferred) is not None:

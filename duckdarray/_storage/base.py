@@ -41,7 +41,7 @@ class Facts(NamedTuple):
     visit_limit: float = math.inf
     #: Whether any layout costs about its own size to read and to write. If not, work goes by tiles.
     random_access: bool = False
-    #: Whether it is dense only because it is a small result: its operands were not dense.
+    #: Whether it is dense, or passes for it, only because it is a small result of stored operands.
     derived: bool = False
 
 
