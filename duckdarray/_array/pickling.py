@@ -35,12 +35,22 @@ def _unpadded(tile: Tile, buffer: TileTable) -> Tile:
     return Tile.encode(memory.view(dtype), codec, allocator.HEAP)
 
 
+class _Fetched(map):  # type: ignore[type-arg]
+    """Pickles as a list, whose items are made one at a time."""
+
+    def __reduce__(self) -> Any:
+        return list, (), None, self
+
+
 def _pack_compressed(buffer: Any, protocol: int) -> State:
+    def fetch(tile: Tile) -> Any:
+        payload = bytes(tile.payload)  # from protocol 5 on, a large one can travel out of band
+        return pickle.PickleBuffer(payload) if protocol >= 5 and len(payload) >= 4096 else payload
+
     tiles = [_unpadded(tile, buffer) for tile in buffer.tiles()]
-    payloads: list[Any] = [bytes(tile.payload) for tile in tiles]
-    checksums = list(map(crc32, payloads))
-    if protocol >= 5:  # large ones can then travel out of band
-        payloads = [pickle.PickleBuffer(p) if len(p) >= 4096 else p for p in payloads]
+    checksums = [crc32(bytes(tile.payload)) for tile in tiles]
+    in_memory = all(tile.in_memory for tile in tiles)
+    payloads = list(map(fetch, tiles)) if in_memory else _Fetched(fetch, tiles)
     return {
         "codec": buffer.codec.name,
         "parameters": buffer.codec.parameters,

@@ -104,7 +104,9 @@ def tofile(a: DuckArray, fid: Any, /, sep: str = "", format: str = "%s") -> None
 @implements(np.ndarray.dump, dense="always")
 def dump(a: DuckArray, file: Any) -> None:
     with overwriting(file, a) as opened:
-        pickle.dump(clear_of(file, a), opened)
+        pickler = pickle.Pickler(opened)
+        pickler.fast = not a.dtype.hasobject  # or its memo would keep every tile in memory
+        pickler.dump(clear_of(file, a))
 
 
 @contextmanager
