@@ -36,6 +36,8 @@ def test_set_options_shows_inside_a_block():
         ("tile_bytes", "3 GiB"),
         ("tile_bytes", float("nan")),
         ("max_dense_bytes", -1),
+        ("memory_bytes", 0),
+        ("memory_bytes", "half"),
         ("threads", 0),
         ("storage", "zip"),
         ("fallback", "maybe"),
@@ -48,16 +50,17 @@ def test_nonsense_is_named(name, value):
 
 
 def test_the_environment_sets_the_defaults_and_import_stays_light():
-    variables = {"STORAGE": "compressed", "TILE_BYTES": "16", "THREADS": "3"}
+    variables = {"STORAGE": "compressed", "TILE_BYTES": "16", "THREADS": "3", "MEMORY_BYTES": "2GB"}
     printed = run_python(
         """
         import sys, duckdarray as dk
         print(*{"blosc2", "scipy", "rich", "dask", "asyncio"} & sys.modules.keys())
         print(dk.ones(3).storage, dk.get_options().tile_bytes, dk.get_options().threads)
+        print(dk.get_options().memory_bytes)
         """,
         env=os.environ | {f"DUCKDARRAY_{name}": value for name, value in variables.items()},
     )
-    assert printed.split() == ["compressed", "16", "3"]
+    assert printed.split() == ["compressed", "16", "3", "2000000000"]
 
 
 def test_large_arrays_get_large_tiles_unless_told():

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-_ROOT = "/sys/fs/cgroup"
+_ROOT, _GROUPS = "/sys/fs/cgroup", "/proc/self/cgroup"
 
 
 def _words(path: str) -> list[str]:
@@ -20,7 +20,7 @@ def _limits(controller: str, *files: str) -> Iterator[list[int]]:
 
     Version 1 has a tree for each controller, and version 2 has one tree, whose name is "".
     """
-    for line in _words("/proc/self/cgroup"):
+    for line in _words(_GROUPS):
         names, _, group = line.partition(":")[2].partition(":")
         if controller in names.split(","):
             parts = group.split("/")

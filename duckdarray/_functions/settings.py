@@ -21,6 +21,8 @@ def _checked(changes: dict[str, Any]) -> dict[str, Any]:
 def set_options(**changes: Any) -> None:
     """Change options for the whole process. Takes the keywords of :func:`options`."""
     change_options(_checked(changes))
+    if "memory_bytes" in changes:
+        ledger.make_room(edit_bytes())
 
 
 @contextmanager
@@ -53,22 +55,37 @@ def options(**changes: Any) -> Iterator[Options]:
         Whether long work shows a progress bar.
     """
     with scoped(**_checked(changes)):
+        if "memory_bytes" in changes:
+            ledger.make_room(edit_bytes())
         yield get_options()
 
 
 class MemoryUse(NamedTuple):
-    """Where the arrays of this process are, in bytes. Dense arrays are not counted."""
+    """Where the arrays of this process are, in bytes. See :func:`memory`."""
 
-    #: Tiles and sparse entries in RAM, which ``memory_bytes`` limits.
     ram: int
-    #: Decoded tiles in the cache, which is a part of ``work_bytes``.
     cache: int
-    #: Tiles in temporary files.
     disk: int
 
 
 def memory() -> MemoryUse:
-    """Return the bytes that arrays hold in RAM, in the cache and on disk."""
+    """Return the bytes that arrays hold in RAM, in the cache and on disk.
+
+    Returns
+    -------
+    MemoryUse
+        A named tuple. ``ram`` is the tiles and sparse entries that ``memory_bytes`` limits,
+        ``cache`` the decoded tiles, and ``disk`` the tiles in temporary files. Dense arrays and
+        open files are not counted.
+
+    Examples
+    --------
+    >>> import duckdarray as dk
+    >>> with dk.options(memory_bytes="2 MiB"):
+    ...     a = dk.random.default_rng(0).random(1_000_000, storage="compressed")
+    >>> dk.memory().disk > a.nbytes / 2
+    True
+    """
     return MemoryUse(ledger.stored_bytes(edit_bytes()), ledger.decoded.nbytes, on_disk.used)
 
 

@@ -1,0 +1,321 @@
+"""Past ``memory_bytes`` tiles go to disk, and nothing else changes."""
+
+import errno
+import gc
+import operator
+import os
+import pickle
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import duckdarray as dk
+from duckdarray._memory import spilling
+from tests.helpers import assert_eq, on_linux, peak_bytes, run_python, stored
+
+KIB = 1 << 10
+NOISE = np.random.default_rng(0).random((256, 512))  # 1 MiB
+CEILING = 128 * KIB
+
+
+@pytest.fixture(autouse=True)
+def before():
+    """Small options. Give the memory in use, once what other tests left has gone to disk."""
+    gc.collect()
+    with dk.options(memory_bytes=1):
+        start = dk.memory()
+    sizes = {"tile_bytes": 16 * KIB, "work_bytes": 256 * KIB, "memory_bytes": start.ram + CEILING}
+    with dk.options(**sizes, threads=2, fallback="raise"):
+        yield start
+
+
+def test_memory_follows_an_array_to_disk_and_to_its_end(before):
+    a = dk.compressed(NOISE)
+    ram, _, disk = np.subtract(dk.memory(), before)
+    assert CEILING / 2 < ram <= CEILING
+    assert ram + disk == a.stored_nbytes
+    assert_eq(a, NOISE)
+    del a
+    assert (dk.memory().ram, dk.memory().disk) == (before.ram, before.disk)
+
+
+def test_a_lower_ceiling_applies_at_once(before):
+    with dk.options(memory_bytes="1GB"):
+        a = dk.compressed(NOISE)
+        assert dk.memory().disk == before.disk
+        with dk.options(memory_bytes=before.ram + CEILING):
+            assert dk.memory().ram <= before.ram + CEILING
+    assert_eq(a, NOISE)
+
+
+def test_the_cache_is_reported():
+    a = dk.compressed(NOISE) + 1
+    assert a[3, 3] == NOISE[3, 3] + 1
+    assert 16 * KIB <= dk.memory().cache <= 256 * KIB
+
+
+def test_tiles_in_use_stay_in_memory():
+    hot = dk.compressed(NOISE[:8])
+    tiles, cold = hot._view().buffer.tiles(), []
+    for start in range(0, len(NOISE), 4):
+        assert_eq(hot[:, 0].copy(), NOISE[:8, 0])
+        cold.append(dk.compressed(NOISE[start : start + 4]))
+    assert all(tile.in_memory for tile in tiles)
+    assert not cold[0]._view().buffer.tile(0).in_memory
+
+
+def test_small_reads_and_writes_keep_to_the_ceiling(before):
+    a, values, rng = dk.compressed(NOISE), NOISE.copy(), np.random.default_rng(1)
+    for row, column in rng.integers(256, size=(1500, 2)).tolist():
+        for x in a, values:
+            x[row, column : column + 40] += x[column, row]
+        assert dk.memory().ram <= before.ram + CEILING + 64 * KIB  # edits are counted in steps
+    assert_eq(a, values)
+
+
+def logistic(x):
+    for _ in range(12):
+        x = 3.5 * x * (1 - x)
+    return x
+
+
+def in_errstate(x):
+    with np.errstate(all="raise"):
+        return x * 2
+
+
+OF_FILES = {
+    "sum of eleven": lambda new: sum(new() for _ in range(11)),
+    "long expression": lambda new: logistic(new()),
+    "errstate": lambda new: in_errstate(new()),
+    "in place": lambda new: operator.iadd(np.ones_like(new()), new()),
+    "sort": lambda new: np.sort(new(), axis=0),
+    "fftshift": lambda new: np.fft.fftshift(new()),
+    "copy": lambda new: new().T.copy(),
+}
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".b2nd"])
+@pytest.mark.parametrize("name", OF_FILES)
+def test_results_of_files_go_to_disk(name, suffix, before, tmp_path):
+    dk.save(path := tmp_path / f"a{suffix}", dk.compressed(NOISE))
+    result = OF_FILES[name](lambda: dk.open(path)).evaluate()
+    assert dk.memory().ram <= before.ram + CEILING
+    assert dk.memory().disk - before.disk > NOISE.nbytes / 2
+    assert_eq(result, OF_FILES[name](lambda: NOISE))
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".b2nd"])
+def test_saving_and_loading_keep_to_the_ceiling(suffix, tmp_path):
+    values, path, loaded = np.tile(NOISE, (4, 1)), tmp_path / f"a{suffix}", []
+    dk.save(path, a := dk.compressed(values))
+    assert peak_bytes(lambda: dk.save(path, a)) < values.nbytes / 4
+    assert peak_bytes(lambda: loaded.append(dk.load(path))) < values.nbytes / 4
+    assert_eq(loaded[0], values)
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_an_array_on_disk_is_pickled(protocol, tmp_path):
+    a = dk.compressed(NOISE)
+    a.dump(tmp_path / "a")
+    for data in pickle.dumps(a, protocol), (tmp_path / "a").read_bytes():
+        assert_eq(pickle.loads(data), NOISE)
+
+
+# A full disk
+
+
+@contextmanager
+def full_disk(after=0):
+    """Let so many writes through, and then only a part of each."""
+    pwrite, left = os.pwrite, iter(range(after))
+
+    def write(number, data, offset):
+        if next(left, None) is not None:
+            return pwrite(number, data, offset)
+        if len(data) > 100:
+            return pwrite(number, data[: len(data) // 2], offset)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "pwrite", write)
+        yield
+
+
+ORDER = np.random.default_rng(2).permutation(len(NOISE))
+WRITES = {
+    "in place": lambda a, b: operator.iadd(a, b),
+    "assignment": lambda a, b: operator.setitem(a, ..., b[::-1]),
+    "columns": lambda a, b: operator.setitem(a, np.s_[:, ::2], b[:, 1::2]),
+    "mask": lambda a, b: operator.setitem(a, b > 0.5, 0.25),
+    "masked values": lambda a, b: operator.setitem(a, b > 0.5, NOISE[NOISE[::-1] > 0.5][::-1]),
+    "rows": lambda a, b: operator.setitem(a, ORDER, b),
+    "where": lambda a, b: np.copyto(a, b, where=b > 0.5),
+    "at": lambda a, b: np.add.at(a, ORDER, b),
+    "sort": lambda a, b: a.sort(axis=0),
+    "out": lambda a, b: np.cumsum(b, axis=1, out=a),
+    "product": lambda a, b: np.matmul(b, np.eye(512), out=a),
+    "flat": lambda a, b: setattr(a, "flat", b[::-1]),
+    "putmask": lambda a, b: np.putmask(a, b > 0.5, b),
+    "byteswap": lambda a, b: a.byteswap(inplace=True),
+}
+
+
+@pytest.mark.parametrize("after", [0, 20])
+@pytest.mark.parametrize("name", WRITES)
+def test_a_write_on_a_full_disk_raises_and_is_taken_back(name, after):
+    a, b, want = dk.compressed(NOISE), dk.compressed(NOISE[::-1]), NOISE.copy()
+    with full_disk(after):
+        with pytest.raises(OSError, match=r"No space.*TMPDIR"):
+            WRITES[name](a, b)
+        assert_eq(a, NOISE)
+        assert_eq(b, NOISE[::-1])
+    WRITES[name](a, b)
+    WRITES[name](want, NOISE[::-1])
+    assert_eq(a, want)
+
+
+def test_a_full_disk_stops_new_arrays_and_no_reading(before):
+    a = dk.compressed(NOISE)
+    waiting = a * 2
+    with full_disk():
+        for make in waiting.evaluate, a.T.copy, lambda: a.store_as("compressed", "lz4"):
+            with pytest.raises(OSError, match="No space"):
+                make()
+        assert [a[row, 7] for row in range(len(a))] == list(NOISE[:, 7])
+        assert waiting.max() == 2 * NOISE.max()
+    assert_eq(waiting.evaluate(), NOISE * 2)
+    assert dk.memory().ram <= before.ram + CEILING
+
+
+def test_a_missing_folder_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    spilling._open.clear()
+    with pytest.raises(FileNotFoundError, match=r"TMPDIR.*gone"):
+        dk.compressed(NOISE)
+
+
+# Spill files
+
+SPILLING = """
+import glob, os, sys, numpy as np, duckdarray as dk
+dk.set_options(tile_bytes="16KiB", work_bytes="256KiB", memory_bytes="64KiB")
+x = np.random.default_rng(0).random((64, 2048))
+a = dk.compressed(x)
+
+def files():
+    paths = glob.glob("/proc/self/fd/*")
+    return [os.stat(path) for path in paths if os.path.realpath(path).startswith(sys.argv[1])]
+
+def taken():
+    return sum(file.st_blocks for file in files()) * 512 / x.nbytes
+
+def churn(a, x):
+    for row in range(12):
+        a[row:] += 1
+        x[row:] += 1
+    assert np.array_equal(a, x)
+"""
+
+
+@on_linux
+def test_spill_files_give_back_the_space_of_dead_tiles(tmp_path):
+    code = """
+dk._memory.spilling._SEGMENT_BYTES = x.nbytes
+churn(a, x)
+assert 0.5 < taken() < 1.5, taken()
+assert len(files()) <= 2
+del a
+assert not files() and dk.memory().disk == 0
+"""
+    run_python(SPILLING + code, tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert not list(tmp_path.iterdir())
+
+
+@on_linux
+def test_neither_side_of_a_fork_frees_the_others_tiles(tmp_path):
+    code = """
+for child_goes_first in True, False:
+    wait, signal = os.pipe()
+    child = os.fork()
+    if (child == 0) != child_goes_first:
+        os.read(wait, 1)
+        assert np.array_equal(a, x)
+    try:
+        churn(a, x)
+    finally:
+        os.write(signal, b".")
+    assert taken() < 3, taken()
+    if child == 0:
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+a += 1
+assert taken() < 1.5, taken()
+"""
+    run_python(SPILLING + code, tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}, timeout=120)
+
+
+# Sparse entries
+
+SCATTERED = np.where(NOISE < 0.04, NOISE, 0)
+
+
+def test_sparse_entries_count_and_tiles_make_way(before):
+    a = dk.compressed(NOISE)
+    tiles = dk.memory().disk
+    s = dk.sparse(SCATTERED)
+    assert dk.memory().disk - tiles > 16 * s.nnz - 32 * KIB > 0
+    assert dk.memory().ram <= before.ram + CEILING
+    del a
+    copy = s.copy()  # shares the entries
+    assert dk.memory().ram - before.ram == 16 * s.nnz
+    s[0] = 1
+    assert s.nnz > copy.nnz
+    assert dk.memory().ram - before.ram == 16 * (s.nnz + copy.nnz)
+    del s, copy
+    assert dk.memory().ram == before.ram
+
+
+def test_sparse_entries_count_towards_a_workspaces_limit(before):
+    entries = 16 * np.count_nonzero(SCATTERED)
+    with dk.workspace(limit=entries * 3 // 2, spill="fail") as workspace:
+        s = dk.sparse(SCATTERED)
+        assert workspace.stats.used == entries
+        with pytest.raises(dk.WorkspaceMemoryError):
+            s.T.copy()
+        assert np.array_equal(s.to_numpy(), SCATTERED)
+        del s
+        assert workspace.stats.used == 0
+    with dk.workspace(limit=1, spill="disk"):
+        s = dk.sparse(SCATTERED) * 2
+    assert dk.memory().ram == before.ram
+    assert_eq(s, SCATTERED * 2)
+
+
+# What a result keeps alive
+
+ON_PARTS = {
+    "rows": lambda a: a[:12] * 2,
+    "one tile": lambda a: a[:1] * a[:12],
+    "columns": lambda a: a[:, :24] + 1,
+    "steps": lambda a: -a[::20],
+    "both ends": lambda a: a[:12] - a[-12:],
+    "of a result": lambda a: (a * 2)[:12] + 1,
+    "a row, spread": lambda a: a[5] + np.zeros_like(a, shape=(12, 512)),
+    "cast": lambda a: a[:12].astype("f4"),
+    "copy": lambda a: a[:12].copy(),
+    "copy of a result": lambda a: (a * 2)[:12].copy(),
+    "where": lambda a: np.where(a[:12] > 0.5, a[12:24], 0),
+    "join": lambda a: np.concatenate([a[:6], a[-6:]]),
+    "triu": lambda a: np.triu(a[:12]),
+}
+
+
+@pytest.mark.parametrize("storage", ["compressed", "sparse"])
+@pytest.mark.parametrize("name", ON_PARTS)
+def test_a_result_on_a_part_lets_the_whole_go(name, storage, before):
+    result = ON_PARTS[name](stored(NOISE, storage))
+    ram, _, disk = np.subtract(dk.memory(), before)
+    assert ram + disk < NOISE.nbytes / 4
+    assert_eq(result, ON_PARTS[name](NOISE))
