@@ -1,5 +1,6 @@
 """Every member and form of every storage, against the same bytes in an ndarray."""
 
+import errno
 from collections import Counter
 
 import blosc2
@@ -20,7 +21,16 @@ from tests.helpers import KERNELS, kernels, sample, stored, tiny
 SHAPE = 36, 35
 DTYPES = [np.dtype(name) for name in ("u1", "i2", "f8", "V3", "c16")]
 FORMS = Memory, Constant, Narrow, Encoded, Entries, Expression
-WRITEABLE = ["dense", "compressed", "blosc2", "spilled", "sparse", "edited b2nd", "edited npy"]
+WRITEABLE = [
+    "dense",
+    "compressed",
+    "blosc2",
+    "spilled",
+    "evicted",
+    "sparse",
+    "edited b2nd",
+    "edited npy",
+]
 READ_ONLY = ["deferred", "b2nd", "npy", "foreign b2nd"]
 #: From an element to more than a page of edits. From 200 on, tiles are bit-packed.
 tile_sizes = st.sampled_from([8, 64, 200, 1120, 16384])
@@ -35,6 +45,9 @@ def make(kind, values, folder):
         return dk.compressed(values, "small")
     if kind == "spilled":
         with dk.workspace(limit=1, spill="disk"):
+            return dk.compressed(values)
+    if kind == "evicted":
+        with dk.options(memory_bytes=1):
             return dk.compressed(values)
     if kind == "foreign b2nd":
         blosc2.asarray(values, urlpath=str(folder / "a.b2nd"), chunks=(7, 9), blocks=(2, 3))
@@ -134,6 +147,7 @@ def test_reads(kind, route, data, tmp_path_factory):
                 assert values.tobytes() == out.tobytes() == want.tobytes()
                 if values.flags.writeable:  # then it is ours to spoil
                     values[...] = np.ones((), values.dtype)
+            assert 0 <= buffer.keeps(layout) <= buffer.facts.nbytes
             assert buffer.cost(layout) >= layout.dtype.itemsize or buffer.facts.tile_bytes < 16
             case.assert_forms(layout)
             point = Layout(layout.offset, (), (), layout.dtype)
@@ -149,6 +163,7 @@ def test_reads(kind, route, data, tmp_path_factory):
         ("compressed", {Constant, Narrow, Encoded}),
         ("blosc2", {Constant, Narrow, Encoded}),
         ("spilled", {Constant, Narrow, Encoded}),
+        ("evicted", {Constant, Narrow, Encoded}),
         ("sparse", {Constant, Entries}),
         ("deferred", {Constant, Expression}),
         ("b2nd", {Constant, Encoded}),
@@ -202,6 +217,51 @@ def test_writes_reach_no_snapshot(kind, route, data, tmp_path_factory):
                 case.assert_holds(snapshot, then)
 
 
+@each_route
+@pytest.mark.parametrize("kind", WRITEABLE[1:] + READ_ONLY)
+@pytest.mark.parametrize("rows", [slice(0, 3), slice(9, 14), slice(35, 36), slice(2, 36)])
+def test_a_snapshot_of_a_part(kind, route, rows, tmp_path_factory):
+    whole = Layout.packed(SHAPE, np.dtype("f8"))
+    part = whole.box((rows, slice(3, 30)))
+    with kernels(route), tiny(2 * whole.strides[0]):
+        case = Case(kind, 1, tmp_path_factory)
+        buffer, corner = case.buffer, part.box((slice(0, 1), slice(0, 2)))
+        if kind in WRITEABLE:  # an edit that is still beside its tile
+            buffer.write(corner, values := noise(corner.shape, corner.dtype, 0))
+            corner.over(case.memory)[...] = values
+        snapshot, version = buffer.snapshot(part), buffer.version
+        if kind in WRITEABLE:
+            buffer.write(whole, noise(SHAPE, whole.dtype, 1))
+            assert buffer.version != version or buffer.facts.random_access
+        assert snapshot.read(part).tobytes() == part.over(case.memory).tobytes()
+        if buffer.facts.name == "file":
+            assert buffer.keeps(part) == 0
+        elif kind in ("deferred", "sparse"):
+            assert buffer.keeps(part) == whole.nbytes
+        else:  # it has the tiles that it needs, or else it needs most of them
+            assert part.nbytes <= buffer.keeps(part) <= whole.box((rows, slice(0, 35))).nbytes
+            assert snapshot.stored_nbytes() <= buffer.keeps(part) + 3 * buffer.facts.tile_bytes
+
+
+@each_route
+@pytest.mark.parametrize("kind", [x for x in WRITEABLE if x not in ("dense", "sparse")])
+def test_a_long_write_is_taken_back_if_the_disk_fills(kind, route, tmp_path_factory):
+    whole = Layout.packed(SHAPE, np.dtype("f8"))
+    with kernels(route), tiny(2 * whole.strides[0], memory_bytes=whole.nbytes):
+        case = Case(kind, 1, tmp_path_factory)
+        buffer, corner = case.buffer, whole.box((slice(4, 5), slice(0, 2)))
+        with buffer.undoing(whole):
+            buffer.write(corner, values := noise(corner.shape, corner.dtype, 0))
+            corner.over(case.memory)[...] = values
+        snapshot = buffer.snapshot()
+        with pytest.raises(OSError, match="full"), buffer.undoing(whole):
+            buffer.write(part := whole.along(0, 3, 20), noise(part.shape, whole.dtype, 1))
+            buffer.snapshot()
+            raise OSError(errno.ENOSPC, "full")
+        for storage in buffer, snapshot, buffer.snapshot(), buffer.settle():
+            case.assert_holds(storage)
+
+
 @pytest.mark.parametrize("target", WRITEABLE)
 @pytest.mark.parametrize("source", ["compressed", "sparse", "b2nd"])
 def test_a_form_is_taken_whole_or_not_at_all(source, target, tmp_path_factory):
@@ -216,5 +276,5 @@ def test_a_form_is_taken_whole_or_not_at_all(source, target, tmp_path_factory):
                     part.over(taker.memory)[...] = given_part.over(giver.memory)
                     taken.add(start)
                 taker.assert_holds()
-    tiled = source == "compressed" and target in ("compressed", "blosc2", "spilled")
+    tiled = source == "compressed" and target in ("compressed", "blosc2", "spilled", "evicted")
     assert taken == ({0, 2} if tiled else {0, 1, 2, 3} if source == target else set())
