@@ -4,7 +4,6 @@ The array is seen as tables of rows and columns, in the order of its memory, and
 reduced. The order of the additions follows from the shape and the tiles, and from nothing else.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -27,41 +26,30 @@ _DOUBLE = np.dtype(np.float64)
 class Totals:
     """A reduction that the core can do. Each method returns an array that keeps every axis."""
 
-    def __init__(self, view: View, order: Axes, tables: int, rows: int, columns: int) -> None:
+    def __init__(self, view: View, axes: Axes, order: Axes, sizes: list[int]) -> None:
         self._view, self._order = view.transpose(order), order
-        self._tables, self._rows, self._columns = tables, rows, columns
-        self.dtype, self.count = view.dtype, rows
-        self._kept = self._view.shape
+        self._tables, self._rows, self._columns = sizes
+        self.dtype, self.count = view.dtype, self._rows
+        self._kept = tuple([1 if axis in axes else view.shape[axis] for axis in order])
 
     @staticmethod
     def of(view: View, axes: Axes) -> "Totals | None":
-        if (
-            not is_real(view.dtype)
-            or view.storage == "sparse"
-            or 0 in view.layout.unbroadcast().shape
-        ):
+        if not is_real(view.dtype) or view.storage == "sparse":
             return None
-        order = iteration_order([view.layout])
-        sizes, part = [1, 1, 1], 0
+        order, sizes, part = iteration_order([view.layout]), [1, 1, 1], 0
         for axis in order:
             if view.shape[axis] > 1:
                 part += (axis in axes) != (part == 1)
-                if part > 2:
+                if part > 2 or not view.layout.strides[axis]:
                     return None
                 sizes[part] *= view.shape[axis]
         tables, rows, columns = sizes
-        if (
-            rows == 1
-            or (tables > 1 and 1 < columns < _NARROW)
-            or view.unbroadcast().size < view.size
-        ):
+        if rows == 1 or (tables > 1 and 1 < columns < _NARROW):
             return None
         # Each task has totals of its own for a whole row.
         if 8 * columns > 2 * view.tile_bytes or 8 * tables * columns > Size.BAND.nbytes:
             return None
-        totals = Totals(view, order, tables, rows, columns)
-        totals._kept = tuple([1 if axis in axes else view.shape[axis] for axis in order])
-        return totals
+        return Totals(view, axes, order, sizes)
 
     def _each(
         self,
@@ -80,19 +68,10 @@ class Totals:
 
         def task(index: int) -> tuple[int, Array]:
             own = edges[index * length : index * length + length + 1]
-            first, directly = own[0] // each, True
-            while True:  # a second time if a tile went to disk in mid block
-                state = start(first, (own[-1] - 1) // each + 1)
-                if strips.feed(
-                    blocks,
-                    own,
-                    index * length,
-                    functools.partial(sink, state=state, first=first),
-                    name,
-                    directly=directly,
-                ):
-                    return first, state
-                directly = False
+            first = own[0] // each
+            state = start(first, (own[-1] - 1) // each + 1)
+            strips.feed(blocks, own, index * length, lambda run: sink(run, state, first), name)
+            return first, state
 
         run(task, -(-len(blocks) // length), lambda found: consume(*found), weight=work.weight)
 
@@ -138,20 +117,13 @@ class Totals:
 
     def extreme(self, ufunc: np.ufunc) -> Array | None:
         """Reduce in the array's own dtype, if the ufunc finds the largest or the least."""
-        dtype = self.dtype
-        if dtype.kind == "b":
-            ends: Any = False, True
-        else:
-            ends = (
-                (-np.inf, np.inf)
-                if dtype.kind == "f"
-                else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            )
-        neutrals = {np.maximum: ends[0], np.minimum: ends[1]}
-        if dtype.kind == "f":
-            neutrals |= {np.fmax: np.nan, np.fmin: np.nan}
+        dtype, neutrals = self.dtype, dict[np.ufunc, Any]()
         if dtype.kind == "b":
             neutrals = {np.logical_or: False, np.logical_and: True}
+        elif dtype.kind == "f":
+            neutrals = {np.maximum: -np.inf, np.minimum: np.inf, np.fmax: np.nan, np.fmin: np.nan}
+        else:
+            neutrals = {np.maximum: np.iinfo(dtype).min, np.minimum: np.iinfo(dtype).max}
         if ufunc not in neutrals or loop_types(ufunc, (dtype, dtype)) != (dtype,) * 3:
             return None
         return self._shaped(self._reduce(ufunc, np.array(neutrals[ufunc], dtype), "extreme", ufunc))

@@ -18,7 +18,7 @@ from duckdarray._storage.view import View, views_in
 _WORTH_STRIPS = 4096
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Expression:
     """``kernel(*operands)``, where each operand is a View that broadcasts to `shape`, or a scalar.
 
@@ -152,11 +152,10 @@ class Program:
         shape = box_shape(box)
         if (size := math.prod(shape)) > 1:
             if size >= _WORTH_STRIPS and self.strips is not None:
-                target = (
-                    scratch.empty(shape, self._steps[-1].expression.dtype) if out is None else out
-                )
-                if self.strips.store(box, target):
-                    return target
+                out = scratch.empty(shape, self._steps[-1].expression.dtype) if out is None else out
+                if out.flags.c_contiguous and out.flags.aligned:
+                    self.strips.store(box, out)
+                    return out
             return self._run(shape, self._load, box, out)
         point = self._point({slot: self._load(slot, box) for slot in self._leaves}).reshape(shape)
         if out is None:

@@ -13,6 +13,7 @@ struct Limits {
     int64_t hot = 0;
     int64_t decoded = 0;
     bool gives_ndarrays = false;
+    bool writeable_copies = false;
     bool on_heap = true;
 
     static Limits now();
@@ -83,7 +84,8 @@ class Call {
     bool has_complex = false;
 };
 
-nb::object wrap_result(nb::object values, bool derived, const Limits &limits);
+// `tile` is the size of a stored operand's tiles, or 0.
+nb::object wrap_result(nb::object values, bool derived, const Limits &limits, int64_t tile);
 
 // Notes a write to `values`, which `array` kept. False means that it must be made again.
 inline bool wrote(Handle &array, nb::handle values) {
@@ -98,6 +100,8 @@ inline bool wrote(Handle &array, nb::handle values) {
 
 nb::object get_item(Handle &array, PyObject *index);
 bool set_item(Handle &array, PyObject *index, PyObject *value);
+// Returns the ndarray whose buffer the array's is, or None.
+nb::object to_buffer(Handle &array, bool with_format);
 nb::object to_array(Handle &array, PyObject *dtype, PyObject *copy);
 
 } // namespace dk

@@ -144,9 +144,8 @@ template <class Read> Strip Machine::run(size_t count, uint8_t *out, Read read) 
             values[number] = {step.scalar.data()};
         } else if (step.kind != Step::Kind::source) {
             apply(number, count, number == last ? out : nullptr);
-        } else if (values[number] = read(step, buffer_of(number)); values[number].data == nullptr) {
-            return {};
-        } else if (values[number].may_raise && last > 0) {
+        } else if (values[number] = read(step, buffer_of(number));
+                   values[number].may_raise && last > 0) {
             take_flags();
         }
     }

@@ -1,21 +1,6 @@
 #include "strips/source.hpp"
 
 namespace dk {
-namespace {
-
-// The bytes of later strips follow a block's, and the processor would be late to fetch them.
-void fetch_ahead(const Stored &stored, size_t block) {
-    constexpr int64_t kAhead = 4096;
-    const Packed &tile = stored.packed;
-    const auto each = static_cast<int64_t>(static_cast<float>(stored.size) * (1.25F * kStrip) /
-                                           static_cast<float>(tile.header.count));
-    const int64_t start = tile.start(block) + kAhead;
-    for (int64_t at = start; at < std::min(start + each, tile.end - tile.bodies); at += 64) {
-        __builtin_prefetch(tile.bodies + at);
-    }
-}
-
-} // namespace
 
 void repeat_first(uint8_t *out, size_t size, size_t count) {
     if (std::all_of(out, out + size, [&](uint8_t byte) { return byte == *out; })) {
@@ -55,7 +40,7 @@ int64_t Source::offset_of(int64_t index) const {
     return offset + (index * axes[0].stride);
 }
 
-bool Source::can_read(int64_t first, int64_t stop) const {
+bool Source::open(int64_t first, int64_t stop) {
     if (bounds == nullptr) {
         return true;
     }
@@ -70,9 +55,12 @@ bool Source::can_read(int64_t first, int64_t stop) const {
         stop = ((stop - 1) / length) + 1;
     }
     const size_t last = bounds->find(range.high + type.size - 1);
-    for (size_t tile = bounds->find(range.low); tile <= last; ++tile) {
+    opened.first = bounds->find(range.low);
+    opened.tiles.clear();
+    for (size_t tile = opened.first; tile <= last; ++tile) {
         const Slot &slot = (*slots)[tile];
-        if (!slot.base || slot.base->place->stored().encoding == Stored::Encoding::foreign) {
+        if (!slot.base || opened.tiles.emplace_back(&slot.base->place->use())->encoding ==
+                              Stored::Encoding::foreign) {
             return false;
         }
     }
@@ -95,11 +83,11 @@ std::pair<const Stored *, size_t> Source::holder_of(int64_t offset, size_t count
     const Slot &slot = (*slots)[tile];
     const auto start = static_cast<size_t>(offset - (*bounds)[tile]);
     const size_t nbytes = count * type.size;
-    if (!slot.base || start + nbytes > bounds->size_of(tile) || (start & (type.size - 1U)) != 0 ||
+    if (start + nbytes > bounds->size_of(tile) || (start & (type.size - 1U)) != 0 ||
         (slot.edits && slot.edits->touches(start, nbytes))) {
         return {};
     }
-    return {&slot.base->place->use(), start};
+    return {opened.tiles[tile - opened.first], start};
 }
 
 Coded Source::coded_in(const Stored *stored, size_t start) const {
@@ -118,16 +106,14 @@ Coded Source::coded(int64_t first, size_t count) const {
     return coded_in(stored, start);
 }
 
-bool Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *out) const {
+void Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *out) const {
     const size_t size = type.size;
     const size_t distinct = stride == 0 ? 1 : count;
     if (bounds != nullptr) {
         Walk walk(offset, out, type.size);
         walk.add({static_cast<int64_t>(distinct), stride, type.size});
         walk.simplify();
-        if (!read_slots(*slots, *bounds, walk)) {
-            return false;
-        }
+        read_slots(*slots, *bounds, walk, &opened);
     } else if (stride == type.size) {
         std::memcpy(out, memory + offset, count * size);
     } else {
@@ -138,7 +124,6 @@ bool Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *ou
     if (stride == 0) {
         repeat_first(out, size, count);
     }
-    return true;
 }
 
 Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
@@ -163,9 +148,6 @@ Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
                 ++block;
             }
             const bool is_empty = block * kBlock >= lane + count;
-            if (!is_empty) {
-                fetch_ahead(*stored, block);
-            }
             is_empty ? store(buffer, tile->header.fill)
                      : kernels().decode(*tile, lane, count, buffer);
             const Mapping mapping = tile->header.mapping;
@@ -177,9 +159,7 @@ Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
         const int64_t index = first + static_cast<int64_t>(done);
         const size_t some =
             std::min(count - done, static_cast<size_t>(inner.length - (index % inner.length)));
-        if (!read_line(offset_of(index), inner.stride, some, buffer + (done * type.size))) {
-            return {};
-        }
+        read_line(offset_of(index), inner.stride, some, buffer + (done * type.size));
         done += some;
     }
     return {buffer, false, bounds != nullptr};
