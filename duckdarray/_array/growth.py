@@ -52,8 +52,9 @@ def _is_straight(view: View) -> bool:
 def _straighten(array: Core) -> None:
     if array.storage == "file" and not isinstance(array._view().buffer, Durable):
         raise ValueError("appending needs the file to be open with mode='r+', 'w' or 'x'")
-    if _is_straight(view := array._view()):
-        return
+    with array._holder.lock:  # another thread may be half way through an append
+        if _is_straight(view := array._view()):
+            return
     if array.storage == "file":
         raise ValueError("only a file in C order, with its own shape and dtype, takes more rows")
     if sys.getrefcount(array._holder) > 2:
@@ -111,8 +112,8 @@ def append(array: Core, rows: Any) -> None:
         values[array.shape[0] :] = np.asarray(unmasked(rows)).reshape(count, *array.shape[1:])
         return _adopt(array, from_ndarray(values))
     array._shown()
+    _straighten(array)
     with writing(array):
-        _straighten(array)
         return _extend(array, rows, count) if count else None
 
 

@@ -113,22 +113,15 @@ class Owner:
     """Mixed into a storage, so that the one that an array holds is closed when that is dropped."""
 
     file: WritableFile
-    #: False in copies, such as snapshots.
-    _is_owner = False
+    #: The id of the one that an array holds, in a list that all of its copies share.
+    _owner: list[int]
 
-    def take_over(self, old: "Owner | None" = None) -> None:
-        if old is not None:
-            old._is_owner = False
-        self._is_owner = True
+    def take_over(self) -> None:
+        vars(self).setdefault("_owner", [])[:] = [id(self)]
         _owners.add(self)
 
-    def __copy__(self) -> Any:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _is_owner=False)
-        return twin
-
     def finish(self, action: str) -> None:
-        if self._is_owner and self.file.is_ours:
+        if id(self) in getattr(self, "_owner", ()) and self.file.is_ours:
             assert isinstance(self, Durable)
             try:
                 with scoped(threads=1, progress=False):
@@ -140,7 +133,7 @@ class Owner:
                 warnings.warn(problem, RuntimeWarning, stacklevel=1)
 
     def __del__(self) -> None:
-        self.finish("close")
+        self.finish("close")  # after which a copy that gets the same id finds nothing to do
 
 
 _owners: "weakref.WeakSet[Owner]" = weakref.WeakSet()

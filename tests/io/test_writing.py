@@ -293,7 +293,7 @@ def test_rewrites_and_appends_do_not_bloat_the_file(path, tmp_path):
         dk.save(fresh, np.asarray(array))
         return path.stat().st_size / fresh.stat().st_size
 
-    with dk.options(tile_bytes=1 << 14):
+    with dk.options(tile_bytes=1 << 14, threads=1):
         array = dk.open(path, "w", shape=(0, 256), dtype="f4")
         for seed in range(100):
             array.append(noise((11, 256), seed))

@@ -7,7 +7,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray._base import Array, DType, Shape
-from duckdarray._io import attributes, dtypes
+from duckdarray._io import attributes, dtypes, limits
 from duckdarray._io.b2nd import chunks, frame
 from duckdarray.errors import FormatVersionError
 
@@ -16,6 +16,7 @@ VERSION = 2
 NAME = "duckdarray"
 #: Follows any failed checksum, since blosc2 carries the markers into files that it changes.
 ADVICE = "if another program rewrote it on purpose, verify=False reads it as a plain .b2nd"
+_MAX_BYTES = 9 * limits.MAX_CHUNKS + attributes.MAX_BYTES
 
 
 class Sparse(NamedTuple):
@@ -105,6 +106,12 @@ def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
 def _open_envelope(source: frame.Frame) -> dict[str, Any]:
     stored = source.values[NAME]
     content = stored[chunks.HEADER_BYTES :]
+    try:  # blosc2 compresses it in a copy
+        if not (header := chunks.Header.of(stored)).is_copied and header.nbytes <= _MAX_BYTES:
+            chunks.decompress(stored, memory := np.empty(header.nbytes, np.uint8))
+            content = memory.tobytes()
+    except chunks.BadChunk:
+        raise ValueError from None
     checksum, body = msgpack.unpackb(content)
     if crc32(body).to_bytes(4, "little") != checksum:
         raise ValueError

@@ -1,5 +1,6 @@
 """A ``.b2nd`` that is open for writing: a table whose tiles are chunks in that file."""
 
+import copy
 import functools
 import math
 from bisect import bisect_right
@@ -191,20 +192,20 @@ class FileTable(Owner, Growing, Durable):
         if (count := outline.geometry._replace(shape=shape).chunk_count) > limits.MAX_CHUNKS:
             raise ValueError(f"a .b2nd holds at most {limits.MAX_CHUNKS:,} chunks, not {count:,}")
         if (larger := super().with_room(shape)) is not self:
-            larger.take_over(self)
+            larger.take_over()
         return larger
 
     def _with_chunks(self, outline: Outline) -> Self:
         """A small array was saved as one short chunk, which would not do for many more rows."""
         self.settle()
-        values, larger = self.view().read(), self.__copy__()
+        values, larger = self.view().read(), copy.copy(self)
         larger._lay_out(outline, [])
         if values.size:
             flat = np.zeros(larger.bounds[1], BYTE)
             flat[: values.nbytes] = np.ascontiguousarray(values).reshape(-1).view(BYTE)
             larger._replace(0, larger._encode(flat))
-        larger.take_over(self)
-        return larger  # type: ignore[no-any-return]
+        larger.take_over()
+        return larger
 
     def _extent(self, number: int, tile: Tile) -> Extent | None:
         if number < len(self._saved) and self._saved[number] is tile:
