@@ -51,6 +51,8 @@ class Holder(_Home):
 
     #: Whether such a result is kept compressed, since too many are alive. It passes for dense.
     folded = False
+    #: What fills in the contents, while they are postponed.
+    step: Any = None
 
     @lazy
     def lock(self) -> threading.RLock:

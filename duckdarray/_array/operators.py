@@ -8,7 +8,9 @@ import numpy as np
 from duckdarray._array.core import Core, substitute, wrap, wrap_values
 from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._array.foreign import on_ndarrays, wants_ndarray
+from duckdarray._array.postponing import postpone
 from duckdarray._engine import deferred_again
+from duckdarray._memory import allocator
 from duckdarray._storage import is_streamable
 
 if TYPE_CHECKING:
@@ -33,7 +35,10 @@ def _as_array(result: Any) -> Any:
 
 
 def _again(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
-    """Return the deferred result of a call like an earlier one, or else None."""
+    """Return the result of a plain call that can wait and needs no new plan, or else None."""
+    if allocator.variable.get() is not allocator.HEAP:
+        if (postponed := postpone(ufunc, inputs)) is not None:
+            return postponed
     operands = []
     for value in inputs:
         if isinstance(value, Core):

@@ -6,7 +6,7 @@ Other layers use these names and no others. A result is stored `like` some opera
 from duckdarray._engine.append import Appender
 from duckdarray._engine.contracting import contract
 from duckdarray._engine.copying import copy, decode, reshape, restored
-from duckdarray._engine.deferring import deferred_again
+from duckdarray._engine.deferring import MAX_DEPTH, deferred_again, inlined, may_wait
 from duckdarray._engine.gathering import gather
 from duckdarray._engine.grain import Like, tile_length, tiles_for
 from duckdarray._engine.halos import HaloPass, Margin
@@ -24,7 +24,9 @@ from duckdarray._engine.selection import Selection, Term
 __all__ = [  # noqa: RUF022
     # Primitives
     "elementwise", "cast", "assign", "reduce", "fold", "Reducer", "scan", "gather", "scatter",
-    "Selection", "Term", "Mask", "lanes", "contract", "join", "deferred_again",
+    "Selection", "Term", "Mask", "lanes", "contract", "join",
+    # Deferring
+    "deferred_again", "inlined", "may_wait", "MAX_DEPTH",
     # Results
     "Like", "build", "empty", "computed", "adopt", "Appender", "copy", "restored", "reshape",
     "decode",

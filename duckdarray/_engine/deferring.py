@@ -87,7 +87,7 @@ def _described(ufunc: Kernel, operands: Sequence[Any]) -> tuple[Any, Any]:
         if type(operand) is View:
             key.append(operand.layout)
             facts += type(operand.buffer), operand.buffer.facts
-        elif isinstance(operand, float | np.floating) and 1e-4 < abs(operand) < 6e4:
+        elif isinstance(operand, float | np.floating) and 1e-4 < abs(float(operand)) < 6e4:
             key.append(type(operand))  # any float holds it
         elif isinstance(operand, int | float | np.number):
             key += type(operand), operand
@@ -102,5 +102,20 @@ def deferred_again(ufunc: np.ufunc, operands: Sequence[Any]) -> View | None:
     known, plan = _plans.get(key, (None, None))
     if plan is None or key is None or known != facts:
         return None
-    context, urgent = capture(ufunc.__name__)
-    return None if urgent else plan.defer(operands, context)
+    context = may_wait(ufunc.__name__)
+    return None if context is None else plan.defer(operands, context)
+
+
+def may_wait(name: str) -> Context | None:
+    """Return the context in which a kernel can run later, unless its errors must come now."""
+    context, urgent = capture(name)
+    return None if urgent else context
+
+
+def inlined(ufunc: np.ufunc, operands: Sequence[Any], layout: Layout, context: Context) -> View:
+    """Return an operand for `elementwise` that is computed within it, from memory as it is then."""
+    shape, dtype, grain = layout.shape, layout.dtype, Grain.of(None, layout.dtype)
+    blocks = grain.tiles(shape, dtype)
+    facts = Computed.facts_for(blocks, dtype, grain.elements, grain.codec)._replace(name="dense")
+    expression = Expression(ufunc, tuple(operands), shape, dtype, True, context)
+    return View(Deferred(expression, blocks, facts, 1, 0), layout)

@@ -63,6 +63,7 @@ def elementwise(
     name: str = "",
     out: View | None = None,
     where: View | None = None,
+    context: Context | None = None,
 ) -> View:
     """Return ``kernel(*operands)`` as a new array of `dtype`, or else in `out`.
 
@@ -72,7 +73,9 @@ def elementwise(
     `out` changes only `where` that is true, and as if the operands had been copied first. If the
     kernel can fail, the result is computed aside, so that an error leaves `out` as it was.
     """
-    context, urgent = capture(name or getattr(kernel, "__name__", ""))
+    urgent = False
+    if context is None:  # or else it is that of an earlier call, which could wait
+        context, urgent = capture(name or getattr(kernel, "__name__", ""))
     if out is not None:
         if out.size and (eager or urgent) and views_in(operands):
             with allocator.intermediate():

@@ -72,14 +72,14 @@ class UfuncReducer(Summing[Array]):
 
     def of_totals(self, totals: Any) -> Array | None:
         if self.ufunc is not np.add:
-            return totals.extreme(self.ufunc) if totals.dtype == self._dtype else None  # type: ignore[no-any-return]
+            return totals.extreme(self.ufunc) if totals.dtype == self._dtype else None
         # Elements that round on the way to the result's dtype must do so first.
         is_kept = (
             self._dtype.kind in "iu"
             or self._dtype.char == "d"
             or np.can_cast(totals.dtype, self._dtype)
         )
-        return totals.sum(self._merged) if is_kept else None  # type: ignore[no-any-return]
+        return totals.sum(self._merged) if is_kept else None
 
     def partial(self, box: Box, *blocks: Array) -> Array:
         block, *mask = blocks

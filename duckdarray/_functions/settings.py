@@ -91,7 +91,8 @@ def memory() -> MemoryUse:
     >>> dk.memory().disk > a.nbytes / 2
     True
     """
-    return MemoryUse(ledger.stored_bytes(edit_bytes()), ledger.decoded.nbytes, on_disk.used)
+    cached = ledger.decoded.nbytes + ledger.hot.nbytes
+    return MemoryUse(ledger.stored_bytes(edit_bytes()), cached, on_disk.used)
 
 
 def build_info() -> dict[str, Any]:

@@ -23,11 +23,17 @@ class Scope(Protocol):
     """Where and when an array was made."""
 
     def check(self) -> None:
+        """Get the array ready for any use: `check_age`, and finish postponed work."""
+
+    def check_age(self) -> None:
         """Raise ScopeError if the array may no longer be used."""
 
 
 class Allocator:
     """The heap, with no limit but the ledger's."""
+
+    #: Whether its dense arrays may get their values later, which keeps their operands for longer.
+    postpones = False
 
     def allocate(self, nbytes: int, *, dense_only: bool = False) -> Array | None:
         """Return uninitialised bytes for a dense array, or None if it should be compressed."""

@@ -13,7 +13,7 @@ from contextvars import Token
 from typing import Any, TypeVar
 
 from duckdarray._base import format_size
-from duckdarray._memory import allocator, events
+from duckdarray._memory import allocator, events, postponed
 from duckdarray._memory.allocator import HEAP, Allocator
 from duckdarray._memory.workspace_allocator import WorkspaceAllocator
 from duckdarray._memory.workspace_settings import Settings, checked
@@ -51,6 +51,11 @@ class Birth:
         return workspace.is_open or cycles > 1
 
     def check(self) -> None:
+        self.check_age()
+        if postponed.waiting:
+            postponed.finish()
+
+    def check_age(self) -> None:
         if self._line is None or self.in_scope:
             return
         name, now = self.workspace._label, self.workspace._cycle
@@ -165,6 +170,7 @@ class Workspace:
         token, visit.token = visit.token, None
         assert token is not None
         allocator.variable.reset(token)
+        postponed.finish()
         if mine.is_open:
             return
         if mine.name is None and mine._cycle == 1:  # most likely it will never be entered again

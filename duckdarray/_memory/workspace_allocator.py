@@ -53,6 +53,7 @@ class WorkspaceAllocator(Allocator):
         self._temporary = partial(map_temporary_file, directory=self._directory)
         self.arena = Arena(self._temporary if settings.file else map_ram)
         self._tiles = Account()
+        self.postpones = settings.limit is None and not settings.file
         self.lock = new_lock()
         self._file: _ArenaFile | None = None
         self._dense_peak = 0

@@ -86,7 +86,8 @@ def cool(table: "TileTable") -> None:
         if port.is_dirty:
             for number in table._tiles_between(port.start, port.start + memory.size):
                 start, stop = (edge - port.start for edge in table.bounds[number : number + 2])
-                old = table._current(number, *port.slots.get(number)[:2], None)
+                tile, edits, _ = port.slots.get(number)
+                old = table._current(number, tile, edits, None)
                 if not same_bytes(old, memory[start:stop]):
                     old[:] = memory[start:stop]  # a write that began earlier may still be going on
                     ledger.pending.discard((table.key, number))

@@ -183,9 +183,11 @@ class Strips:
             own = box if leaf.shape == self.shape else clip_box(box, leaf.shape)
             if type(found) is tuple and directly:
                 operands.append((found[0], found[1].box(own)))
+            elif type(found) is np.ndarray:
+                operands.append(found[own])
             else:
-                is_memory = type(found) is np.ndarray
-                operands.append(found[own] if is_memory else scratch.contiguous(leaf.read(own)))
+                values = scratch.contiguous(leaf.fetch(own))
+                operands.append(values if values.ndim else values.reshape([1] * len(box)))
         if not self._run(sink, name, operands, shape, [0, math.prod(shape)], position):
             self._feed_box(box, sink, position, name, directly=False)
 

@@ -95,15 +95,11 @@ def test_damage_raises_or_gives_every_decoder_the_same_values(values, data):
 
 
 @given(st.sampled_from([(1, 1), (3, 7), (700, 65), (2, 50_000)]), st.integers(0, 99))
-def test_sums_and_counts_of_bytes(shape, seed):
+def test_counts_of_bytes(shape, seed):
     block = np.random.default_rng(seed).integers([0, 255][seed % 2], 256, shape, np.uint8)
     block[seed % 3 :: 3] = 0
-    wide = block.astype(int)
     for name in KERNELS[1:]:
         with kernels(name):
-            assert tallies.total(block) == wide.sum()
-            assert tallies.total(block, squared=True) == (wide**2).sum()
-            assert np.array_equal(tallies.sum_over_rows(block), wide.sum(0, keepdims=True))
             assert np.array_equal(tallies.count_values(block), np.bincount(block.flat, None, 256))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._engine.mapping import MAX_DEPTH
+from duckdarray._engine.deferring import MAX_DEPTH
 from tests.helpers import assert_eq, peak_bytes, sample, tiny
 
 VALUES = sample((30, 16), "f8", 5) + np.arange(16) / 7

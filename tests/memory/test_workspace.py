@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
+from duckdarray._memory import postponed
 from tests.helpers import assert_eq, on_linux, run_python
 
 N = 1 << 14  # 128 KiB of float64
@@ -366,3 +367,39 @@ def test_the_process_stays_near_the_limit(spill):
         spill,
     )
     assert int(grown) < 80 << 20
+
+
+def test_ufuncs_on_large_arrays_are_fused_and_keep_their_meaning():
+    x = np.linspace(1, 2, 4000)
+    with dk.options(tile_bytes=1000), dk.workspace():
+        a = dk.asarray(x) * 1
+        b = np.sqrt(a * 2 + 1) / a
+        c = b - a
+        assert len(postponed.waiting) == 5
+        assert (b.storage, b.shape, b.dtype) == ("dense", x.shape, x.dtype)
+        a[:] = 0
+        want = np.sqrt(x * 2 + 1) / x
+        assert_eq([b, c], [want, want - x])
+        shared = np.asarray(b)
+        d = b + 1  # at once, since an ndarray can change b
+        shared[:] = 0
+        assert_eq(d, want + 1)
+        with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+            1 / a
+        with np.errstate(divide="ignore"):
+            e = (1 / a)[::2] + c[::2]
+        for _ in range(100):
+            c = c + c / 8
+    assert not postponed.waiting
+    assert np.isinf(e).all()
+    np.testing.assert_allclose(c, (want - x) * 1.125**100)
+
+
+def test_fused_steps_keep_no_more_than_the_work_budget():
+    x = np.ones(4000)
+    with dk.options(tile_bytes=1000, work_bytes=4 * x.nbytes), dk.workspace() as workspace:
+        total = dk.asarray(x) * 0
+        for _ in range(30):
+            total = total + dk.asarray(x) * 2
+        assert workspace.stats.peak <= 8 * x.nbytes
+    assert_eq(total, x * 60)

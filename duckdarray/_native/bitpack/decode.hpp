@@ -85,13 +85,12 @@ void decode_codes(const Packed &tile, const Block &block, unsigned first, unsign
         std::fill_n(&codes[skipped + count], roomy ? kStride : 0, 0);
         finish(codes.data() + skipped);
     } else if constexpr (sizeof(Lane) == 8) {
-        alignas(64) std::array<uint64_t, kBlock + kStride> codes;
-        const unsigned width = block.width;
-        for (unsigned index = 0; index < count; ++index) {
-            codes[index] = code_at(block.codes, first + index, width);
-        }
-        std::fill_n(&codes[count], roomy ? kStride : 0, 0);
-        finish(codes.data());
+        alignas(64) std::array<uint64_t, kBlock + kSpare + kStride> codes;
+        const unsigned skipped = first % 8;
+        unpack_wide(block.codes + (size_t{first / 8} * block.width), tile.end, count + skipped,
+                    block.width, codes.data());
+        std::fill_n(&codes[skipped + count], roomy ? kStride : 0, 0);
+        finish(codes.data() + skipped);
     }
     for (size_t number = 0; number < block.exceptions; ++number) {
         if (const unsigned place = block.place(number) - first; place < count) {

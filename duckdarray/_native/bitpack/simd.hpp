@@ -1,4 +1,4 @@
-// The three steps that compilers do not vectorise by themselves. Everything else is plain loops.
+// The few steps that compilers do not vectorise by themselves. Everything else is plain loops.
 // Like the other parts of kernels.cpp, this has internal linkage, once for each instruction set.
 #pragma once
 
@@ -68,6 +68,40 @@ inline void unpack(const uint8_t *codes, [[maybe_unused]] const uint8_t *end, un
 #endif
     for (; done < count; ++done) {
         out[done] = static_cast<uint32_t>(code_at(codes, done, width));
+    }
+}
+
+// Like `unpack`, for wider codes.
+inline void unpack_wide(const uint8_t *codes, [[maybe_unused]] const uint8_t *end, unsigned count,
+                        unsigned width, uint64_t *out) {
+    unsigned done = 0;
+#if DK_LEVEL > 0
+    // Two codes lie within 16 bytes, and eight end on a byte.
+    using Four = uint64_t __attribute__((vector_size(32)));
+    const uint64_t mask = low_bits(width);
+    const auto four_from = [width, mask](uint64_t first) {
+        const Four bit = (Four{0, 1, 2, 3} + first) * width;
+        const Four byte = bit / 8;
+        const Four shift = bit % 8;
+        const auto picks =
+            __m256i(((byte - Four{byte[0], byte[0], byte[2], byte[2]}) * 0x0101010101010101) +
+                    0x0706050403020100);
+        return [=, low = byte[0], high = byte[2]](const uint8_t *at, uint64_t *to) {
+            const __m256i both = _mm256_loadu2_m128i(reinterpret_cast<const __m128i *>(at + high),
+                                                     reinterpret_cast<const __m128i *>(at + low));
+            const Four words = (Four(_mm256_shuffle_epi8(both, picks)) >> shift) & mask;
+            std::memcpy(to + first, &words, sizeof words);
+        };
+    };
+    const auto lower = four_from(0);
+    const auto upper = four_from(4);
+    for (const uint8_t *at = codes; done < count && end - at >= 64; at += width, done += 8) {
+        lower(at, out + done);
+        upper(at, out + done);
+    }
+#endif
+    for (; done < count; ++done) {
+        out[done] = code_at(codes, done, width);
     }
 }
 

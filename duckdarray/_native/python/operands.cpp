@@ -218,6 +218,10 @@ bool Call::add(PyObject *value, int64_t tiles) {
     int64_t most = limits.on_heap ? limits.dense : limits.tile / 2;
     if (array != nullptr) {
         value = array->kept();
+        if (value == nullptr && array->home->root != nullptr &&
+            !is_plain(PyArray_DESCR(as_array(array->home->root)))) {
+            return false;
+        }
         const Home &home = *array->home;
         derived = derived || home.derived;
         operand.is_stored =

@@ -127,6 +127,10 @@ void Source::read_line(int64_t offset, int64_t stride, size_t count, uint8_t *ou
 }
 
 Strip Source::read(int64_t first, size_t count, uint8_t *buffer) const {
+    if (axes.size() == 1 && axes[0].stride == 0) {
+        read_line(origin, 0, 1, buffer);
+        return {buffer, true, bounds != nullptr};
+    }
     const int64_t run = run_at(first, count);
     const auto is_aligned = [&](const uint8_t *data) {
         return (reinterpret_cast<std::uintptr_t>(data) & (std::min<size_t>(type.size, 8) - 1)) == 0;

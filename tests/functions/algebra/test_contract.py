@@ -81,7 +81,8 @@ def test_each_tile_is_decoded_once(name, budget, monkeypatch):
     mean = noise(32)
     monkeypatch.setattr(Tile, "decode", lambda t, out: (decodes.update([t.key]), decode(t, out)))
     work = TALL | {"norm": np.linalg.norm, "centred": lambda a: (a - mean).T @ (a - mean)}
-    work[name](a)
+    with dk.profile():  # so that every read goes through Python
+        work[name](a)
     assert [decodes[tile.key] for tile in a._view().buffer.tiles()] == [1] * 32
 
 
