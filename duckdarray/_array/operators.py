@@ -11,7 +11,7 @@ from duckdarray._array.foreign import on_ndarrays, wants_ndarray
 from duckdarray._array.postponing import postpone
 from duckdarray._engine import deferred_again
 from duckdarray._memory import allocator
-from duckdarray._storage import is_streamable
+from duckdarray._storage import View, is_streamable
 
 if TYPE_CHECKING:
     from duckdarray._array.duckarray import DuckArray
@@ -45,6 +45,8 @@ def _again(ufunc: Any, inputs: tuple[Any, ...]) -> Any:
             if value._holder.root is not None and not is_streamable(value.dtype):
                 return None
             value = value._view()
+        elif type(value) is np.ndarray and value.dtype.kind in "biufc":
+            value = View.of(value)
         operands.append(value)
     result = deferred_again(ufunc, operands)
     return result and wrap(result)

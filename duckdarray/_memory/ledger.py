@@ -106,7 +106,8 @@ _edit_bytes = 0
 
 def _spare() -> int:
     """Return the part of the work budget that is free, which may be less than nothing."""
-    used = _tasks.used + _intermediates.nbytes + decoded.nbytes + pending.nbytes + hot.nbytes
+    writes = min(pending.nbytes, Size.RUN.nbytes)  # those of dead tables stay listed for a while
+    used = _tasks.used + _intermediates.nbytes + decoded.nbytes + writes + hot.nbytes
     return get_options().work_bytes - used
 
 
