@@ -158,9 +158,13 @@ class TileTable(Tiled):
             self._merge_all([number for number in self._slots.edited(True) if number in tiles])
         return self._over(self._slots.copy(tiles.start, tiles.stop), is_snapshot=is_snapshot)
 
-    def _over(self, slots: Slots, *, is_snapshot: bool) -> "TileTable":
+    def __copy__(self) -> Any:
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def _over(self, slots: Slots, *, is_snapshot: bool) -> "TileTable":
+        twin: TileTable = self.__copy__()
         twin.is_copy, twin._is_snapshot = False, is_snapshot
         twin.fast_path = twin._window = None
         twin._start(slots)
