@@ -91,11 +91,13 @@ def _write(buffer: Storage, tail: Layout, rows: Any, first: int) -> None:
     """Fill the new rows, which start at row `first`."""
     target, count = as_duck(View(buffer, tail)), tail.shape[0]
     head = -first % buffer.chunk[0] if isinstance(buffer, Extensible) else 0
-    if 0 < head < count and isinstance(rows, np.ndarray | Core):
-        target[:head] = rows[:head]  # type: ignore[index]  # the rest then replaces whole tiles
-        target[head:] = rows[head:]  # type: ignore[index]
-    else:
-        target[0 if tuple(rows.shape) != tail.shape and tail.shape[1:] else slice(None)] = rows
+    with writing(target):  # or a loop of appends would have tiles decoded for the fast path
+        if 0 < head < count and isinstance(rows, np.ndarray | Core):
+            cut: Any = rows
+            target[:head] = cut[:head]  # the rest then replaces whole tiles
+            target[head:] = cut[head:]
+        else:
+            target[...] = rows
 
 
 def append(array: Core, rows: Any) -> None:

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import blosc2
@@ -239,6 +240,21 @@ def test_a_file_that_was_removed_is_not_flushed_in_silence(tmp_path, suffix):
     with pytest.raises(FileNotFoundError, match="removed or replaced"):
         array.flush()
     assert array.tolist() == [1, 0, 0]
+
+
+@both
+def test_threads_append_write_and_flush_at_once(tmp_path, suffix):
+    def work(row):
+        for step in range(12):
+            array.append(np.full((9, 4), row))
+            array[row] = (array * 2)[row] / 2 + 1
+            array.flush() if step % 4 == row else None
+
+    with tiny(256), dk.open(path := tmp_path / f"a{suffix}", "w", shape=(4, 4)) as array:
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(work, [1, 2, 3]))
+    assert foreign(path)[:4, 0].tolist() == [0, 12, 12, 12]
+    assert np.bincount(foreign(path)[4:].astype(int).ravel()).tolist() == [0, 432, 432, 432]
 
 
 def test_a_reader_sees_one_flush_or_an_error(path):
