@@ -13,6 +13,7 @@ from duckdarray._base.sizes import format_size, parse_size
 from duckdarray.errors import DensifyError
 
 STORAGES = ("dense", "compressed", "sparse")
+STORAGE_CHOICES = (*STORAGES, "auto")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -67,7 +68,7 @@ def _tile_bytes(value: Any, name: str) -> int:
 
 #: Each option's validator. Only a higher layer knows the codecs.
 CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "storage": lambda value, name: one_of(value, name, STORAGES),
+    "storage": lambda value, name: one_of(value, name, STORAGE_CHOICES),
     "codec": lambda value, name: value,
     "tile_bytes": _tile_bytes,
     "large_tile_bytes": _tile_bytes,

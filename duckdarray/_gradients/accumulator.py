@@ -6,6 +6,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray
 from duckdarray._base import Array
+from duckdarray._base.hints import StorageChoice
 from duckdarray._codecs import real_number
 from duckdarray._functions.creation import zeros
 from duckdarray._gradients import messages
@@ -35,7 +36,7 @@ class Accumulator:
         A cap: no message is longer than ``4 + max_entries`` words. The largest entries go first.
     dtype : dtype
         The residual's float type.
-    storage : {"dense", "compressed", "sparse"}, optional
+    storage : {"dense", "compressed", "sparse", "auto"}, optional
         Makes the residual a DuckArray with this storage. By default it is an ndarray.
 
     Attributes
@@ -61,7 +62,7 @@ class Accumulator:
         min_threshold: float | None = None,
         max_entries: int | None = None,
         dtype: Any = np.float64,
-        storage: str | None = None,
+        storage: StorageChoice | None = None,
     ) -> None:
         self.threshold = messages.checked_threshold(threshold)
         self._density = None if density is None else real_number(density, "density")
