@@ -2,16 +2,25 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, Axis, DTypeLike, array_from, if_set
+from duckdarray._api.entry import array_from, if_set
 from duckdarray._api.mirror import mirror
 from duckdarray._array import DuckArray
 from duckdarray._base import Array, Box
+from duckdarray._base.hints import (
+    ArrayLike,
+    Axis,
+    CodecParameters,
+    Device,
+    DTypeLike,
+    StorageChoice,
+)
 from duckdarray._functions.conversion import check_device
 from duckdarray._functions.creation import generate
+from duckdarray._functions.placing import Place, place_for
 
 __all__ = [
     "fft",
@@ -120,7 +129,7 @@ def irfftn(
     return array_from(np.fft.irfftn, a, s, axes, norm, **if_set(out=out))
 
 
-def _frequencies(n: int, d: float, real: bool, dtype: Any, storage: str | None) -> DuckArray:
+def _frequencies(n: int, d: float, real: bool, dtype: Any, place: Place) -> DuckArray:
     if not hasattr(n, "__index__") or (n := operator.index(n)) < 0:
         raise ValueError("n should be an integer, and not negative")
     step = np.asarray(1.0 / (n * d))
@@ -130,33 +139,37 @@ def _frequencies(n: int, d: float, real: bool, dtype: Any, storage: str | None) 
         values: Array = step * (places if real else np.where(2 * places < n, places, places - n))
         return values
 
-    return generate((n // 2 + 1 if real else n,), np.dtype(dtype), compute, storage)
+    return generate((n // 2 + 1 if real else n,), np.dtype(dtype), compute, place)
 
 
 def fftfreq(
     n: int,
     d: float = 1.0,
-    device: Any = None,
+    device: Device = None,
     *,
     dtype: DTypeLike | None = None,
-    storage: str | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return the frequencies that `fft` gives for `n` samples a distance `d` apart."""
     check_device(device)
-    return _frequencies(n, d, False, dtype, storage)
+    return _frequencies(n, d, False, dtype, place_for(storage, codec, parameters))
 
 
 def rfftfreq(
     n: int,
     d: float = 1.0,
-    device: Any = None,
+    device: Device = None,
     *,
     dtype: DTypeLike | None = None,
-    storage: str | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return the frequencies that `rfft` gives for `n` samples a distance `d` apart."""
     check_device(device)
-    return _frequencies(n, d, True, dtype, storage)
+    return _frequencies(n, d, True, dtype, place_for(storage, codec, parameters))
 
 
 def fftshift(x: ArrayLike, axes: Axis | Sequence[int] = None) -> DuckArray:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from duckdarray._array import DuckArray, wrap
-from duckdarray._base import STORAGES, get_options, one_of
+from duckdarray._base import STORAGE_CHOICES, get_options, one_of
+from duckdarray._base.hints import StorageChoice
 from duckdarray._functions.conversion import store
 from duckdarray._functions.files.api import running, view_to_write
 from duckdarray._functions.files.targets import clear_of
@@ -32,7 +33,7 @@ def _opened(file: Any, method: str) -> Iterator[Any]:
             yield opened
 
 
-def read(file: Any, *, storage: str | None = None) -> DuckArray:
+def read(file: Any, *, storage: StorageChoice | None = None) -> DuckArray:
     """Read one array that ``Nd4j.write`` or ``Nd4j.saveBinary`` wrote, in any version.
 
     The array keeps its dtype, in native byte order, and its order of axes in memory.
@@ -42,7 +43,7 @@ def read(file: Any, *, storage: str | None = None) -> DuckArray:
     file : path or binary file
         A file is left just after the array, so that the next call reads the next one. It need not
         be seekable.
-    storage : {"dense", "compressed", "sparse"}, optional
+    storage : {"dense", "compressed", "sparse", "auto"}, optional
         By default, the ``storage`` option. The stream is compressed as it is read.
 
     Raises
@@ -52,9 +53,10 @@ def read(file: Any, *, storage: str | None = None) -> DuckArray:
     """
     from duckdarray._io.nd4j import stream
 
-    storage = one_of(get_options().storage if storage is None else storage, "storage", STORAGES)
+    chosen = one_of(storage or get_options().storage, "storage", STORAGE_CHOICES)
     with _opened(file, "read") as source, stream.naming(source):
-        return wrap(stream.Reader(source).view(storage))
+        array = wrap(stream.Reader(source).view("compressed" if chosen == "auto" else chosen))
+    return store(array, chosen) if chosen == "auto" else array
 
 
 def write(
@@ -97,7 +99,9 @@ def to_flat(a: Any, *, order: str = "A") -> bytes:
         return flat.pack(view, order)
 
 
-def from_flat(data: Any, position: int | None = None, *, storage: str | None = None) -> DuckArray:
+def from_flat(
+    data: Any, position: int | None = None, *, storage: StorageChoice | None = None
+) -> DuckArray:
     """Return a copy of the array in a FlatArray.
 
     Parameters
@@ -106,7 +110,7 @@ def from_flat(data: Any, position: int | None = None, *, storage: str | None = N
         A FlatBuffer, or a table in one, such as an array of a FlatGraph.
     position : int, optional
         Where the FlatArray's table is in the bytes. By default it is the root.
-    storage : {"dense", "compressed", "sparse"}, optional
+    storage : {"dense", "compressed", "sparse", "auto"}, optional
         By default, the ``storage`` option.
 
     Raises

@@ -1,7 +1,7 @@
 """NumPy's random numbers, drawn tile by tile into any storage.
 
 A seed gives the values that it gives in NumPy. Every function that makes an array takes
-``storage=``. The functions of this module share their state with those of :mod:`numpy.random`.
+``storage=`` and ``codec=``. This module's functions share their state with :mod:`numpy.random`'s.
 """
 
 from collections.abc import Callable

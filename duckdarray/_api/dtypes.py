@@ -1,13 +1,22 @@
 """The standard's functions about data types, devices and what the namespace can do."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, DTypeLike, as_array, run
+from duckdarray._api.entry import as_array, run
 from duckdarray._array import DuckArray, from_ndarray, refuse_masked
 from duckdarray._base import DType
+from duckdarray._base.hints import (
+    ArrayLike,
+    Casting,
+    CodecParameters,
+    Device,
+    DTypeLike,
+    StorageChoice,
+)
 from duckdarray._functions.conversion import check_device, store
+from duckdarray._functions.placing import place_for
 
 _STANDARD = (
     "bool",
@@ -17,7 +26,7 @@ _STANDARD = (
 
 
 def astype(
-    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None, **keywords: Any
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Device = None, **keywords: Any
 ) -> DuckArray:
     """Return `x` cast to `dtype`. Further keywords are those of :meth:`numpy.ndarray.astype`."""
     check_device(device)
@@ -26,7 +35,14 @@ def astype(
 
 
 def from_dlpack(
-    x: Any, /, *, device: Any = None, copy: bool | None = None, storage: str | None = None
+    x: Any,
+    /,
+    *,
+    device: Device = None,
+    copy: bool | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return an array over the memory of another library's array, or a copy in `storage`."""
     check_device(device)
@@ -34,21 +50,22 @@ def from_dlpack(
         refuse_masked([x])
         x = from_ndarray(np.from_dlpack(x, device=device, copy=copy))
         copy = None if copy else copy
-    if copy is False and storage not in (None, x.storage):
-        raise BufferError(f"{storage} storage needs a copy, so copy=False cannot be met")
-    return store(x[...], storage, copy=copy)
+    place = place_for(storage, codec, parameters)
+    if copy is False and place.storage not in (None, "auto", x.storage):
+        raise BufferError(f"{place.storage} storage needs a copy, so copy=False cannot be met")
+    return store(x[...], place, copy=copy)
 
 
 def _dtype_of(value: Any) -> Any:
     return value.dtype if isinstance(value, (DuckArray, np.ndarray)) else value
 
 
-def can_cast(from_: DTypeLike | ArrayLike, to: DTypeLike, casting: Any = "safe") -> bool:
+def can_cast(from_: DTypeLike | ArrayLike, to: DTypeLike, casting: Casting = "safe") -> bool:
     """Tell whether one data type can be cast to another under the rule `casting`."""
-    return np.can_cast(_dtype_of(from_), to, casting)
+    return np.can_cast(_dtype_of(from_), np.dtype(to), casting)
 
 
-def isdtype(dtype: DTypeLike, kind: Any) -> bool:
+def isdtype(dtype: DType | type, kind: Any) -> bool:
     """Tell whether `dtype` is of a kind, such as ``"real floating"``, or of any in a tuple."""
     return np.isdtype(dtype, kind)
 
@@ -107,7 +124,7 @@ class Info:
         """Return every device."""
         return ("cpu",)
 
-    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: Device = None) -> dict[str, DType]:
         """Return the data type that each kind of value gets when none is named."""
         check_device(device)
         return {
@@ -118,7 +135,7 @@ class Info:
         }
 
     def dtypes(
-        self, *, device: Any = None, kind: str | tuple[str, ...] | None = None
+        self, *, device: Device = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
         """Return the standard's data types by name: all, or those of `kind`."""
         check_device(device)

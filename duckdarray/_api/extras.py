@@ -2,8 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,23 +11,29 @@ from duckdarray._api.entry import as_array, run
 from duckdarray._api.ufuncs import Ufunc
 from duckdarray._array import DuckArray, call_numpy, fall_back, find, substitute, wrap_values
 from duckdarray._base import Array, Box
-from duckdarray._functions.conversion import asarray, default_storage, store
+from duckdarray._base.hints import ArrayLike, CodecParameters, DTypeLike, Order, StorageChoice
+from duckdarray._functions.conversion import asarray, store
 from duckdarray._functions.creation import empty, generate
+from duckdarray._functions.placing import ANYWHERE, Place, place_among, place_for
 from duckdarray._functions.ranges import linspace
 
 
-def _stored(result: Any, storage: str | None) -> Any:
-    return substitute(result, lambda x: store(x, default_storage(storage, x.dtype)), DuckArray)
+def _stored(result: Any, place: Place) -> Any:
+    return substitute(result, lambda x: store(x, place.settled(x.size, x.dtype)), DuckArray)
+
+
+def _whole(function: Callable[..., Any], args: Any, kwargs: Any, place: Place) -> Any:
+    arrays = find((*args, *kwargs.values()), [])
+    return _stored(fall_back(function, f"numpy.{function.__name__}", args, kwargs, arrays), place)
 
 
 def _made_whole(function: Callable[..., Any]) -> Any:
-    """Return `function` with ``storage=``. NumPy makes the whole result, which is then stored."""
+    """Return `function` with ``storage=`` and ``codec=``. NumPy makes the whole result first."""
 
     @functools.wraps(function, assigned=("__name__", "__qualname__", "__doc__"), updated=())
-    def make(*args: Any, storage: str | None = None, **kwargs: Any) -> Any:
-        name = f"numpy.{function.__name__}"
-        arrays = find((*args, *kwargs.values()), [])
-        return _stored(fall_back(function, name, args, kwargs, arrays), storage)
+    def make(*args: Any, **kwargs: Any) -> Any:
+        place = place_among(kwargs, ["offset"] if function is np.fromfile else [])
+        return _whole(function, args, kwargs, place)
 
     make.__module__ = "duckdarray"
     return make
@@ -52,45 +58,59 @@ triu_indices = _made_whole(np.triu_indices)
 
 
 def logspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike = None,
     axis: int = 0,
     *,
-    storage: str | None = None,
-) -> Any:
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
+) -> DuckArray:
     """Return values evenly spaced on a log scale. See :func:`numpy.logspace`."""
+    place = place_for(storage, codec, parameters)
     if np.ndim(base):
-        return _made_whole(np.logspace)(
-            start, stop, num, endpoint, base, dtype, axis, storage=storage
+        whole: DuckArray = _whole(
+            np.logspace, (start, stop, num, endpoint, base, dtype, axis), {}, place
         )
-    exponents = linspace(start, stop, num, endpoint, axis=axis, storage=storage)
-    return store(np.power(base, exponents), exponents.storage, dtype)
+        return whole
+    first: Any = place.storage
+    exponents = linspace(start, stop, num, endpoint, axis=axis, storage=first)
+    return store(np.power(base, exponents), place if first else exponents.storage, dtype)
 
 
 def indices(
-    dimensions: Any, dtype: Any = int, sparse: bool = False, *, storage: str | None = None
+    dimensions: Sequence[int],
+    dtype: DTypeLike = int,
+    sparse: bool = False,
+    *,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> Any:
     """Return the index of every point of a grid, for each axis. See :func:`numpy.indices`."""
+    place = place_for(storage, codec, parameters)
     if sparse:
-        return _made_whole(np.indices)(dimensions, dtype, True, storage=storage)
-    return _grid(np.indices(tuple(map(operator.index, dimensions)), dtype, True), dtype, storage)
+        return _whole(np.indices, (dimensions, dtype, True), {}, place)
+    return _grid(
+        np.indices([*map(operator.index, dimensions)], np.dtype(dtype), sparse=True), dtype, place
+    )
 
 
-def _grid(lines: tuple[Array, ...], dtype: Any, storage: str | None) -> DuckArray:
+def _grid(lines: tuple[Array, ...], dtype: Any, place: Place) -> DuckArray:
     """Broadcast the lines of an open grid against each other, and stack them."""
     spread = np.broadcast_arrays(*lines)
     shape = (len(lines), *[line.size for line in lines])
     if not lines or np.dtype(dtype).hasobject:
-        return store(np.array(spread, dtype), storage)
+        return store(np.array(spread, dtype), place)
 
     def compute(box: Box) -> Array:
         return np.stack([line[box[1:]] for line in spread[box[0]]])
 
-    return generate(shape, np.dtype(dtype), compute, storage)
+    return generate(shape, np.dtype(dtype), compute, place)
 
 
 def fromfunction(
@@ -98,14 +118,14 @@ def fromfunction(
     shape: Any,
     *,
     dtype: Any = float,
-    storage: str | None = None,
+    storage: StorageChoice | None = None,
     **kwargs: Any,
 ) -> Any:
     """Call `function` with each axis's indices. See :func:`numpy.fromfunction`."""
     return function(*indices(shape, dtype, storage=storage), **kwargs)
 
 
-def asanyarray(a: Any, dtype: Any = None, order: Any = None, **keywords: Any) -> Any:
+def asanyarray(a: Any, dtype: DTypeLike = None, order: Order = None, **keywords: Any) -> Any:
     """Like :func:`asarray`, but a masked array or another ndarray subclass stays what it is."""
     if isinstance(a, np.ndarray) and type(a) not in (np.ndarray, np.memmap):
         return np.asanyarray(a, dtype, order, **keywords)
@@ -113,32 +133,56 @@ def asanyarray(a: Any, dtype: Any = None, order: Any = None, **keywords: Any) ->
 
 
 def ascontiguousarray(
-    a: Any, dtype: Any = None, *, like: Any = None, storage: str | None = None
+    a: Any,
+    dtype: DTypeLike = None,
+    *,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return an array of at least one axis, in C order."""
-    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "C", like=like, storage=storage))
+    result: DuckArray = run(
+        np.atleast_1d, asarray(a, dtype, "C", like=like, storage=storage, codec=codec, **parameters)
+    )
     return result
 
 
 def asfortranarray(
-    a: Any, dtype: Any = None, *, like: Any = None, storage: str | None = None
+    a: Any,
+    dtype: DTypeLike = None,
+    *,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return an array of at least one axis, in Fortran order."""
-    result: DuckArray = run(np.atleast_1d, asarray(a, dtype, "F", like=like, storage=storage))
+    result: DuckArray = run(
+        np.atleast_1d, asarray(a, dtype, "F", like=like, storage=storage, codec=codec, **parameters)
+    )
     return result
 
 
 def asarray_chkfinite(
-    a: Any, dtype: Any = None, order: Any = None, *, storage: str | None = None
+    a: Any,
+    dtype: DTypeLike = None,
+    order: Order = None,
+    *,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Like :func:`asarray`, but NaNs and infinities raise ValueError."""
-    result = asarray(a, dtype, order, storage=storage)
+    result = asarray(a, dtype, order, storage=storage, codec=codec, **parameters)
     if result.dtype.kind in "fc" and not np.all(np.isfinite(result)):
         raise ValueError("array must not contain infs or NaNs")
     return result
 
 
-def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+def require(
+    a: Any, dtype: DTypeLike = None, requirements: Any = None, *, like: ArrayLike | None = None
+) -> Any:
     """Return an array that meets `requirements`. See :func:`numpy.require`."""
     if like is not None:
         a = asarray(a, like=like)
@@ -173,7 +217,7 @@ class _OpenGrid:
     """See :data:`numpy.ogrid`."""
 
     def __getitem__(self, key: Any) -> Any:
-        return _stored(substitute(np.ogrid[key], wrap_values, np.ndarray), None)
+        return _stored(substitute(np.ogrid[key], wrap_values, np.ndarray), ANYWHERE)
 
 
 class _FullGrid:
@@ -182,8 +226,8 @@ class _FullGrid:
     def __getitem__(self, key: Any) -> Any:
         lines = np.ogrid[key]
         if isinstance(lines, np.ndarray):
-            return _stored(wrap_values(lines), None)
-        return _grid(tuple(lines), lines[0].dtype, None)
+            return _stored(wrap_values(lines), ANYWHERE)
+        return _grid(tuple(lines), lines[0].dtype, ANYWHERE)
 
 
 class _Joiner:
@@ -222,7 +266,7 @@ class _EitherArray(type):
 class ndarray(np.ndarray[Any, Any], metaclass=_EitherArray):
     """What scripts check arrays against: DuckArrays and NumPy's arrays are both instances."""
 
-    def __new__(cls, shape: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, shape: Any, dtype: DTypeLike = None, *args: Any, **kwargs: Any) -> Any:
         if cls is not ndarray:
             return super().__new__(cls, shape, dtype, *args, **kwargs)
         if args or kwargs:

@@ -18,18 +18,19 @@ from duckdarray._array import (
     fall_back,
     find,
     from_ndarray,
-    storage_settings,
     stored_among,
     substitute,
     writing,
 )
-from duckdarray._base import Array, Box, DType, Shape, get_options
+from duckdarray._base import BYTE, INTP, Array, Box, DType, Shape
 from duckdarray._engine import tiles_for
 from duckdarray._functions.conversion import store
-from duckdarray._functions.creation import empty
+from duckdarray._functions.creation import filled
+from duckdarray._functions.placing import Place, place_among
 from duckdarray._layout import Blocks, box_shape
 from duckdarray._memory import Size, allocator
 
+_COMPRESSED = Place("compressed")
 #: The parameters that come before ``size``, and broadcast to it.
 _SCALAR = {
     "beta": "a b", "binomial": "n p", "chisquare": "df", "exponential": "scale",
@@ -76,38 +77,39 @@ def _shape(size: Any) -> Shape:
     return tuple(np.empty(substitute(size, np.asarray, DuckArray), "V0").shape)
 
 
-def _kept(result: Any, storage: str | None) -> Any:
+def _kept(result: Any, place: Place) -> Any:
     """Store what NumPy drew whole. A single number stays as it is."""
     if type(result) is np.ndarray:
         result = from_ndarray(result)
     if not isinstance(result, DuckArray):
         return result
     if result.dtype.hasobject:
-        return store(result, storage)
+        return store(result, place)
     on_heap = allocator.on_heap()
-    return store(result, storage or get_options().storage, copy=None if on_heap else True)
+    return store(result, place.or_option(), copy=None if on_heap else True)
 
 
-def _whole(method: Callable[..., Any], given: dict[str, Any], storage: str | None) -> Any:
+def _whole(method: Callable[..., Any], given: dict[str, Any], place: Place) -> Any:
     arrays = find(given.values(), [])
-    return _kept(fall_back(method, f"random.{method.__name__}", (), given, arrays), storage)
+    return _kept(fall_back(method, f"random.{method.__name__}", (), given, arrays), place)
 
 
-def _at_once(count: int, storage: str) -> bool:
-    on_heap = storage == "dense" and allocator.on_heap()
+def _at_once(count: int, place: Place) -> bool:
+    on_heap = place.storage == "dense" and allocator.on_heap()
     return on_heap or count <= 1
 
 
 def _filled(
-    shape: Shape, dtype: DType, block: Callable[[Box], Array], storage: str, vectors: bool = False
+    shape: Shape, dtype: DType, block: Callable[[Box], Array], place: Place, vectors: bool = False
 ) -> DuckArray:
     """Return an array of the blocks that `block` gives when called in C order."""
-    storage_settings(storage, dtype, None, {})
-    result = empty(shape, dtype, storage="compressed" if storage == "sparse" else storage)
+    place.settings(dtype)
+    is_sparse = place.storage == "sparse"
+    result = filled(np.empty, shape, dtype, None, _COMPRESSED if is_sparse else place.exact())
     with writing(result) as view:
         for box in tiles_for(shape, dtype, (), whole=(len(shape) - 1,) * vectors):
             view.write(box, block(box))
-    return result.store_as(storage) if storage == "sparse" else result.evaluate()
+    return result.store_as("sparse") if is_sparse else place.rounded(result.evaluate())
 
 
 class _ShortIntegers:
@@ -153,27 +155,27 @@ def _short_integers(
     return _ShortIntegers(method, low, count, dtype) if count > 1 else None
 
 
-def _scalars(method: Callable[..., Any], given: dict[str, Any], storage: str | None) -> Any:
+def _scalars(method: Callable[..., Any], given: dict[str, Any], place: Place) -> Any:
     """Draw one number for each element."""
     arrays = {
         key: given[key] for key in _SCALAR[method.__name__].split() if np.ndim(given.get(key, 0))
     }
-    if storage is None and stored_among(arrays.values()):
-        storage = "compressed"
+    if place.storage is None and stored_among(arrays.values()):
+        place = _COMPRESSED
     size, out = given.get("size"), given.get("out")
     if out is not None and stored_among([out]):
         return _into(method, given, out)
     if out is not None:
         return call_numpy(method, method.__name__, (), given)
     shape = np.broadcast_shapes(*map(np.shape, arrays.values())) if size is None else _shape(size)
-    storage = storage or get_options().storage
+    place = place.settled(math.prod(shape), np.dtype(given.get("dtype")))
     numbers = {
         key: np.asarray(x)[()] if isinstance(x, DuckArray) and key not in arrays else x
         for key, x in given.items()
     }
     dense = not stored_among(arrays.values())
-    if (dense and _at_once(math.prod(shape), storage)) or not shape:
-        return _kept(call_numpy(method, method.__name__, (), numbers), storage)
+    if (dense and _at_once(math.prod(shape), place)) or not shape:
+        return _kept(call_numpy(method, method.__name__, (), numbers), place)
     views = {key: as_view(x).broadcast_to(shape) for key, x in arrays.items()}
 
     def block(box: Box) -> Array:
@@ -184,9 +186,9 @@ def _scalars(method: Callable[..., Any], given: dict[str, Any], storage: str | N
     dtype = block((slice(0, 0),) * len(shape)).dtype
     if dtype.itemsize < 4:
         if arrays:
-            return _whole(method, numbers, storage)
-        return _filled(shape, dtype, _short_integers(method, numbers, dtype) or block, storage)
-    return _filled(shape, dtype, block, storage)
+            return _whole(method, numbers, place)
+        return _filled(shape, dtype, _short_integers(method, numbers, dtype) or block, place)
+    return _filled(shape, dtype, block, place)
 
 
 def _into(method: Callable[..., Any], given: dict[str, Any], out: DuckArray) -> DuckArray:
@@ -198,14 +200,14 @@ def _into(method: Callable[..., Any], given: dict[str, Any], out: DuckArray) -> 
     if not target._view().layout.is_packed() or not out._is_writeable():
         raise ValueError("Supplied output array must be contiguous and writable.")
     with allocator.intermediate():
-        drawn = _scalars(method, given | {"out": None, "size": target.shape}, "compressed")
+        drawn = _scalars(method, given | {"out": None, "size": target.shape}, _COMPRESSED)
     target[...] = drawn
     return out
 
 
-def _vectors(method: Callable[..., Any], given: dict[str, Any], storage: str | None) -> Any:
+def _vectors(method: Callable[..., Any], given: dict[str, Any], place: Place) -> Any:
     """Draw a vector for each element of ``size``."""
-    storage, size = storage or get_options().storage, given.get("size")
+    size = given.get("size")
     # These do not draw one row after another from the same state.
     entangled = (
         given.get("method") == "count"
@@ -213,15 +215,18 @@ def _vectors(method: Callable[..., Any], given: dict[str, Any], storage: str | N
         or np.ndim(given.get("pvals", 0)) > 1
     )
     given = {key: substitute(x, np.asarray, DuckArray) for key, x in given.items()}
-    if size is None or entangled or _at_once(math.prod(_shape(size)), storage):
-        return _whole(method, given, storage)
-    model = method(**given | {"size": 0})
+    if size is None or entangled:
+        return _whole(method, given, place)
+    model, count = method(**given | {"size": 0}), math.prod(_shape(size))
+    place = place.settled(count * model.shape[-1], model.dtype)
+    if _at_once(count, place):
+        return _whole(method, given, place)
 
     def block(box: Box) -> Array:
         values: Array = method(**given | {"size": box_shape(box)[:-1]})
         return values
 
-    return _filled((*_shape(size), model.shape[-1]), model.dtype, block, storage, vectors=True)
+    return _filled((*_shape(size), model.shape[-1]), model.dtype, block, place, vectors=True)
 
 
 def _weighted(source: Any, count: int, size: Any, p: Any) -> Any:
@@ -236,12 +241,12 @@ def _weighted(source: Any, count: int, size: Any, p: Any) -> Any:
         source.choice(2, 0, p=np.array([least, total - least], p.dtype))
         sums = np.cumsum(p, dtype=float)
         shares = sums / sums[-1]
-        uniform = _scalars(source.random, {"size": size}, "compressed")
+        uniform = _scalars(source.random, {"size": size}, _COMPRESSED)
     found = np.searchsorted(shares, uniform, "right")
     return found if size is not None else int(found)
 
 
-def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage: str | None) -> Any:
+def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], place: Place) -> Any:
     given = _named("choice", "a size replace p axis shuffle", args, kwargs)
     pool, axis = given.get("a", 0), given.get("axis", 0)
     legacy = isinstance(source, np.random.RandomState)
@@ -256,12 +261,12 @@ def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage:
     if is_long := is_long and bool(stored_among([weights]) and given.get("replace", True)):
         del given["p"]
     given = {key: substitute(x, np.asarray, DuckArray) for key, x in given.items()}
-    size, wanted = given.get("size"), storage or get_options().storage
+    size = given.get("size")
+    count = 1 if size is None else math.prod(_shape(size))
+    wanted = (place if pool is None else Place(place.storage)).settled(count, INTP)
     if is_long:
         picks = _kept(_weighted(source, operator.index(given["a"]), size, weights), wanted)
-    elif (
-        size is None or not given.get("replace", True) or _at_once(math.prod(_shape(size)), wanted)
-    ):
+    elif not given.get("replace", True) or _at_once(count, wanted):
         picks = _whole(source.choice, given, wanted)
     else:
         dtype = source.choice(**given | {"size": 0}).dtype
@@ -274,7 +279,7 @@ def _choice(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage:
     if pool is None:
         return picks
     chosen = np.take(pool, picks, axis)
-    return chosen if size is None and pool.ndim == 1 else store(chosen, storage)
+    return chosen if size is None and pool.ndim == 1 else store(chosen, place)
 
 
 def _reordered(source: Any, x: DuckArray, axis: int) -> Any:
@@ -307,25 +312,23 @@ def _shuffle(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
         x[...] = shuffled
 
 
-def _permutation(
-    source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], storage: str | None
-) -> Any:
+def _permutation(source: Any, args: tuple[Any, ...], kwargs: dict[str, Any], place: Place) -> Any:
     x, axis = _axis_of(source, "permutation", args, kwargs)
     if isinstance(x, DuckArray) and x.ndim and stored_among([x]):
-        return store(_reordered(source, x, axis), storage)
+        return store(_reordered(source, x, axis), place)
     if isinstance(x, DuckArray):
         x = np.asarray(x)[()]
-    return _kept(source.permutation(x, **({"axis": axis} if axis else {})), storage)
+    return _kept(source.permutation(x, **({"axis": axis} if axis else {})), place)
 
 
 def _permuted(
-    source: Any, x: Any, *, axis: int | None = None, out: Any = None, storage: str | None = None
+    source: Any, place: Place, /, x: Any, *, axis: int | None = None, out: Any = None
 ) -> Any:
     if not stored_among((x, out)):
         result = call_numpy(source.permuted, "permuted", (x,), {"axis": axis, "out": out})
-        return result if out is not None else _kept(result, storage)
+        return result if out is not None else _kept(result, place)
     if out is None:
-        result = store(x, storage, copy=True)
+        result = store(x, place, copy=True)
     elif out.shape != np.shape(x):
         raise ValueError("out must have the same shape as x")
     else:
@@ -356,15 +359,18 @@ def draw(source: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     """Do what the method `name` of the NumPy generator `source` does, and return DuckArrays."""
     if name == "shuffle":
         return _shuffle(source, args, kwargs)
+    place = place_among(kwargs, _SCALAR.get(name, "").split())
+    if place.names_codec:
+        if kwargs.get("out") is not None:
+            raise TypeError("out keeps its own codec, so give one or the other")
+        place.settled(math.inf, BYTE).settings(BYTE)  # before the stream moves on
     if name == "permuted":
-        return _permuted(source, *args, **kwargs)
-    storage = kwargs.pop("storage", None)
-    if storage is not None:
-        storage_settings(storage, np.dtype(float), None, {})  # before the stream moves on
+        result = _permuted(source, Place(place.storage), *args, **kwargs)
+        return store(result, place) if place.names_codec else result
     if name == "choice":
-        return _choice(source, args, kwargs, storage)
+        return _choice(source, args, kwargs, place)
     if name == "permutation":
-        return _permutation(source, args, kwargs, storage)
+        return _permutation(source, args, kwargs, place)
     if name in ("rand", "randn"):
         name, args = "random_sample" if name == "rand" else "standard_normal", (args or None,)
     before = _SCALAR[name] if name in _SCALAR else _VECTOR[name]
@@ -372,4 +378,4 @@ def draw(source: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     method = getattr(source, name)
     if "size" not in given and all(type(x) in (int, float) for x in given.values()):
         return method(**given)
-    return (_scalars if name in _SCALAR else _vectors)(method, given, storage)
+    return (_scalars if name in _SCALAR else _vectors)(method, given, place)

@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -18,16 +18,24 @@ from duckdarray._array import (
     is_masked,
     own_storage,
     stand_ins,
-    storage_settings,
     stored_among,
     unmasked,
     wrap,
     wrap_values,
 )
-from duckdarray._base import Array, DType, get_options, scoped
-from duckdarray._codecs import Codec
+from duckdarray._base import Array, scoped
+from duckdarray._base.hints import (
+    ArrayLike,
+    CodecParameters,
+    Device,
+    DTypeLike,
+    Order,
+    Shaped,
+    StorageChoice,
+)
 from duckdarray._engine import cast
 from duckdarray._functions.casting import cast_dtype, with_subarray_axes
+from duckdarray._functions.placing import ANYWHERE, DENSE, Place, place_for
 from duckdarray._functions.sources import chunked_view
 from duckdarray._functions.sparse import sparse_view
 from duckdarray._layout import copy_order, named_order
@@ -43,26 +51,12 @@ def check_device(device: Any) -> None:
         raise ValueError(f"the only device is 'cpu', not {device!r}")
 
 
-def default_storage(storage: str | None, dtype: DType) -> str:
-    """Return `storage`, or else the option, which gives way for dtypes that must be dense."""
-    if storage is not None:
-        return storage
-    return get_options().storage if is_streamable(dtype) else "dense"
-
-
-def storage_like(like: Any, storage: str | None = None) -> str | None:
-    """Return `storage`, or else the storage for a new array that is to be like `like`."""
-    if storage is not None or like is None:
-        return storage
-    if not isinstance(like, (DuckArray, np.ndarray)):
-        raise TypeError(f"like must be a DuckArray or an ndarray, not {type(like).__name__}")
-    return own_storage(like) if isinstance(like, DuckArray) else "dense"
-
-
-def _storage_for(obj: Any, like: Any, storage: str | None) -> str | None:
-    """Like `storage_like`, but one open file is like another as it is."""
+def _place_for(
+    obj: Any, like: Any, storage: str | None, codec: str | None, parameters: Mapping[str, Any]
+) -> Place:
+    """Like `place_for`, but one open file is like another as it is."""
     files = all(isinstance(x, DuckArray) and x.storage == "file" for x in (obj, like))
-    return storage if files else storage_like(like, storage)
+    return place_for(storage, codec, parameters, None if files else like)
 
 
 def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
@@ -122,28 +116,28 @@ def _must_copy(copy: bool | None) -> None:
 
 
 class _Request(NamedTuple):
-    storage: str | None
+    place: Place
     dtype: Any
     copy: bool | None
     order: Any
-    codec: str | None
-    parameters: dict[str, Any]
-
-    def settings(self, storage: str, dtype: DType, own: Codec | None = None) -> dict[str, Any]:
-        return storage_settings(storage, dtype, self.codec, self.parameters, own)
 
     def needs_references(self) -> bool:
         return self.dtype is not None and np.dtype(self.dtype).hasobject
 
+    def settled(self, source: Array | View) -> "_Request":
+        """Choose the storage. A dtype such as ``str`` has no size until the cast."""
+        dtype = source.dtype if self.dtype is None else np.dtype(self.dtype)
+        if not dtype.itemsize or source.dtype.hasobject:
+            dtype = source.dtype
+        return self._replace(place=self.place.settled(source.size, dtype))
+
 
 def store(
     obj: Any,
-    storage: str | None,
+    storage: Place | str | None,
     dtype: Any = None,
     copy: bool | None = None,
     order: Any = None,
-    codec: str | None = None,
-    parameters: dict[str, Any] | None = None,
     *,
     masked: Any = None,
 ) -> DuckArray:
@@ -157,45 +151,50 @@ def store(
     if _holds_stored(obj):
         _must_copy(copy)
         obj, copy = _stacked(obj), None
-    request = _Request(storage, dtype, copy, order, codec, parameters or {})
+    place = storage if isinstance(storage, Place) else place_for(storage, None, {})
+    if copy is False and place.storage in (None, "auto"):  # which outweighs a default
+        place = ANYWHERE if isinstance(obj, DuckArray) else DENSE
+    request = _Request(place, dtype, copy, order)
     if isinstance(obj, DuckArray):
         return _from_duckarray(obj, request)
-    if storage is None and copy is False:  # which outweighs the storage option
-        request = request._replace(storage="dense")
-    stays_dense = (request.storage or get_options().storage) == "dense"
+    if isinstance(obj, np.ndarray) and place.or_option().storage == "auto":
+        request = request.settled(obj)
+    stays_dense = request.place.or_option().storage == "dense"
     if source is None and not (stays_dense and isinstance(obj, np.ndarray)):
         source = imported(obj)
     if source is None:
         return _from_values(obj, request, stays_dense)
-    own = None if fill_of(source) is None else "sparse"
+    if fill_of(source) is not None and place in (ANYWHERE, Place("auto")):
+        request = request._replace(place=Place("sparse"))
     with scoped(threads=1) if source.facts.one_thread else nullcontext():
-        return _converted(source, default_storage(request.storage or own, source.dtype), request)
+        return _converted(source, request.settled(source))
 
 
-def store_own(values: Array, storage: str | None) -> DuckArray:
+def store_own(values: Array, place: Place) -> DuckArray:
     """Like `store`, for an ndarray that was just made and that nobody else holds."""
-    storage = default_storage(storage, values.dtype)
-    return wrap_values(values) if storage == "dense" else store(values, storage)
+    place = place.settled(values.size, values.dtype)
+    return wrap_values(values) if place == DENSE else store(values, place)
 
 
 def _from_values(obj: Any, request: _Request, stays_dense: bool) -> DuckArray:
     """Convert what NumPy can make an ndarray of."""
-    _, dtype, copy, order, _, _ = request
+    _, dtype, copy, order = request
     whole = stays_dense and allocator.on_heap()
     if isinstance(obj, np.ndarray) and not (whole or obj.dtype.hasobject):
         whole = request.needs_references()
     else:
         whole = True
     values = _to_ndarray(obj, dtype, copy, order) if whole else np.asarray(obj)
-    storage = default_storage(request.storage, values.dtype)
-    request.settings(storage, values.dtype)
+    request = request.settled(values)
+    request.place.settings(values.dtype)
+    storage = request.place.storage
     if storage == "dense" and (whole or _is_as_asked(View.of(values), request)):
         is_own = whole and (copy or isinstance(obj, _LITERALS))
         return wrap_values(values) if is_own else from_ndarray(values.view())
     view = View.of(values)
     if storage != "dense":
         view = View(Borrowed.around(values)[0], view.layout)
-    return _converted(view, storage, request)
+    return _converted(view, request)
 
 
 def _is_as_asked(view: View, request: _Request) -> bool:
@@ -207,27 +206,33 @@ def _is_as_asked(view: View, request: _Request) -> bool:
 
 
 def _from_duckarray(array: DuckArray, request: _Request) -> DuckArray:
-    storage, dtype, copy, order, _, _ = request
+    place, dtype, copy, order = request
     if not is_streamable(array.dtype) or request.needs_references():
         own = array._ndarray()
         values = np.asarray(array if own is None else own, dtype, order, copy=copy)
-        request.settings(storage or "dense", values.dtype)
-        if values is own and storage in (None, "dense"):
+        place = place.settled(values.size, values.dtype) if place.storage else DENSE
+        place.settings(values.dtype)
+        if values is own and place == DENSE:
             return array
-        return store(values if own is not None else values.copy(), storage or "dense")
+        return store(values if own is not None else values.copy(), place)
     view = array._view()
-    plain = request.codec is None and not request.parameters
-    if storage in (None, array.storage) and plain and _is_as_asked(view, request):
+    if place == Place("auto") and array.storage != "dense":  # only a small one moves
+        is_small = array.storage != "sparse" and request.settled(view).place == DENSE
+        place = DENSE if is_small else ANYWHERE
+    elif place.storage == "auto":
+        place = request.settled(view).place
+    if place in (ANYWHERE, Place(array.storage)) and _is_as_asked(view, request):
         return array
-    return _converted(view, default_storage(storage_like(array, storage), view.dtype), request)
+    place = place if place.storage else Place(own_storage(array))
+    return _converted(view, request._replace(place=place))
 
 
-def _converted(view: View, storage: str, request: _Request) -> DuckArray:
+def _converted(view: View, request: _Request) -> DuckArray:
     """Return a copy, made a block at a time."""
     _must_copy(request.copy)
     dtype = view.dtype if request.dtype is None else cast_dtype(view, request.dtype, "unsafe")
     view = with_subarray_axes(view, request.dtype)
-    settings = request.settings(storage, dtype, view.codec)
+    storage, settings = request.place.storage, request.place.settings(dtype, view.codec)
     axes = copy_order(view.layout, request.order)
     if storage == "dense" and view.memory is not None:  # the workspace places such a result
         return wrap(_engine.copy(view, axes) if dtype == view.dtype else cast(view, dtype, axes))
@@ -240,16 +245,18 @@ def _converted(view: View, storage: str, request: _Request) -> DuckArray:
 
 
 def asarray(
-    obj: Any,
+    obj: object,
     /,
-    dtype: Any = None,
-    order: Any = None,
+    dtype: DTypeLike = None,
+    order: Order = None,
     *,
-    device: Any = None,
+    device: Device = None,
     copy: bool | None = None,
-    like: Any = None,
-    storage: str | None = None,
-    masked: Any = None,
+    like: ArrayLike | None = None,
+    masked: object = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return `obj` as a DuckArray, with no copy where none is needed.
 
@@ -257,54 +264,80 @@ def asarray(
     ----------
     obj : array_like
         A DuckArray, an ndarray, another library's array, a buffer, a sequence or a scalar.
-    dtype, order, device, copy, like
+    dtype, order, device, copy, like : optional
         As for :func:`numpy.asarray`.
-    storage : {"dense", "compressed", "sparse"}, optional
-        By default a DuckArray keeps its storage, and anything else gets the ``storage`` option.
     masked : scalar, optional
-        What to put in place of masked elements, such as a netCDF variable's. Without it they
-        raise TypeError.
+        What to put in place of masked elements, such as a netCDF variable's.
+    storage : {"dense", "compressed", "sparse", "auto"}, optional
+        By default a DuckArray keeps its storage, and anything else gets the ``storage`` option.
+    codec : str, optional
+        As for :func:`zeros`.
+    **parameters
+        The codec's parameters.
+
+    Returns
+    -------
+    DuckArray
+        `obj` itself, an array over its memory, or a copy.
+
+    Raises
+    ------
+    TypeError
+        If elements are masked and `masked` is not given, or the storage cannot hold the dtype.
+    ValueError
+        If `copy` is False and a copy is needed.
+
+    Examples
+    --------
+    >>> x = np.arange(3)
+    >>> dk.asarray(x)[0] = 7
+    >>> x
+    array([7, 1, 2])
+    >>> dk.asarray(x, codec="zstd").storage
+    'compressed'
     """
-    storage = _storage_for(obj, like, storage)
+    place = _place_for(obj, like, storage, codec, parameters)
     check_device(device)
-    return store(obj, storage, dtype, copy, order, masked=masked)
+    return store(obj, place, dtype, copy, order, masked=masked)
 
 
 def array(
-    object: Any,
-    dtype: Any = None,
+    object: object,
+    dtype: DTypeLike = None,
     *,
     copy: bool | None = True,
-    order: Any = "K",
+    order: Order = "K",
     subok: bool = False,
     ndmin: int = 0,
     ndmax: int | None = None,
-    like: Any = None,
-    storage: str | None = None,
-    masked: Any = None,
+    like: ArrayLike | None = None,
+    masked: object = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Like :func:`asarray`, but it copies by default, as :func:`numpy.array` does."""
-    storage = _storage_for(object, like, storage)
+    place = _place_for(object, like, storage, codec, parameters)
     if ndmax is not None:
         limit: dict[str, Any] = {"ndmin": ndmin, "ndmax": ndmax}
         if isinstance(object, DuckArray):
             np.array(stand_ins(object), copy=None, **limit)  # NumPy's errors
         else:
             object = unmasked(object, masked, dtype)
-            return store(np.array(object, dtype, copy=copy, order=order, **limit), storage)
-    result = store(object, storage, dtype, copy, order, masked=masked)
+            return store(np.array(object, dtype, copy=copy, order=order, **limit), place)
+    result = store(object, place, dtype, copy, order, masked=masked)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 def compressed(
-    x: Any,
+    x: ArrayLike | Shaped,
     /,
     codec: str | None = None,
     *,
-    dtype: Any = None,
-    order: Any = None,
-    masked: Any = None,
-    **parameters: Any,
+    dtype: DTypeLike = None,
+    order: Order = None,
+    masked: object = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return a compressed copy of `x`, made tile by tile.
 
@@ -320,25 +353,72 @@ def compressed(
     order : {"K", "A", "C", "F"}, optional
         The order of the elements in memory. By default it is as close to that of `x` as can be.
     masked : scalar, optional
-        What to put in place of masked elements, such as a netCDF variable's. Without it they
-        raise TypeError.
+        What to put in place of masked elements, such as a netCDF variable's.
     **parameters
         The codec's parameters.
+
+    Returns
+    -------
+    DuckArray
+        Later writes to `x` do not reach it.
+
+    Raises
+    ------
+    TypeError
+        If `x` is a path or a group, holds Python objects, or has masked elements and `masked` is
+        not given; or if the codec does not take the dtype or a parameter.
+    ValueError
+        If there is no such codec.
+
+    Examples
+    --------
+    >>> dk.compressed(np.arange(100_000) % 7).compression_ratio > 10
+    True
+    >>> dk.compressed([0.1, 2.0], "float16").tolist()
+    [0.0999755859375, 2.0]
     """
     refuse_container(x, "compressed", (str,))
-    return store(x, "compressed", dtype, True, order, codec, parameters, masked=masked)
+    return store(x, Place("compressed", codec, parameters), dtype, True, order, masked=masked)
 
 
-def dense(x: Any, /, *, dtype: Any = None, order: Any = None, masked: Any = None) -> DuckArray:
+def dense(
+    x: ArrayLike | Shaped, /, *, dtype: DTypeLike = None, order: Order = None, masked: object = None
+) -> DuckArray:
     """Return `x` with dense storage, with no copy where none is needed.
 
-    `dtype`, `order` and `masked` are as for :func:`compressed`.
+    Parameters
+    ----------
+    x : array_like
+        Shared if it is dense already, and otherwise decoded.
+    dtype, order, masked : optional
+        As for :func:`compressed`.
+
+    Returns
+    -------
+    DuckArray
+        ``np.asarray`` of it is a view that can be written.
+
+    Raises
+    ------
+    DensifyError
+        If it would decode more than ``max_dense_bytes``.
+
+    Examples
+    --------
+    >>> dk.dense(dk.compressed([1, 2, 3])).storage
+    'dense'
     """
-    return store(x, "dense", dtype, None, order, masked=masked)
+    return store(x, DENSE, dtype, None, order, masked=masked)
 
 
 def sparse(
-    x: Any, /, fill_value: Any = None, *, dtype: Any = None, order: Any = None, masked: Any = None
+    x: ArrayLike | Shaped,
+    /,
+    fill_value: object = None,
+    *,
+    dtype: DTypeLike = None,
+    order: Order = None,
+    masked: object = None,
 ) -> DuckArray:
     """Return a sparse copy of `x`, which stores only the elements that are not `fill_value`.
 
@@ -350,28 +430,46 @@ def sparse(
     fill_value : scalar, optional
         By default that of a sparse `x`, and otherwise 0. Elements are compared with it by their
         bits, so it can be NaN, and ``-0.0`` is not ``0.0``.
-    dtype, order, masked
+    dtype, order, masked : optional
         As for :func:`compressed`.
+
+    Returns
+    -------
+    DuckArray
+        Later writes to `x` do not reach it.
+
+    Raises
+    ------
+    TypeError
+        If `x` holds Python objects.
+
+    Examples
+    --------
+    >>> dk.sparse([np.nan, 2.0, np.nan], fill_value=np.nan).nnz
+    1
     """
     if (view := sparse_view(x)) is not None:
         x = wrap(view)
     if fill_value is None and not (isinstance(x, DuckArray) and x.storage == "sparse"):
         fill_value = 0
-    return store(x, "sparse", dtype, True, order, None, {"fill_value": fill_value}, masked=masked)
+    place = Place("sparse", None, {"fill_value": fill_value})
+    return store(x, place, dtype, True, order, masked=masked)
 
 
 def frombuffer(
     buffer: Any,
-    dtype: Any = float,
+    dtype: DTypeLike = float,
     count: int = -1,
     offset: int = 0,
     *,
-    like: Any = None,
-    storage: str | None = None,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Any,
 ) -> DuckArray:
     """Return a 1-D array over a buffer's memory, or a copy of it in another `storage`."""
-    storage = storage_like(like, storage)
-    return store(np.frombuffer(buffer, dtype, count, offset), storage or "dense")
+    place = place_for(storage, codec, parameters, like)
+    return store(np.frombuffer(buffer, dtype, count, offset), place if place.storage else DENSE)
 
 
 CREATORS.update({np.array: array, np.asarray: asarray, np.frombuffer: frombuffer})

@@ -2,22 +2,23 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, Literal, SupportsIndex, Unpack, overload
 
 import numpy as np
 
 from duckdarray._array import CREATORS, DuckArray, call, implements, plain
-from duckdarray._base import Array, Box, get_options
-from duckdarray._functions.conversion import check_device, storage_like, store_own
-from duckdarray._functions.creation import generate, zeros
+from duckdarray._base import Array, Box, DType, get_options
+from duckdarray._base.hints import ArrayLike, CodecParameters, Device, DTypeLike, StorageChoice
+from duckdarray._functions.conversion import check_device, store_own
+from duckdarray._functions.creation import axes_in, checked, filled, generate
+from duckdarray._functions.placing import Place, place_for
 from duckdarray._memory import allocator
 
 
-def _made_whole(count: float, storage: str | None) -> bool:
+def _made_whole(count: float, dtype: DType, place: Place) -> bool:
     """Tell whether NumPy may make all `count` elements at once."""
-    options = get_options()
-    on_heap = (storage or options.storage) == "dense" and allocator.on_heap()
-    return on_heap or not count > max(2, options.tile_bytes // 8)
+    on_heap = place.settled(count, dtype).storage == "dense" and allocator.on_heap()
+    return on_heap or not count > max(2, get_options().tile_bytes // 8)
 
 
 def _positions(part: slice) -> Array:
@@ -28,14 +29,16 @@ def arange(
     start: Any = None,
     stop: Any = None,
     step: Any = None,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     *,
-    device: Any = None,
-    like: Any = None,
-    storage: str | None = None,
+    device: Device = None,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return evenly spaced values within an interval. See :func:`numpy.arange`."""
-    storage = storage_like(like, storage)
+    place = place_for(storage, codec, parameters, like)
     check_device(device)
     start, stop, step = map(plain, (start, stop, step))
     if stop is None:
@@ -49,10 +52,10 @@ def arange(
     else:
         kind = np.dtype(dtype)
     count = (numbers[1] - numbers[0]) / numbers[2] if real and numbers[2] else 0
-    if _made_whole(count, storage) or kind.kind not in "iuf" or not count < 2**62:
+    if _made_whole(count, kind, place) or kind.kind not in "iuf" or not count < 2**62:
         whole: Any = np.arange
         bounds = [stop] if start is None else [start, stop]
-        return store_own(whole(*bounds, step=step, dtype=dtype), storage)
+        return store_own(whole(*bounds, step=step, dtype=dtype), place)
     # NumPy stores two values, and steps on by their difference, in the result's dtype.
     first = np.empty(2, kind)
     first[0], first[1] = numbers[0], numbers[0] + numbers[2]
@@ -65,30 +68,63 @@ def arange(
         values[: head.size] = head
         return values
 
-    return generate((math.ceil(count),), kind, compute, storage)
+    return generate((math.ceil(count),), kind, compute, place)
 
 
+@overload
 def linspace(
-    start: Any,
-    stop: Any,
-    num: int = 50,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
     endpoint: bool = True,
-    retstep: bool = False,
-    dtype: Any = None,
+    retstep: Literal[False] = False,
+    dtype: DTypeLike = None,
     axis: int = 0,
     *,
-    device: Any = None,
-    storage: str | None = None,
+    device: Device = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
+) -> DuckArray: ...
+@overload
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike = None,
+    axis: int = 0,
+    *,
+    device: Device = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
+) -> tuple[DuckArray, Any]: ...
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike = None,
+    axis: int = 0,
+    *,
+    device: Device = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> Any:
     """Return `num` evenly spaced values over an interval. See :func:`numpy.linspace`."""
+    place = place_for(storage, codec, parameters)
     check_device(device)
     start, stop, num = plain(start), plain(stop), operator.index(num)
     ends = np.linspace(start, stop, 2)
-    if num < 3 or _made_whole(num * ends[0].size, storage):
+    kind = np.dtype(ends.dtype if dtype is None else dtype)
+    if num < 3 or _made_whole(num * ends[0].size, kind, place):
         whole: Any = np.linspace
         values, step = whole(start, stop, num, endpoint, True, dtype, axis)
-        return (store_own(values, storage), step) if retstep else store_own(values, storage)
-    kind = np.dtype(ends.dtype if dtype is None else dtype)
+        return (store_own(values, place), step) if retstep else store_own(values, place)
     intervals = num - 1 if endpoint else num
     delta = np.asarray(np.subtract(stop, start, dtype=ends.dtype))
     step = delta / intervals
@@ -105,7 +141,7 @@ def linspace(
             values[-1] = last[rest]
         return np.floor(values) if kind.kind in "iu" else values
 
-    result = call(np.moveaxis, generate((num, *delta.shape), kind, compute, storage), 0, axis)
+    result = call(np.moveaxis, generate((num, *delta.shape), kind, compute, place), 0, axis)
     return (result, step) if retstep else result
 
 
@@ -113,50 +149,62 @@ def eye(
     N: int,
     M: int | None = None,
     k: int = 0,
-    dtype: Any = None,
-    order: Any = "C",
+    dtype: DTypeLike = None,
+    order: Literal["C", "F"] = "C",
     *,
-    device: Any = None,
-    like: Any = None,
-    storage: str | None = None,
+    device: Device = None,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return a matrix with ones on a diagonal. See :func:`numpy.eye`."""
-    storage = storage_like(like, storage)
-    result = zeros((N, N if M is None else M), dtype, order, device=device, storage=storage)
+    place = place_for(storage, codec, parameters, like)
+    check_device(device)
+    shape, dtype = checked((N, N if M is None else M), dtype)
+    place = place.settled(math.prod(shape), dtype)
+    result = filled(np.zeros, shape, dtype, axes_in(shape, order), place.exact())
     k = operator.index(k)
     corner = result[:, k:] if k >= 0 else result[-k:]
     if (memory := corner._ndarray()) is not None:
         np.fill_diagonal(memory, 1)
     else:
         result._derive(np.diagonal(corner)._view().layout)[...] = 1  # type: ignore[attr-defined]
-    return result
+    return place.rounded(result)
 
 
 def identity(
-    n: int, dtype: Any = None, *, like: Any = None, storage: str | None = None
+    n: int,
+    dtype: DTypeLike = None,
+    *,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return the identity matrix. See :func:`numpy.identity`."""
-    storage = storage_like(like, storage)
-    return eye(n, dtype=dtype, storage=storage)
+    return eye(n, dtype=dtype, like=like, storage=storage, codec=codec, **parameters)
 
 
 def tri(
     N: int,
     M: int | None = None,
     k: int = 0,
-    dtype: Any = float,
+    dtype: DTypeLike = float,
     *,
-    like: Any = None,
-    storage: str | None = None,
+    like: ArrayLike | None = None,
+    storage: StorageChoice | None = None,
+    codec: str | None = None,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return a matrix with ones at and below a diagonal. See :func:`numpy.tri`."""
-    storage = storage_like(like, storage)
+    place = place_for(storage, codec, parameters, like)
     shape = max(0, operator.index(N)), max(0, operator.index(N if M is None else M))
 
     def compute(box: Box) -> Array:
         return _positions(box[0])[:, None] >= _positions(box[1]) - k
 
-    return generate(shape, np.dtype(dtype), compute, storage)
+    return generate(shape, np.dtype(dtype), compute, place)
 
 
 implements(np.linspace)(linspace)

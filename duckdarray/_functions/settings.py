@@ -29,8 +29,8 @@ def options(**changes: Any) -> Iterator[Options]:
 
     Parameters
     ----------
-    storage : {"dense", "compressed", "sparse"}
-        What creation functions and ``asarray`` make.
+    storage : {"dense", "compressed", "sparse", "auto"}
+        What creation functions and ``asarray`` make. "auto" compresses only large arrays.
     codec : str
         The default codec. It must be lossless.
     tile_bytes : int or str
