@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Iterator
 from copy import deepcopy
 from types import GenericAlias, ModuleType
-from typing import Any, Self, TypeAlias, TypedDict, Unpack, final
+from typing import Any, Literal, Self, TypedDict, Unpack, final
 
 import numpy as np
 
@@ -32,6 +32,20 @@ from duckdarray._array.operators import (
 from duckdarray._array.printing import array2string, array_repr
 from duckdarray._array.residence import birth_of, moved, workspace_called
 from duckdarray._base import NO_VALUE, Array, DType, Shape, get_options
+from duckdarray._base.hints import (
+    ArrayLike,
+    Axis,
+    Casting,
+    ClipMode,
+    CodecParameters,
+    DTypeLike,
+    Fields,
+    Order,
+    ShapeLike,
+    SortKind,
+    StorageName,
+    UfuncKeywords,
+)
 from duckdarray._codecs import Descriptor
 from duckdarray._engine import decode
 from duckdarray._layout import Layout
@@ -39,8 +53,6 @@ from duckdarray._memory import Workspace, current_workspace, events, parent_work
 
 #: NumPy's own stubs take no array but an ndarray.
 _np: Any = np
-Axis: TypeAlias = int | tuple[int, ...] | None
-DTypeLike: TypeAlias = Any
 
 
 class Sorting(TypedDict, total=False):
@@ -48,9 +60,13 @@ class Sorting(TypedDict, total=False):
     descending: bool
 
 
+class Storing(CodecParameters, total=False):
+    fill_value: object
+
+
 class Spread(TypedDict, total=False):
-    where: Any
-    mean: Any
+    where: ArrayLike
+    mean: ArrayLike
     correction: float
 
 
@@ -67,7 +83,7 @@ def _logical(a: Core, name: str, axis: Any, dtype: Any, out: Any, keepdims: Any,
 
 
 def _array(key: Any, *args: Any, **kwargs: Any) -> "DuckArray":
-    return dispatch(key, key, args, kwargs)  # type: ignore[no-any-return]
+    return dispatch(key, key, args, kwargs)
 
 
 @final
@@ -85,7 +101,9 @@ class DuckArray(Core):
 
     # Storage
 
-    def store_as(self, storage: str, codec: str | None = None, **parameters: Any) -> Self:
+    def store_as(
+        self, storage: StorageName, codec: str | None = None, **parameters: Unpack[Storing]
+    ) -> Self:
         """Change the storage in place, for this array and every view of it. Return the array.
 
         Leaving dense storage detaches ndarrays that shared its memory. They stay valid.
@@ -98,7 +116,7 @@ class DuckArray(Core):
         **parameters
             The codec's parameters, or ``fill_value`` for sparse storage.
         """
-        residence.store_as(self, storage, codec, parameters)
+        residence.store_as(self, storage, codec, dict(parameters))
         return self
 
     def evaluate(self) -> Self:
@@ -150,7 +168,9 @@ class DuckArray(Core):
         """Return a matrix as new ndarrays (data, indices, indptr). See :func:`from_csr`."""
         return to_csr(self)
 
-    def to_scipy(self, format: str = "csr") -> Any:
+    def to_scipy(
+        self, format: Literal["csr", "csc", "coo", "bsr", "dia", "dok", "lil"] = "csr"
+    ) -> Any:
         """Return a copy as a ``scipy.sparse`` array. The fill value must be zero.
 
         Parameters
@@ -247,7 +267,7 @@ class DuckArray(Core):
         return conversion.memory_of(self, "ctypes").ctypes
 
     @property
-    def device(self) -> str:
+    def device(self) -> Literal["cpu"]:
         """Where the array is: always ``"cpu"``."""
         return "cpu"
 
@@ -287,10 +307,10 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         *,
-        where: Any = True,
+        where: ArrayLike = True,
     ) -> Any:
         """See :func:`numpy.all`."""
         return _logical(self, "all", axis, dtype, out, keepdims, where)
@@ -299,57 +319,73 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         *,
-        where: Any = True,
+        where: ArrayLike = True,
     ) -> Any:
         """See :func:`numpy.any`."""
         return _logical(self, "any", axis, dtype, out, keepdims, where)
 
-    def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = NO_VALUE) -> Any:
+    def argmax(
+        self, axis: int | None = None, out: ArrayLike | None = None, *, keepdims: bool = NO_VALUE
+    ) -> Any:
         """See :func:`numpy.argmax`."""
         return _np.argmax(self, axis, out, keepdims=keepdims)
 
-    def argmin(self, axis: int | None = None, out: Any = None, *, keepdims: bool = NO_VALUE) -> Any:
+    def argmin(
+        self, axis: int | None = None, out: ArrayLike | None = None, *, keepdims: bool = NO_VALUE
+    ) -> Any:
         """See :func:`numpy.argmin`."""
         return _np.argmin(self, axis, out, keepdims=keepdims)
 
     def argpartition(
-        self, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
-    ) -> Any:
+        self,
+        kth: ArrayLike,
+        axis: int | None = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: Fields = None,
+    ) -> "DuckArray":
         """See :func:`numpy.argpartition`."""
         return _np.argpartition(self, kth, axis, kind, order)
 
     def argsort(
-        self, axis: int | None = -1, kind: Any = None, order: Any = None, **how: Unpack[Sorting]
-    ) -> Any:
+        self,
+        axis: int | None = -1,
+        kind: SortKind = None,
+        order: Fields = None,
+        **how: Unpack[Sorting],
+    ) -> "DuckArray":
         """See :func:`numpy.argsort`."""
         return _np.argsort(self, axis, kind, order, **how)
 
-    def cumprod(self, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Any:
+    def cumprod(
+        self, axis: int | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+    ) -> "DuckArray":
         """See :func:`numpy.cumprod`."""
         return _np.cumprod(self, axis, dtype, out)
 
-    def cumsum(self, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Any:
+    def cumsum(
+        self, axis: int | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+    ) -> "DuckArray":
         """See :func:`numpy.cumsum`."""
         return _np.cumsum(self, axis, dtype, out)
 
-    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "DuckArray":
         """See :func:`numpy.diagonal`."""
         return _np.diagonal(self, offset, axis1, axis2)
 
-    def dot(self, b: Any, out: Any = None) -> Any:
+    def dot(self, b: ArrayLike, out: ArrayLike | None = None) -> Any:
         """See :func:`numpy.dot`."""
         return _np.dot(self, b, out)
 
     def max(
         self,
         axis: Axis = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.max`."""
         return _np.max(self, axis, out, keepdims, initial, where)
@@ -357,10 +393,10 @@ class DuckArray(Core):
     def min(
         self,
         axis: Axis = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.min`."""
         return _np.min(self, axis, out, keepdims, initial, where)
@@ -369,15 +405,15 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         *,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.mean`."""
         return _np.mean(self, axis, dtype, out, keepdims, where=where)
 
-    def nonzero(self) -> Any:
+    def nonzero(self) -> "tuple[DuckArray, ...]":
         """See :func:`numpy.nonzero`."""
         return _np.nonzero(self)
 
@@ -385,10 +421,10 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.prod`."""
         return _np.prod(self, axis, dtype, out, keepdims, initial, where)
@@ -397,31 +433,33 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.sum`."""
         return _np.sum(self, axis, dtype, out, keepdims, initial, where)
 
-    def ravel(self, order: Any = "C") -> Any:
+    def ravel(self, order: Order = "C") -> "DuckArray":
         """See :func:`numpy.ravel`."""
         return _np.ravel(self, order)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> Any:
+    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> "DuckArray":
         """See :func:`numpy.repeat`."""
         return _np.repeat(self, repeats, axis)
 
-    def round(self, decimals: int = 0, out: Any = None) -> Any:
+    def round(self, decimals: int = 0, out: ArrayLike | None = None) -> Any:
         """See :func:`numpy.round`."""
         return _np.round(self, decimals, out)
 
-    def searchsorted(self, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    def searchsorted(
+        self, v: ArrayLike, side: Literal["left", "right"] = "left", sorter: Any = None
+    ) -> Any:
         """See :func:`numpy.searchsorted`."""
         return _np.searchsorted(self, v, side, sorter)
 
-    def squeeze(self, axis: Axis = None) -> Any:
+    def squeeze(self, axis: Axis = None) -> "DuckArray":
         """See :func:`numpy.squeeze`."""
         return _np.squeeze(self, axis)
 
@@ -429,7 +467,7 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         ddof: float = 0,
         keepdims: bool = NO_VALUE,
         **more: Unpack[Spread],
@@ -441,7 +479,7 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         ddof: float = 0,
         keepdims: bool = NO_VALUE,
         **more: Unpack[Spread],
@@ -449,12 +487,16 @@ class DuckArray(Core):
         """See :func:`numpy.var`."""
         return _np.var(self, axis, dtype, out, ddof, keepdims, **more)
 
-    def swapaxes(self, axis1: int, axis2: int) -> Any:
+    def swapaxes(self, axis1: int, axis2: int) -> "DuckArray":
         """See :func:`numpy.swapaxes`."""
         return _np.swapaxes(self, axis1, axis2)
 
     def take(
-        self, indices: Any, axis: int | None = None, out: Any = None, mode: Any = "raise"
+        self,
+        indices: ArrayLike,
+        axis: int | None = None,
+        out: ArrayLike | None = None,
+        mode: ClipMode = "raise",
     ) -> Any:
         """See :func:`numpy.take`."""
         return _np.take(self, indices, axis, out, mode)
@@ -465,7 +507,7 @@ class DuckArray(Core):
         axis1: int = 0,
         axis2: int = 1,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
     ) -> Any:
         """See :func:`numpy.trace`."""
         return _np.trace(self, offset, axis1, axis2, dtype, out)
@@ -473,37 +515,45 @@ class DuckArray(Core):
     def astype(
         self,
         dtype: DTypeLike,
-        order: Any = "K",
-        casting: Any = "unsafe",
+        order: Order = "K",
+        casting: Casting = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> "DuckArray":
         """See :meth:`numpy.ndarray.astype`."""
         return _array(np.ndarray.astype, self, dtype, order, casting, subok, copy)
 
-    def byteswap(self, inplace: bool = False) -> Any:
+    def byteswap(self, inplace: bool = False) -> "DuckArray":
         """See :meth:`numpy.ndarray.byteswap`."""
         return mutation.byteswap(self, inplace)
 
-    def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    def choose(self, *choices: Any, out: ArrayLike | None = None, mode: ClipMode = "raise") -> Any:
         """See :func:`numpy.choose`."""
         return call(np.choose, self, _one_or_many(choices), out, mode)
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+    def clip(
+        self,
+        min: Any = None,
+        max: Any = None,
+        out: ArrayLike | None = None,
+        **kwargs: Unpack[UfuncKeywords],
+    ) -> Any:
         """See :func:`numpy.clip`."""
         return call(np.clip, self, min, max, out, **kwargs)
 
-    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+    def compress(
+        self, condition: ArrayLike, axis: int | None = None, out: ArrayLike | None = None
+    ) -> "DuckArray":
         """See :func:`numpy.compress`. To compress the storage, see :meth:`store_as`."""
         return call(np.compress, condition, self, axis, out)
 
-    def conjugate(self, out: Any = None, /) -> Any:
+    def conjugate(self, out: ArrayLike | None = None, /) -> Any:
         """Return the complex conjugate. As in NumPy, that of a real array is the array itself."""
         return operators.conjugate(self, out)
 
     conj = conjugate
 
-    def copy(self, order: Any = "C") -> "DuckArray":
+    def copy(self, order: Order = "C") -> "DuckArray":
         """Return a copy. That of a whole compressed array shares its tiles, and decodes nothing."""
         return _array(np.copy, self, order)
 
@@ -519,7 +569,7 @@ class DuckArray(Core):
         """Set every element to a scalar. Compressed tiles that it covers are not decoded."""
         mutation.fill(self, value)
 
-    def flatten(self, order: Any = "C") -> "DuckArray":
+    def flatten(self, order: Order = "C") -> "DuckArray":
         """See :meth:`numpy.ndarray.flatten`."""
         return _array(np.ndarray.flatten, self, order)
 
@@ -532,22 +582,28 @@ class DuckArray(Core):
         return conversion.item(self, args)
 
     def partition(
-        self, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
+        self,
+        kth: ArrayLike,
+        axis: int = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: Fields = None,
     ) -> None:
         """Partition in place. See :func:`numpy.partition`."""
         mutation.rearrange(self, "partition", kth, axis=axis, kind=kind, order=order)
 
-    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+    def put(self, indices: ArrayLike, values: Any, mode: ClipMode = "raise") -> None:
         """See :func:`numpy.put`."""
         call(np.put, self, indices, values, mode)
 
-    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> "DuckArray":
+    def reshape(
+        self, *shape: ShapeLike, order: Order = "C", copy: bool | None = None
+    ) -> "DuckArray":
         """See :meth:`numpy.ndarray.reshape`."""
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return _array(np.reshape, self, _one_or_many(shape), order=order, copy=copy)
 
-    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+    def resize(self, *new_shape: ShapeLike, refcheck: bool = True) -> None:
         """Change the shape and size in place. See :meth:`numpy.ndarray.resize`.
 
         With ``refcheck=False`` it goes ahead although views exist. They keep the old elements.
@@ -563,17 +619,17 @@ class DuckArray(Core):
         set_flags(self, write, align, uic)
 
     def sort(
-        self, axis: int = -1, kind: Any = None, order: Any = None, **how: Unpack[Sorting]
+        self, axis: int = -1, kind: SortKind = None, order: Fields = None, **how: Unpack[Sorting]
     ) -> None:
         """Sort in place. See :func:`numpy.sort`."""
         mutation.rearrange(self, "sort", axis=axis, kind=kind, order=order, **how)
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Self:
+    def to_device(self, device: Literal["cpu"], /, *, stream: Any = None) -> Self:
         """Return the array itself, since ``"cpu"`` is the only device."""
         interop.check_move(device, stream)
         return self
 
-    def tobytes(self, order: Any = "C") -> bytes:
+    def tobytes(self, order: Order = "C") -> bytes:
         """Return the decoded bytes. See :meth:`numpy.ndarray.tobytes`."""
         return conversion.to_bytes(self, order)
 
@@ -586,7 +642,7 @@ class DuckArray(Core):
         values = self._ndarray()
         return (decode(self._view(), action="tolist") if values is None else values).tolist()
 
-    def transpose(self, *axes: Any) -> "DuckArray":
+    def transpose(self, *axes: ShapeLike | None) -> "DuckArray":
         """See :meth:`numpy.ndarray.transpose`."""
         return _array(np.transpose, self, _one_or_many(axes) if axes else None)
 
