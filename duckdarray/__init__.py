@@ -56,10 +56,13 @@ if _TYPE_CHECKING:
     from duckdarray import lib as lib
     from duckdarray import linalg as linalg
     from duckdarray import random as random
+    from duckdarray import special as special
+    from duckdarray._stubs import *  # noqa: F403
+else:
+    __getattr__, __dir__ = _names.look_up, _names.list_names
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
-__getattr__, __dir__ = _names.look_up, _names.list_names
 
 __all__ = [
     "Bound",

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
@@ -38,48 +38,75 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
-__getattr__, __dir__ = mirror(__name__, "numpy.fft")
+if TYPE_CHECKING:
+    from duckdarray._stubs.fft import *  # noqa: F403
+else:
+    __getattr__, __dir__ = mirror(__name__, "numpy.fft")
 
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 
 
 def fft(
-    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the discrete Fourier transform along `axis`."""
     return array_from(np.fft.fft, a, n, axis, norm, **if_set(out=out))
 
 
 def ifft(
-    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the inverse of `fft`."""
     return array_from(np.fft.ifft, a, n, axis, norm, **if_set(out=out))
 
 
 def rfft(
-    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the transform of real values along `axis`, without its negative frequencies."""
     return array_from(np.fft.rfft, a, n, axis, norm, **if_set(out=out))
 
 
 def irfft(
-    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the inverse of `rfft`."""
     return array_from(np.fft.irfft, a, n, axis, norm, **if_set(out=out))
 
 
 def hfft(
-    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the real transform of values with Hermitian symmetry along `axis`."""
     return array_from(np.fft.hfft, a, n, axis, norm, **if_set(out=out))
 
 
 def ihfft(
-    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: _Norm = "backward",
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the inverse of `hfft`."""
     return array_from(np.fft.ihfft, a, n, axis, norm, **if_set(out=out))
@@ -90,7 +117,7 @@ def fftn(
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the discrete Fourier transform over `axes`."""
     return array_from(np.fft.fftn, a, s, axes, norm, **if_set(out=out))
@@ -101,7 +128,7 @@ def ifftn(
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the inverse of `fftn`."""
     return array_from(np.fft.ifftn, a, s, axes, norm, **if_set(out=out))
@@ -112,7 +139,7 @@ def rfftn(
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the transform of real values over `axes`, halved along the last."""
     return array_from(np.fft.rfftn, a, s, axes, norm, **if_set(out=out))
@@ -123,7 +150,7 @@ def irfftn(
     s: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     norm: _Norm = "backward",
-    out: Any = None,
+    out: ArrayLike | None = None,
 ) -> DuckArray:
     """Return the inverse of `rfftn`."""
     return array_from(np.fft.irfftn, a, s, axes, norm, **if_set(out=out))
@@ -147,7 +174,7 @@ def fftfreq(
     d: float = 1.0,
     device: Device = None,
     *,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     storage: StorageChoice | None = None,
     codec: str | None = None,
     **parameters: Unpack[CodecParameters],
@@ -162,7 +189,7 @@ def rfftfreq(
     d: float = 1.0,
     device: Device = None,
     *,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike = None,
     storage: StorageChoice | None = None,
     codec: str | None = None,
     **parameters: Unpack[CodecParameters],

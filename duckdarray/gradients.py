@@ -35,6 +35,17 @@ def threshold_encode(
     -------
     ndarray
         int32: a header of four words, and one word for each entry.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If `source` is not a writable array of floats, or `threshold` is not a positive number.
+
+    Examples
+    --------
+    >>> source = np.array([0.75, 0.25, -0.5])
+    >>> dk.gradients.threshold_encode(source, 0.5)[4:].tolist(), source.tolist()
+    ([1, -3], [0.25, 0.25, 0.0])
     """
     messages.check_source(source)
     level, cap = messages.checked_threshold(threshold), messages.checked_cap(max_entries)
@@ -58,6 +69,16 @@ def bitmap_encode(source: AnyArray, threshold: float = 1e-3) -> Array:
     -------
     ndarray
         ``source.size // 16 + 5`` words of int32.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If `source` is not a writable array of floats, or `threshold` is not a positive number.
+
+    Examples
+    --------
+    >>> dk.gradients.bitmap_encode(np.ones(160), 0.5).size
+    15
     """
     messages.check_source(source)
     level = messages.checked_threshold(threshold)
@@ -70,6 +91,7 @@ def decode(message: Any, target: AnyArray | None = None) -> AnyArray:
     Parameters
     ----------
     message : array of int32, or its little-endian bytes
+        What an encoder returned.
     target : ndarray or DuckArray, optional
         Floats, as many as the source had. By default it is a new 1-D float32 ndarray of zeros.
 
@@ -77,6 +99,12 @@ def decode(message: Any, target: AnyArray | None = None) -> AnyArray:
     ------
     CorruptDataError
         If the message is malformed. `target` is then unchanged.
+
+    Examples
+    --------
+    >>> message = dk.gradients.threshold_encode(np.array([0.75, 0.25, -0.5]), 0.5)
+    >>> dk.gradients.decode(message).tolist()
+    [0.5, 0.0, -0.5]
     """
     parsed = messages.parse(message)
     if target is None:

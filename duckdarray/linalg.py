@@ -1,13 +1,14 @@
 """Linear algebra: the standard's ``linalg`` extension, and the rest of :mod:`numpy.linalg`."""
 
-from typing import Any, Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
 from duckdarray._api import matmul, matrix_transpose, tensordot, vecdot
-from duckdarray._api.entry import ArrayLike, Axis, DTypeLike, array_from, run
+from duckdarray._api.entry import array_from, run
 from duckdarray._api.mirror import mirror
 from duckdarray._array import DuckArray
+from duckdarray._base.hints import ArrayLike, Axis, DTypeLike
 
 __all__ = [
     "cholesky",
@@ -36,7 +37,10 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
-__getattr__, __dir__ = mirror(__name__, "numpy.linalg")
+if TYPE_CHECKING:
+    from duckdarray._stubs.linalg import *  # noqa: F403
+else:
+    __getattr__, __dir__ = mirror(__name__, "numpy.linalg")
 
 
 class EigResult(NamedTuple):
@@ -193,7 +197,7 @@ def svdvals(x: ArrayLike, /) -> DuckArray:
     return array_from(np.linalg.svdvals, x)
 
 
-def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> DuckArray:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike = None) -> DuckArray:
     """Return the sum along a diagonal of each matrix."""
     return array_from(np.linalg.trace, x, offset=offset, dtype=dtype)
 

@@ -4,18 +4,20 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any, Literal, TypeAlias
 
 from duckdarray._array import DuckArray, wrap
 from duckdarray._base import STORAGE_CHOICES, get_options, one_of
-from duckdarray._base.hints import StorageChoice
+from duckdarray._base.hints import ArrayLike, StorageChoice
 from duckdarray._functions.conversion import store
 from duckdarray._functions.files.api import running, view_to_write
 from duckdarray._functions.files.targets import clear_of
 from duckdarray._io.atomic import replacing
-from duckdarray._io.disk import is_path
+from duckdarray._io.disk import Path, is_path
 
 __all__ = ["from_flat", "read", "to_flat", "write"]
+
+_File: TypeAlias = "Path | IO[bytes] | io.RawIOBase | io.BufferedIOBase"
 
 
 @contextmanager
@@ -33,7 +35,7 @@ def _opened(file: Any, method: str) -> Iterator[Any]:
             yield opened
 
 
-def read(file: Any, *, storage: StorageChoice | None = None) -> DuckArray:
+def read(file: _File, *, storage: StorageChoice | None = None) -> DuckArray:
     """Read one array that ``Nd4j.write`` or ``Nd4j.saveBinary`` wrote, in any version.
 
     The array keeps its dtype, in native byte order, and its order of axes in memory.
@@ -50,6 +52,12 @@ def read(file: Any, *, storage: StorageChoice | None = None) -> DuckArray:
     ------
     CorruptDataError
         If the stream is damaged, or ends before the array does.
+
+    Examples
+    --------
+    >>> dk.nd4j.write("a.bin", np.eye(2, dtype="float32"))
+    >>> dk.nd4j.read("a.bin", storage="sparse").nnz
+    2
     """
     from duckdarray._io.nd4j import stream
 
@@ -60,12 +68,15 @@ def read(file: Any, *, storage: StorageChoice | None = None) -> DuckArray:
 
 
 def write(
-    file: Any,
-    a: Any,
+    file: _File,
+    a: ArrayLike,
     *,
-    compression: str | None = None,
-    mode: str = "MIXED_DATA_TYPES",
-    order: str = "A",
+    compression: Literal["GZIP", "NOOP", "FLOAT16", "FLOAT8", "INT8", "UINT8", "INT16"]
+    | None = None,
+    mode: Literal[
+        "MIXED_DATA_TYPES", "LONG_SHAPE", "JAVACPP", "DIRECT", "HEAP"
+    ] = "MIXED_DATA_TYPES",
+    order: Literal["A", "C", "F"] = "A",
 ) -> None:
     """Write an array, block by block, as ``Nd4j.read`` expects it.
 
@@ -74,6 +85,7 @@ def write(
     file : path or binary file
         A path is replaced atomically.
     a : array_like
+        The array, in any storage.
     compression : {"GZIP", "NOOP", "FLOAT16", "FLOAT8", "INT8", "UINT8", "INT16"}, optional
         ND4J's codec for a compressed record. All but the first two round, as ND4J's did.
         Current ND4J no longer has those five, so with the default `mode` they warn.
@@ -81,6 +93,15 @@ def write(
         The era of ND4J to write for. The default is for 1.0.0-beta4 and later.
     order : {"A", "C", "F"}
         The order of the elements. "A" is "F" for an array that is in F order only, and else "C".
+
+    Raises
+    ------
+    TypeError
+        If ND4J has no such dtype.
+
+    Examples
+    --------
+    >>> dk.nd4j.write("a.bin", dk.ones((2, 3)), compression="GZIP")
     """
     from duckdarray._io.nd4j import stream
 
@@ -90,8 +111,26 @@ def write(
         writer.write(target)
 
 
-def to_flat(a: Any, *, order: str = "A") -> bytes:
-    """Return a FlatBuffer whose root is a FlatArray. `order` is as for :func:`write`."""
+def to_flat(a: ArrayLike, *, order: Literal["A", "C", "F"] = "A") -> bytes:
+    """Return a FlatBuffer whose root is a FlatArray.
+
+    Parameters
+    ----------
+    a : array_like
+        The array, in any storage.
+    order : {"A", "C", "F"}
+        As for :func:`write`.
+
+    Raises
+    ------
+    ImportError
+        Without the ``nd4j`` extra.
+
+    Examples
+    --------
+    >>> type(dk.nd4j.to_flat(np.eye(2)))
+    <class 'bytes'>
+    """
     from duckdarray._io.nd4j import flat
 
     view = view_to_write(a)
@@ -117,6 +156,11 @@ def from_flat(
     ------
     CorruptDataError
         If the data is not a valid FlatArray.
+
+    Examples
+    --------
+    >>> dk.nd4j.from_flat(dk.nd4j.to_flat([1, 2])).tolist()
+    [1, 2]
     """
     from duckdarray._io.nd4j import flat
 

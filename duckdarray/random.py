@@ -6,12 +6,18 @@ A seed gives the values that it gives in NumPy. Every function that makes an arr
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from duckdarray._api import sampling
 from duckdarray._api.mirror import mirror
+
+if TYPE_CHECKING:
+    from duckdarray._stubs.random import *  # noqa: F403
+    from duckdarray._stubs.random import _Generator, _RandomState
+else:
+    _Generator, _RandomState = np.random.Generator, np.random.RandomState
 
 __all__ = ["Generator", "RandomState", "default_rng"]
 
@@ -40,14 +46,14 @@ def _drawer(base: Any, name: str, source: Any = None) -> Callable[..., Any]:
     return made  # type: ignore[no-any-return]
 
 
-class Generator(np.random.Generator):
+class Generator(_Generator):
     """A :class:`numpy.random.Generator` that returns DuckArrays, and shuffles them correctly."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.bit_generator,)
 
 
-class RandomState(np.random.RandomState):
+class RandomState(_RandomState):
     """A :class:`numpy.random.RandomState` that returns DuckArrays, and shuffles them correctly."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +66,18 @@ for _kind in Generator, RandomState:
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """Return a generator. One made from a NumPy generator shares its stream."""
+    """Return a generator. One made from a NumPy generator shares its stream.
+
+    Parameters
+    ----------
+    seed : int, sequence of int, SeedSequence, BitGenerator or Generator, optional
+        As for :func:`numpy.random.default_rng`.
+
+    Examples
+    --------
+    >>> dk.random.default_rng(0).poisson(0.1, 10_000, storage="sparse").storage
+    'sparse'
+    """
     if isinstance(seed, Generator):
         return seed
     return Generator(np.random.default_rng(seed).bit_generator)
@@ -73,4 +90,5 @@ def _legacy(name: str) -> Any:
     return None
 
 
-__getattr__, __dir__ = mirror(__name__, "numpy.random", _legacy)
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = mirror(__name__, "numpy.random", _legacy)

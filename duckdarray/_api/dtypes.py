@@ -13,6 +13,7 @@ from duckdarray._base.hints import (
     CodecParameters,
     Device,
     DTypeLike,
+    Order,
     StorageChoice,
 )
 from duckdarray._functions.conversion import check_device, store
@@ -26,11 +27,19 @@ _STANDARD = (
 
 
 def astype(
-    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Device = None, **keywords: Any
+    x: ArrayLike,
+    dtype: DTypeLike,
+    /,
+    *,
+    copy: bool = True,
+    device: Device = None,
+    order: Order = "K",
+    casting: Casting = "unsafe",
+    subok: bool = True,
 ) -> DuckArray:
-    """Return `x` cast to `dtype`. Further keywords are those of :meth:`numpy.ndarray.astype`."""
+    """Return `x` cast to `dtype`. See :meth:`numpy.ndarray.astype`."""
     check_device(device)
-    result: DuckArray = as_array(x).astype(dtype, copy=copy, **keywords)
+    result: DuckArray = as_array(x).astype(dtype, order, casting, subok, copy)
     return result
 
 

@@ -1,13 +1,14 @@
 """The standard's elementwise functions."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, array_from, if_set
+from duckdarray._api.entry import array_from, if_set
 from duckdarray._api.ufuncs import Binary, Unary
 from duckdarray._array import DuckArray
+from duckdarray._base.hints import ArrayLike, CallKeywords, UfuncKeywords
 
 
 class _SignedZeros(Unary):
@@ -20,9 +21,9 @@ class _SignedZeros(Unary):
         super().__init__(ufunc)
         self._resign = resign
 
-    def __call__(self, x: ArrayLike, /, *out: Any, **keywords: Any) -> DuckArray:
-        result = super().__call__(x, *out, **keywords)
-        if out or keywords or not isinstance(x, DuckArray) or x.dtype.kind != "c":
+    def __call__(self, x: ArrayLike, /, *outs: Any, **keywords: Unpack[CallKeywords]) -> DuckArray:
+        result = super().__call__(x, *outs, **keywords)
+        if outs or keywords or not isinstance(x, DuckArray) or x.dtype.kind != "c":
             return result
         return self._resign(x, result)
 
@@ -108,11 +109,11 @@ def clip(
     a: ArrayLike,
     min: ArrayLike | None = None,
     max: ArrayLike | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
     *,
     a_min: ArrayLike | None = None,
     a_max: ArrayLike | None = None,
-    **keywords: Any,
+    **keywords: Unpack[UfuncKeywords],
 ) -> DuckArray:
     """Limit the values to an interval. `a_min` and `a_max` are NumPy's names for its ends."""
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
@@ -131,6 +132,6 @@ def real(val: ArrayLike) -> DuckArray:
     return array_from(np.real, val)
 
 
-def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> DuckArray:
+def round(a: ArrayLike, decimals: int = 0, out: ArrayLike | None = None) -> DuckArray:
     """Round to `decimals` places, with ties going to the even neighbour."""
     return array_from(np.round, a, decimals, **if_set(out=out))

@@ -1,7 +1,7 @@
 """The namespace's way in to the dispatch table, which ``np.f(a)`` reaches through NumPy."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,6 @@ from duckdarray._array import (
     wrap_values,
 )
 from duckdarray._functions.conversion import store
-
-#: Anything that NumPy takes as an array. DuckArrays, ndarrays, sequences and scalars all are.
-ArrayLike: TypeAlias = Any
-DTypeLike: TypeAlias = Any
-Axis: TypeAlias = int | tuple[int, ...] | None
 
 _NUMBERS = frozenset({int, float, complex, bool})
 _ORDINARY = _NUMBERS | {DuckArray, np.ndarray, list, tuple, str, type(None), type}

@@ -1,12 +1,13 @@
 """The standard's functions that rearrange, join and pick elements."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, Axis, array_from, arrays_from, if_set, run_ufunc
+from duckdarray._api.entry import array_from, arrays_from, if_set, run_ufunc
 from duckdarray._array import DuckArray
+from duckdarray._base.hints import ArrayLike, Axis, Joining, UfuncKeywords
 
 
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[DuckArray, ...]:
@@ -25,14 +26,21 @@ def broadcast_to(array: ArrayLike, shape: int | Sequence[int], subok: bool = Fal
 
 
 def concat(
-    arrays: Sequence[ArrayLike], /, axis: int | None = 0, out: Any = None, **keywords: Any
+    arrays: Sequence[ArrayLike] | ArrayLike,
+    /,
+    axis: int | None = 0,
+    out: ArrayLike | None = None,
+    **keywords: Unpack[Joining],
 ) -> DuckArray:
     """Join arrays along an existing axis, or flattened if `axis` is None."""
     return array_from(np.concatenate, arrays, axis, **if_set(out=out), **keywords)
 
 
 def stack(
-    arrays: Sequence[ArrayLike], axis: int = 0, out: Any = None, **keywords: Any
+    arrays: Sequence[ArrayLike] | ArrayLike,
+    axis: int = 0,
+    out: ArrayLike | None = None,
+    **keywords: Unpack[Joining],
 ) -> DuckArray:
     """Join arrays along a new axis."""
     return array_from(np.stack, arrays, axis, **if_set(out=out), **keywords)
@@ -80,7 +88,7 @@ def reshape(
     a: ArrayLike,
     /,
     shape: int | Sequence[int] | None = None,
-    order: str = "C",
+    order: Literal["C", "F", "A"] = "C",
     *,
     newshape: int | Sequence[int] | None = None,
     copy: bool | None = None,
@@ -116,7 +124,7 @@ def take(
     a: ArrayLike,
     indices: ArrayLike,
     axis: int | None = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
     mode: Literal["raise", "wrap", "clip"] = "raise",
 ) -> DuckArray:
     """Return the elements at `indices` along `axis`."""
@@ -152,9 +160,16 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[Any] = 2) -> Duck
 
 
 def vecdot(
-    x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, axis: int = -1, **keywords: Any
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: ArrayLike | None = None,
+    *,
+    axis: int = -1,
+    keepdims: bool = False,
+    **keywords: Unpack[UfuncKeywords],
 ) -> DuckArray:
     """Return the dot product of the vectors along `axis`, with the first conjugated."""
-    keywords |= if_set(out=out, axis=axis != -1 and axis)
-    result: DuckArray = run_ufunc(np.vecdot, (x1, x2), keywords)
+    more = if_set(out=out, axis=axis != -1 and axis, keepdims=keepdims)
+    result: DuckArray = run_ufunc(np.vecdot, (x1, x2), {**keywords, **more})
     return result

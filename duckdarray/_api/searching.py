@@ -4,8 +4,9 @@ from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, array_from, arrays_from, as_array, if_set, run
+from duckdarray._api.entry import array_from, arrays_from, as_array, if_set, run
 from duckdarray._array import DuckArray
+from duckdarray._base.hints import ArrayLike, Fields, SortKind
 from duckdarray._functions.descending import descend
 
 
@@ -97,8 +98,8 @@ def _method(kind: str | None, order: Any, stable: bool) -> dict[str, Any]:
 def sort(
     a: ArrayLike,
     axis: int | None = -1,
-    kind: str | None = None,
-    order: Any = None,
+    kind: SortKind = None,
+    order: Fields = None,
     *,
     descending: bool = False,
     stable: bool = True,
@@ -115,8 +116,8 @@ def sort(
 def argsort(
     a: ArrayLike,
     axis: int | None = -1,
-    kind: str | None = None,
-    order: Any = None,
+    kind: SortKind = None,
+    order: Fields = None,
     *,
     descending: bool = False,
     stable: bool = True,

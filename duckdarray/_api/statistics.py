@@ -1,45 +1,54 @@
 """The standard's reductions and scans. Further keywords, such as ``where=``, are NumPy's."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, Axis, DTypeLike, array_from, as_array, if_set
+from duckdarray._api.entry import array_from, as_array, if_set
 from duckdarray._array import DuckArray
 from duckdarray._base import NO_VALUE
+from duckdarray._base.hints import ArrayLike, Axis, DTypeLike, Masking, Spread
 from duckdarray._functions.reductions import given
 
 
 def _reduce(
-    function: Callable[..., Any], a: ArrayLike, axis: Axis, more: dict[str, Any], **keywords: Any
+    function: Callable[..., Any], a: ArrayLike, axis: Axis, more: Mapping[str, Any], **keywords: Any
 ) -> DuckArray:
     return array_from(function, a, axis, **if_set(**keywords), **more)
 
 
 def all(
-    a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False, **keywords: Any
+    a: ArrayLike,
+    axis: Axis = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    **keywords: Unpack[Masking],
 ) -> DuckArray:
     """Tell whether every element along `axis` is true."""
     return _reduce(np.all, a, axis, keywords, out=out, keepdims=keepdims)
 
 
 def any(
-    a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False, **keywords: Any
+    a: ArrayLike,
+    axis: Axis = None,
+    out: ArrayLike | None = None,
+    keepdims: bool = False,
+    **keywords: Unpack[Masking],
 ) -> DuckArray:
     """Tell whether some element along `axis` is true."""
     return _reduce(np.any, a, axis, keywords, out=out, keepdims=keepdims)
 
 
 def argmax(
-    a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: ArrayLike | None = None, *, keepdims: bool = False
 ) -> DuckArray:
     """Return the index of the first greatest element along `axis`."""
     return _reduce(np.argmax, a, axis, {}, out=out, keepdims=keepdims)
 
 
 def argmin(
-    a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: ArrayLike | None = None, *, keepdims: bool = False
 ) -> DuckArray:
     """Return the index of the first least element along `axis`."""
     return _reduce(np.argmin, a, axis, {}, out=out, keepdims=keepdims)
@@ -54,7 +63,7 @@ def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) ->
 def max(
     a: ArrayLike,
     axis: Axis = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = NO_VALUE,
@@ -68,7 +77,7 @@ def max(
 def min(
     a: ArrayLike,
     axis: Axis = None,
-    out: Any = None,
+    out: ArrayLike | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = NO_VALUE,
@@ -86,8 +95,8 @@ def _start(initial: Any) -> dict[str, Any]:
 def sum(
     a: ArrayLike,
     axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = NO_VALUE,
@@ -100,8 +109,8 @@ def sum(
 def prod(
     a: ArrayLike,
     axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     keepdims: bool = False,
     initial: Any = NO_VALUE,
     where: Any = NO_VALUE,
@@ -114,10 +123,10 @@ def prod(
 def mean(
     a: ArrayLike,
     axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     keepdims: bool = False,
-    **keywords: Any,
+    **keywords: Unpack[Masking],
 ) -> DuckArray:
     """Return the arithmetic mean along `axis`."""
     return _reduce(np.mean, a, axis, keywords, dtype=dtype, out=out, keepdims=keepdims)
@@ -132,33 +141,33 @@ def _degrees(ddof: float, correction: float) -> float:
 def std(
     a: ArrayLike,
     axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
     correction: float = 0,
-    **keywords: Any,
+    **keywords: Unpack[Spread],
 ) -> DuckArray:
     """Return the standard deviation along `axis`. `ddof` is NumPy's name for `correction`."""
-    keywords["ddof"] = _degrees(ddof, correction)
-    return _reduce(np.std, a, axis, keywords, dtype=dtype, out=out, keepdims=keepdims)
+    more = {**keywords, "ddof": _degrees(ddof, correction)}
+    return _reduce(np.std, a, axis, more, dtype=dtype, out=out, keepdims=keepdims)
 
 
 def var(
     a: ArrayLike,
     axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
     correction: float = 0,
-    **keywords: Any,
+    **keywords: Unpack[Spread],
 ) -> DuckArray:
     """Return the variance along `axis`. `ddof` is NumPy's name for `correction`."""
-    keywords["ddof"] = _degrees(ddof, correction)
-    return _reduce(np.var, a, axis, keywords, dtype=dtype, out=out, keepdims=keepdims)
+    more = {**keywords, "ddof": _degrees(ddof, correction)}
+    return _reduce(np.var, a, axis, more, dtype=dtype, out=out, keepdims=keepdims)
 
 
 def cumulative_sum(
@@ -166,8 +175,8 @@ def cumulative_sum(
     /,
     *,
     axis: int | None = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     include_initial: bool = False,
 ) -> DuckArray:
     """Return the running sum along `axis`."""
@@ -181,8 +190,8 @@ def cumulative_prod(
     /,
     *,
     axis: int | None = None,
-    dtype: DTypeLike | None = None,
-    out: Any = None,
+    dtype: DTypeLike = None,
+    out: ArrayLike | None = None,
     include_initial: bool = False,
 ) -> DuckArray:
     """Return the running product along `axis`."""

@@ -1,11 +1,12 @@
 """NumPy's ufuncs as the namespace shows them: they return DuckArrays for any operands."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, run_ufunc
+from duckdarray._api.entry import run_ufunc
 from duckdarray._array import DuckArray
+from duckdarray._base.hints import ArrayLike, CallKeywords
 
 
 class Ufunc:
@@ -55,12 +56,14 @@ class Ufunc:
 
 
 class Unary(Ufunc):
-    def __call__(self, x: ArrayLike, /, *out: Any, **keywords: Any) -> DuckArray:
-        result: DuckArray = run_ufunc(self._ufunc, (x, *out), keywords)
+    def __call__(self, x: ArrayLike, /, *outs: Any, **keywords: Unpack[CallKeywords]) -> DuckArray:
+        result: DuckArray = run_ufunc(self._ufunc, (x, *outs), {**keywords})
         return result
 
 
 class Binary(Ufunc):
-    def __call__(self, x1: ArrayLike, x2: ArrayLike, /, *out: Any, **keywords: Any) -> DuckArray:
-        result: DuckArray = run_ufunc(self._ufunc, (x1, x2, *out), keywords)
+    def __call__(
+        self, x1: ArrayLike, x2: ArrayLike, /, *outs: Any, **keywords: Unpack[CallKeywords]
+    ) -> DuckArray:
+        result: DuckArray = run_ufunc(self._ufunc, (x1, x2, *outs), {**keywords})
         return result

@@ -9,6 +9,7 @@ ArrayLike: TypeAlias = npt.ArrayLike
 DTypeLike: TypeAlias = npt.DTypeLike | None
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+ManyAxes: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 Order: TypeAlias = Literal["K", "A", "C", "F"] | None
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "same_value", "unsafe"]
 Device: TypeAlias = Literal["cpu"] | None
@@ -45,6 +46,39 @@ class CodecParameters(TypedDict, total=False):
     offset: float | None
     saturate: bool
     threshold: float
+
+
+class Placing(CodecParameters, total=False):
+    """What every creation function takes beyond NumPy's arguments."""
+
+    storage: StorageChoice | None
+    codec: str | None
+
+
+class Masking(TypedDict, total=False):
+    where: ArrayLike
+
+
+class Spread(Masking, total=False):
+    mean: ArrayLike
+
+
+class Joining(TypedDict, total=False):
+    dtype: DTypeLike
+    casting: Casting
+
+
+class UfuncKeywords(Masking, Joining, total=False):
+    order: Order
+    subok: bool
+    signature: Any
+    axes: Any
+
+
+class CallKeywords(UfuncKeywords, total=False):
+    out: Any
+    axis: int
+    keepdims: bool
 
 
 class OptionChanges(TypedDict, total=False):

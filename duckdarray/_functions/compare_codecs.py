@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from html import escape
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from duckdarray._array import Core, as_view
 from duckdarray._base import Array, format_size, parse_size
+from duckdarray._base.hints import ArrayLike, ByteCount
 from duckdarray._codecs import Codec, decode, get_codec, label, list_codecs
 from duckdarray._layout import Blocks, copy_order
 from duckdarray._memory import Size
@@ -50,6 +51,10 @@ class CodecTable(Sequence[CodecResult]):
     def __len__(self) -> int:
         return len(self._rows)
 
+    @overload
+    def __getitem__(self, key: int | str) -> CodecResult: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[CodecResult]: ...
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             return {row.codec.lower(): row for row in self._rows}[key.lower()]
@@ -134,11 +139,11 @@ def _requests(codecs: Any) -> list[tuple[Any, dict[str, Any]]]:
 
 
 def compare_codecs(
-    x: Any,
+    x: ArrayLike,
     /,
     codecs: Iterable[str | Mapping[str, Any]] | None = None,
     *,
-    sample: int | str = "8 MiB",
+    sample: ByteCount = "8 MiB",
 ) -> CodecTable:
     """Measure codecs on a sample of `x`: ratio, encode and decode speed, and largest error.
 
@@ -158,6 +163,19 @@ def compare_codecs(
         It prints as a table. Each row has ``codec``, ``ratio``, ``encode_speed`` and
         ``decode_speed`` in bytes a second, ``max_error``, and ``problem``, which is None unless
         the codec refused the data or lacks a package.
+
+    Raises
+    ------
+    TypeError
+        If `x` holds Python objects, or a codec has no such parameter.
+    ValueError
+        If `x` is empty, or there is no such codec.
+
+    Examples
+    --------
+    >>> table = dk.compare_codecs(np.linspace(0, 1, 10_000), ["zstd", "float16"])
+    >>> table["zstd"].max_error, table["float16"].max_error < 1e-3
+    (0.0, True)
     """
     nbytes = parse_size(sample, "sample")
     array = x if isinstance(x, Core) else np.asarray(x)

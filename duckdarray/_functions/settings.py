@@ -2,33 +2,49 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from duckdarray import _native
 from duckdarray._base import Options, change_options, checked_options, get_options, scoped
+from duckdarray._base.hints import OptionChanges
 from duckdarray._codecs import default_codec
 from duckdarray._memory import ledger, on_disk
 from duckdarray._storage import edit_bytes
 
 
-def _checked(changes: dict[str, Any]) -> dict[str, Any]:
-    checked = checked_options(changes)
+def _checked(changes: OptionChanges) -> dict[str, Any]:
+    checked = checked_options(dict(changes))
     if "codec" in checked:
         checked["codec"] = default_codec(checked["codec"]).name
     return checked
 
 
-def set_options(**changes: Any) -> None:
-    """Change options for the whole process. Takes the keywords of :func:`options`."""
+def set_options(**changes: Unpack[OptionChanges]) -> None:
+    """Change options for the whole process.
+
+    Parameters
+    ----------
+    **changes
+        As for :func:`options`, with the same errors.
+
+    Examples
+    --------
+    >>> dk.set_options(progress=False)
+    """
     change_options(_checked(changes))
 
 
 @contextmanager
-def options(**changes: Any) -> Iterator[Options]:
+def options(**changes: Unpack[OptionChanges]) -> Iterator[Options]:
     """Change options within a ``with`` block, for this thread or asyncio task.
 
     Parameters
     ----------
+    **changes
+        Any of those below. A size is bytes, or text such as ``"2GB"``.
+
+    Other Parameters
+    ----------------
     storage : {"dense", "compressed", "sparse", "auto"}
         What creation functions and ``asarray`` make. "auto" compresses only large arrays.
     codec : str
@@ -51,6 +67,17 @@ def options(**changes: Any) -> Iterator[Options]:
         What happens when a function has no streamed form.
     progress : bool
         Whether long work shows a progress bar.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If there is no such option, or a value does not suit it. No option is then changed.
+
+    Examples
+    --------
+    >>> with dk.options(storage="compressed", work_bytes="64 MiB"):
+    ...     dk.ones(3).storage
+    'compressed'
     """
     with scoped(**_checked(changes)):
         yield get_options()
@@ -68,11 +95,30 @@ class MemoryUse(NamedTuple):
 
 
 def memory() -> MemoryUse:
-    """Return the bytes that arrays hold in RAM, in the cache and on disk."""
+    """Return the bytes that arrays hold in RAM, in the cache and on disk.
+
+    Returns
+    -------
+    named tuple
+        ``ram`` and ``disk`` are tiles and sparse entries, and ``cache`` is decoded tiles.
+
+    Examples
+    --------
+    >>> a = dk.compressed(np.random.default_rng(0).random(100_000))
+    >>> dk.memory().ram > 500_000
+    True
+    """
     return MemoryUse(ledger.stored_bytes(edit_bytes()), ledger.decoded.nbytes, on_disk.used)
 
 
-def build_info() -> dict[str, Any]:
+class BuildInfo(TypedDict):
+    kernels: str
+    available: list[str]
+    compiler: str | None
+    lost: str | None
+
+
+def build_info() -> BuildInfo:
     """Say which kernels run in this process.
 
     The quickest that the processor has are chosen at import, unless the environment variable
@@ -85,6 +131,11 @@ def build_info() -> dict[str, Any]:
         the compiled core is not in use. ``"available"`` lists the choices, slowest first.
         ``"compiler"`` is the one that built the core, or None. ``"lost"`` says what goes without
         the core and why, and is None when it is in use.
+
+    Examples
+    --------
+    >>> dk.build_info()["available"][0]
+    'python'
     """
     return {
         "kernels": "python" if _native.core is None else _native.core.kernels(),

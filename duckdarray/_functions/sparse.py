@@ -1,12 +1,14 @@
 """Making sparse arrays: from coordinates, from CSR, and from other libraries' own."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from duckdarray._array import DuckArray, storage_settings, unmasked, wrap
 from duckdarray._base import Array, Shape
+from duckdarray._base.hints import ArrayLike, ShapeLike
 from duckdarray._storage import View
 from duckdarray._storage.sparse import (
     INDEX,
@@ -86,7 +88,9 @@ def _from_coo(coords: Any, values: Any, shape: Any, fill_value: Any) -> View:
     return _assembled(shape, indices, values if values.ndim else np.full(count, values), fill_value)
 
 
-def from_coo(coords: Any, values: Any, shape: Any, *, fill_value: Any = 0) -> DuckArray:
+def from_coo(
+    coords: ArrayLike, values: ArrayLike, shape: ShapeLike, *, fill_value: object = 0
+) -> DuckArray:
     """Return a sparse array with `values` at `coords`. Nothing is shared with the arguments.
 
     Parameters
@@ -97,13 +101,33 @@ def from_coo(coords: Any, values: Any, shape: Any, *, fill_value: Any = 0) -> Du
     values : array_like
         A value for each entry, or one for all.
     shape : int or tuple of int
+        The array's shape.
     fill_value : scalar
         The value of every other element.
+
+    Raises
+    ------
+    ValueError
+        If lengths do not match, or a coordinate is out of range.
+    TypeError
+        If the coordinates are not integers.
+
+    Examples
+    --------
+    >>> dk.from_coo([[0, 1, 1], [2, 0, 0]], [5, 1, 1], (2, 3)).tolist()
+    [[0, 0, 5], [2, 0, 0]]
     """
     return wrap(_from_coo(coords, values, shape, fill_value))
 
 
-def from_csr(data: Any, indices: Any, indptr: Any, shape: Any, *, fill_value: Any = 0) -> DuckArray:
+def from_csr(
+    data: ArrayLike,
+    indices: ArrayLike,
+    indptr: ArrayLike,
+    shape: Sequence[int],
+    *,
+    fill_value: object = 0,
+) -> DuckArray:
     """Return a sparse matrix from its compressed rows. Nothing is shared with the arguments.
 
     Parameters
@@ -113,8 +137,21 @@ def from_csr(data: Any, indices: Any, indptr: Any, shape: Any, *, fill_value: An
     indptr : array_like of int
         Row ``i`` has ``data[indptr[i]:indptr[i + 1]]``.
     shape : (int, int)
+        The matrix's shape.
     fill_value : scalar
         The value of every other element.
+
+    Raises
+    ------
+    ValueError
+        If lengths do not match, or `indptr` decreases, or a column is out of range.
+    TypeError
+        If `indices` or `indptr` are not integers.
+
+    Examples
+    --------
+    >>> dk.from_csr([5, 2], [2, 0], [0, 1, 2], (2, 3)).tolist()
+    [[0, 0, 5], [2, 0, 0]]
     """
     data = _values(data, "data")
     shape = checked_shape(shape, data.dtype)
@@ -141,7 +178,7 @@ def from_csr(data: Any, indices: Any, indptr: Any, shape: Any, *, fill_value: An
             f"indptr must run from 0 to the length of data, {data.size}, not from {indptr[0]} to "
             f"{indptr[-1]}"
         )
-    flat = np.repeat(np.arange(shape[0]) * shape[1], np.diff(indptr.astype(INDEX, copy=False)))
+    flat = np.repeat(np.arange(shape[0]) * shape[1], np.diff(np.asarray(indptr, INDEX)))
     flat += _in_range(indices, 1, shape[1])
     return wrap(_assembled(shape, flat, data, fill_value))
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from duckdarray._api.entry import ArrayLike, Axis, array_from, as_array, if_set
+from duckdarray._api.entry import array_from, as_array, if_set
 from duckdarray._array import DuckArray
+from duckdarray._base.hints import ArrayLike, Axis
 from duckdarray._layout import Layout
 
 __all__ = ["as_strided", "sliding_window_view"]
