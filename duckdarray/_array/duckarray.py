@@ -91,6 +91,13 @@ class DuckArray(Core):
     """An array that behaves as an ndarray does, over dense, compressed, sparse or file storage.
 
     Make one with :func:`asarray`, :func:`compressed`, :func:`zeros` and their relatives.
+
+    Examples
+    --------
+    >>> a = dk.compressed(np.zeros((1000, 1000)))
+    >>> a.T[5, :3] += 1
+    >>> float(a.sum()), a.storage, a.compression_ratio > 100
+    (3.0, 'compressed', True)
     """
 
     __module__ = "duckdarray"
@@ -111,16 +118,36 @@ class DuckArray(Core):
         Parameters
         ----------
         storage : {"dense", "compressed", "sparse"}
+            The new storage.
         codec : str, optional
             For compressed storage. Without it, an array that is already compressed stays as it is.
         **parameters
             The codec's parameters, or ``fill_value`` for sparse storage.
+
+        Raises
+        ------
+        TypeError
+            If the storage cannot hold the dtype, or does not take a parameter.
+        DensifyError
+            If dense storage would take more than ``max_dense_bytes``.
+
+        Examples
+        --------
+        >>> a = dk.ones(100)
+        >>> view = a[::2]
+        >>> a.store_as("compressed").storage, view.storage
+        ('compressed', 'compressed')
         """
         residence.store_as(self, storage, codec, dict(parameters))
         return self
 
     def evaluate(self) -> Self:
-        """Finish deferred work and encode pending writes. Return the array."""
+        """Finish deferred work and encode pending writes. Return the array.
+
+        Examples
+        --------
+        >>> b = (dk.ones(10**6, storage="compressed") + 1).evaluate()
+        """
         residence.evaluated(self)
         return self
 
@@ -141,7 +168,18 @@ class DuckArray(Core):
         return residence.descriptor(self)
 
     def to_numpy(self) -> Array:
-        """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other."""
+        """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other.
+
+        Raises
+        ------
+        DensifyError
+            If it would decode more than ``max_dense_bytes``.
+
+        Examples
+        --------
+        >>> dk.compressed([1, 2]).to_numpy()
+        array([1, 2])
+        """
         return conversion.decoded(self)
 
     # Sparse entries
@@ -160,12 +198,28 @@ class DuckArray(Core):
         """Return new ndarrays (coords, values) of the elements that `nnz` counts, in C order.
 
         `coords` has a row for each axis. See :func:`from_coo`.
+
+        Examples
+        --------
+        >>> [x.tolist() for x in dk.sparse([[0, 5], [7, 0]]).to_coo()]
+        [[[0, 1], [1, 0]], [5, 7]]
         """
         listed = listed_entries(self)
         return listed.coordinates(), listed.values.copy()
 
     def to_csr(self) -> tuple[Array, Array, Array]:
-        """Return a matrix as new ndarrays (data, indices, indptr). See :func:`from_csr`."""
+        """Return a matrix as new ndarrays (data, indices, indptr). See :func:`from_csr`.
+
+        Raises
+        ------
+        ValueError
+            Unless there are two axes.
+
+        Examples
+        --------
+        >>> [x.tolist() for x in dk.sparse([[0, 5], [7, 0]]).to_csr()]
+        [[5, 7], [1, 0], [0, 1, 2]]
+        """
         return to_csr(self)
 
     def to_scipy(
@@ -177,6 +231,18 @@ class DuckArray(Core):
         ----------
         format : {"csr", "csc", "coo", "bsr", "dia", "dok", "lil"}
             Only "coo" takes more than two axes.
+
+        Raises
+        ------
+        ValueError
+            If the fill value is not zero.
+        ImportError
+            Without SciPy.
+
+        Examples
+        --------
+        >>> dk.sparse([[0, 5], [7, 0]]).to_scipy("csc").format
+        'csc'
         """
         return to_scipy(self, format)
 
@@ -198,20 +264,60 @@ class DuckArray(Core):
         return birth.in_scope if (birth := birth_of(self)) else True
 
     def detach(self) -> Self:
-        """Return a copy that belongs to no workspace. An array in none returns itself."""
+        """Return a copy that belongs to no workspace. An array in none returns itself.
+
+        Examples
+        --------
+        >>> with dk.workspace():
+        ...     dk.ones(3).detach().is_attached
+        False
+        """
         return moved(self, None)
 
     def leverage(self) -> Self:
-        """Return a copy in the workspace around the current one, or else a detached one."""
+        """Return a copy in the workspace around the current one, or else a detached one.
+
+        Examples
+        --------
+        >>> with dk.workspace() as outer, dk.workspace():
+        ...     dk.ones(3).leverage().workspace is outer
+        True
+        """
         return moved(self, parent_workspace()) if self.is_attached else self
 
     def leverage_to(self, name: str) -> Self:
-        """Return a copy in the workspace called `name`. An array in none returns itself."""
+        """Return a copy in the workspace called `name`. An array in none returns itself.
+
+        Parameters
+        ----------
+        name : str
+            A workspace of this thread or asyncio task.
+
+        Raises
+        ------
+        ValueError
+            If there is none of that name.
+
+        Examples
+        --------
+        >>> with dk.workspace("epoch") as outer, dk.workspace():
+        ...     dk.ones(3).leverage_to("epoch").workspace is outer
+        True
+        >>> outer.release()
+        """
         target = workspace_called(name)
         return moved(self, target) if self.is_attached else self
 
     def migrate(self) -> Self:
-        """Return a copy in the current workspace. Outside any, return the array itself."""
+        """Return a copy in the current workspace. Outside any, return the array itself.
+
+        Examples
+        --------
+        >>> a = dk.ones(3)
+        >>> with dk.workspace():
+        ...     a.migrate().is_attached
+        True
+        """
         return self if (target := current_workspace()) is None else moved(self, target)
 
     # ndarray's attributes
