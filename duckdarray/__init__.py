@@ -3,7 +3,7 @@
 The package is also a namespace of the Array API standard, and has NumPy's other names.
 """
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from duckdarray import _api
 from duckdarray import _interop as _interop
@@ -50,7 +50,7 @@ from duckdarray.errors import (
     WorkspaceMemoryError,
 )
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from duckdarray import fft as fft
     from duckdarray import gradients, nd4j
     from duckdarray import lib as lib

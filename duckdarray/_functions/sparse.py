@@ -178,7 +178,8 @@ def from_csr(
             f"indptr must run from 0 to the length of data, {data.size}, not from {indptr[0]} to "
             f"{indptr[-1]}"
         )
-    flat = np.repeat(np.arange(shape[0]) * shape[1], np.diff(np.asarray(indptr, INDEX)))
+    counts: Any = np.diff(indptr.astype(INDEX, copy=False))
+    flat = np.repeat(np.arange(shape[0]) * shape[1], counts)
     flat += _in_range(indices, 1, shape[1])
     return wrap(_assembled(shape, flat, data, fill_value))
 
