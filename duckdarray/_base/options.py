@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from duckdarray._base.hints import Fallback, StorageChoice
 from duckdarray._base.machine import usable_cores, usable_memory
 from duckdarray._base.sizes import format_size, parse_size
 from duckdarray.errors import DensifyError
@@ -20,7 +21,7 @@ STORAGE_CHOICES = (*STORAGES, "auto")
 class Options:
     """The settings in force. See :func:`options` for their meanings."""
 
-    storage: str
+    storage: StorageChoice
     codec: str
     tile_bytes: int
     large_tile_bytes: int
@@ -28,7 +29,7 @@ class Options:
     fuse: bool
     work_bytes: int
     max_dense_bytes: int
-    fallback: str
+    fallback: Fallback
     progress: bool
     memory_bytes: int
 
@@ -130,7 +131,14 @@ _scope: ContextVar[_Scope | None] = ContextVar("duckdarray_options", default=Non
 
 
 def get_options() -> Options:
-    """Return the options in force, as a read-only object with an attribute for each."""
+    """Return the options in force, as a read-only object with an attribute for each.
+
+    Examples
+    --------
+    >>> with dk.options(tile_bytes="4 KiB"):
+    ...     dk.get_options().tile_bytes
+    4096
+    """
     scope = _scope.get()
     if scope is None:
         return _process

@@ -29,6 +29,11 @@ class Bound:
         A fraction of the distance between the array's least and greatest finite values.
     clip : tuple of float, optional
         Limits. A value outside them also moves by its distance from the nearer one.
+
+    Examples
+    --------
+    >>> dk.Bound(absolute=0.5, relative=0.25).limit([0, 2]).tolist()
+    [0.5, 1.0]
     """
 
     absolute: float = 0.0
@@ -41,7 +46,18 @@ class Bound:
             raise ValueError(f"the terms of a bound must be finite and not negative: {self!r}")
 
     def limit(self, x: Any) -> Array:
-        """Return the largest error allowed for each element of the real array `x`."""
+        """Return the largest error allowed for each element of `x`.
+
+        Parameters
+        ----------
+        x : array_like
+            Real values, as they were before rounding.
+
+        Raises
+        ------
+        TypeError
+            If they are complex.
+        """
         values = np.asarray(x)
         if values.dtype.kind == "c":
             raise TypeError("a bound applies to the parts of complex numbers: view them as floats")

@@ -26,6 +26,11 @@ class Descriptor:
         The number of elements, and the bytes in each.
     nbytes, stored_nbytes : int
         The original and the stored size.
+
+    Examples
+    --------
+    >>> dk.compressed([0.1, 0.2], "float16").descriptor.lossy
+    True
     """
 
     storage: str

@@ -57,7 +57,13 @@ _READY: dict[str, Codec] = {"fast": lossless.FAST, "small": lossless.SMALL}
 
 
 def list_codecs() -> list[str]:
-    """Return the name of every codec: the built-in ones, then those from `register_codec`."""
+    """Return the name of every codec: the built-in ones, then those from `register_codec`.
+
+    Examples
+    --------
+    >>> dk.list_codecs()[:2]
+    ['fast', 'small']
+    """
     return [*_BUILT_IN, *_registered]
 
 
@@ -78,6 +84,22 @@ def register_codec(
         Marks the codec as lossy, and states its largest error. A number is an absolute error.
     replace : bool
         Whether to replace an earlier codec of yours. The new one must decode the old one's tiles.
+
+    Raises
+    ------
+    TypeError
+        If `codec` lacks either method.
+    ValueError
+        If the name is malformed or taken.
+
+    Examples
+    --------
+    >>> import bz2
+    >>> class Bz2:
+    ...     encode, decode = staticmethod(bz2.compress), staticmethod(bz2.decompress)
+    >>> dk.register_codec("bz2", Bz2(), replace=True)
+    >>> dk.compressed(np.arange(1000), "bz2").descriptor.codec
+    'bz2'
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
         raise ValueError(f"a codec's name has 1 to 64 letters, digits, '_', '.' or '-': {name!r}")

@@ -14,13 +14,35 @@ PREFIX = "user:"
 
 
 class UserCodec(Protocol):
-    """What :func:`register_codec` takes. Several threads call these methods at once."""
+    """What :func:`register_codec` takes. Several threads call these methods at once.
+
+    Examples
+    --------
+    >>> class Plain(dk.UserCodec):
+    ...     def encode(self, values):
+    ...         return values.tobytes()
+    ...
+    ...     def decode(self, payload):
+    ...         return payload
+    """
 
     def encode(self, values: Array, /) -> Any:
-        """Return bytes for one tile, given as a read-only, contiguous 1-D array."""
+        """Return bytes for one tile.
+
+        Parameters
+        ----------
+        values : ndarray
+            The tile: read-only, contiguous and 1-D.
+        """
 
     def decode(self, payload: bytes, /) -> Any:
-        """Return the tile from those bytes alone, as an array of its dtype or as its bytes."""
+        """Return the tile, as an array of its dtype or as its bytes.
+
+        Parameters
+        ----------
+        payload : bytes
+            What `encode` returned, which is all there is to go by.
+        """
 
 
 def _as_bytes(data: Any) -> Array:

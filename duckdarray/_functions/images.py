@@ -10,6 +10,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, as_view, wrap
 from duckdarray._base import Array, Box
+from duckdarray._base.hints import ArrayLike
 from duckdarray._engine import build, prepare, tile_length
 from duckdarray._layout import Blocks, box_shape
 from duckdarray._memory import Size, scratch
@@ -111,13 +112,14 @@ def _zeros(box: Box, view: View) -> Array:
 
 
 def im2col(
-    images: Any, kernel: Pair, stride: Pair = 1, padding: Pair = 0, dilation: Pair = 1
+    images: ArrayLike, kernel: Pair, stride: Pair = 1, padding: Pair = 0, dilation: Pair = 1
 ) -> DuckArray:
     """Return every patch of a batch of images.
 
     Parameters
     ----------
     images : array_like of shape (N, C, H, W)
+        Numbers, in any storage.
     kernel, stride, padding, dilation : int or (int, int)
         The size of a patch, the step between patches, the zeros added on each side, and the step
         within a patch. A pair is (height, width).
@@ -127,6 +129,16 @@ def im2col(
     DuckArray of shape (N, C, kH, kW, oH, oW)
         Element ``[n, c, i, j, y, x]`` is pixel ``(i, j)`` of patch ``(y, x)``, where
         ``oH = (H + 2 * padding - dilation * (kH - 1) - 1) // stride + 1``.
+
+    Raises
+    ------
+    ValueError
+        If there are not four axes, or a setting is out of range.
+
+    Examples
+    --------
+    >>> dk.im2col(np.ones((1, 3, 8, 8)), kernel=3).shape
+    (1, 3, 3, 3, 6, 6)
     """
     view = _numbers(images, "im2col", "N, C, H, W")
     down, across = _axes(view.shape[2:], kernel, stride, padding, dilation)
@@ -148,7 +160,7 @@ def im2col(
 
 
 def col2im(
-    columns: Any, size: Pair, stride: Pair = 1, padding: Pair = 0, dilation: Pair = 1
+    columns: ArrayLike, size: Pair, stride: Pair = 1, padding: Pair = 0, dilation: Pair = 1
 ) -> DuckArray:
     """Add patches back into images. This is the adjoint of :func:`im2col`, not its inverse.
 
@@ -165,6 +177,16 @@ def col2im(
     -------
     DuckArray of shape (N, C, H, W)
         Each pixel is the sum, in the dtype of `columns`, of the elements that came from it.
+
+    Raises
+    ------
+    ValueError
+        If the settings do not give as many patches as `columns` has.
+
+    Examples
+    --------
+    >>> dk.col2im(dk.im2col(np.ones((1, 1, 2, 3)), 2), (2, 3))[0, 0].tolist()
+    [[1.0, 2.0, 1.0], [1.0, 2.0, 1.0]]
     """
     view = _numbers(columns, "col2im", "N, C, kH, kW, oH, oW")
     down, across = _axes(size, view.shape[2:4], stride, padding, dilation)

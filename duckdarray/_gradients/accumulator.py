@@ -49,6 +49,13 @@ class Accumulator:
         The last message's layout.
     bytes_sent, dense_bytes : int
         The total size of the messages, and of the gradients that they stand for.
+
+    Examples
+    --------
+    >>> worker = dk.gradients.Accumulator(3, threshold=0.5)
+    >>> message = worker.encode([0.75, 0.25, 0.0])
+    >>> dk.gradients.decode(message).tolist(), worker.residual.tolist()
+    ([0.5, 0.0, 0.0], [0.25, 0.25, 0.0])
     """
 
     __module__ = "duckdarray.gradients"
@@ -93,8 +100,15 @@ class Accumulator:
     def encode(self, gradient: Any) -> Array:
         """Add `gradient` to the residual, and return the message to send to every worker.
 
-        `gradient` is left as it is. One that holds NaN or an infinity is refused, since it would
-        stay in the residual for ever.
+        Parameters
+        ----------
+        gradient : array_like
+            It is left as it is.
+
+        Raises
+        ------
+        ValueError
+            If its shape differs, or it holds NaN or an infinity, which would stay for ever.
         """
         threshold = messages.checked_threshold(self.threshold)
         gradient = self._checked(gradient)

@@ -27,7 +27,15 @@ class _Record:
 
 
 class Profile:
-    """What DuckArrays did, in any thread, while the ``with`` block ran. See :func:`profile`."""
+    """What DuckArrays did, in any thread, while the ``with`` block ran. See :func:`profile`.
+
+    Examples
+    --------
+    >>> with dk.profile() as p:
+    ...     a = dk.ones(1000)
+    >>> p.allocations[0]["shape"], p.to_dict()["peak_bytes"]
+    ((1000,), 8000)
+    """
 
     def __init__(self) -> None:
         self._lock = new_lock()
@@ -162,5 +170,12 @@ def profile() -> Profile:
     """Return a context manager that records allocations, codec work, spills and fallbacks.
 
     Print it for a table, or call ``to_dict()``.
+
+    Examples
+    --------
+    >>> with dk.profile() as p:
+    ...     c = np.poly(dk.compressed(np.eye(3)))
+    >>> p.fallbacks[0]["function"]
+    'numpy.poly'
     """
     return Profile()

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import Token
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from duckdarray._base import format_size
 from duckdarray._memory import allocator, events
@@ -78,7 +78,15 @@ class _Visit(Allocator):
 
 @dataclasses.dataclass(frozen=True)
 class WorkspaceStats:
-    """A workspace's figures. Sizes are in bytes."""
+    """A workspace's figures. Sizes are in bytes.
+
+    Examples
+    --------
+    >>> with dk.workspace() as space:
+    ...     a = dk.ones(1000)
+    >>> space.stats.allocations
+    1
+    """
 
     #: How many cycles have begun.
     cycles: int
@@ -98,7 +106,14 @@ class WorkspaceStats:
 
 
 class Workspace:
-    """Reused memory under a limit. Get one from :func:`workspace`."""
+    """Reused memory under a limit. Get one from :func:`workspace`.
+
+    Examples
+    --------
+    >>> space = dk.workspace(limit="1 MB")
+    >>> space.limit, space.is_open
+    (1000000, False)
+    """
 
     def __init__(self, name: str | None, given: dict[str, Any]) -> None:
         #: None for a workspace that has no name.
@@ -215,8 +230,8 @@ def workspace(
     *,
     size: int | str | None = None,
     limit: int | str | None = None,
-    spill: str | None = None,
-    learning: str | int | None = None,
+    spill: Literal["heap", "compress", "disk", "fail"] | None = None,
+    learning: Literal["peak", "first", "none"] | int | None = None,
     overallocation: float | None = None,
     cycles: int | None = None,
     strict: bool | None = None,
@@ -232,6 +247,7 @@ def workspace(
     Parameters
     ----------
     name : str, optional
+        Without one, each call gives a new workspace.
     size : int or str, default 0
         The arena's initial size.
     limit : int or str, optional
@@ -252,6 +268,17 @@ def workspace(
         Whether `file` may replace an existing file.
     directory : path, optional
         Where temporary files go.
+
+    Raises
+    ------
+    ValueError
+        If a setting is out of range, or differs from the one that this name has.
+
+    Examples
+    --------
+    >>> with dk.workspace(limit="1 MB", spill="compress"):
+    ...     dk.ones(10).storage, dk.ones(10**6).storage
+    ('dense', 'compressed')
     """
     if name is not None and not isinstance(name, str):
         raise TypeError(f"a workspace's name is a string, not {name!r}; decorate with workspace()")
@@ -273,12 +300,27 @@ def workspace(
 
 
 def no_workspace() -> AbstractContextManager[None]:
-    """Within this block, new arrays belong to no workspace."""
+    """Within this block, new arrays belong to no workspace.
+
+    Examples
+    --------
+    >>> with dk.workspace(), dk.no_workspace():
+    ...     dk.ones(3).is_attached
+    False
+    """
     return allocator.using(HEAP)
 
 
 def workspaces() -> list[Workspace]:
-    """Return the named workspaces of this thread or asyncio task."""
+    """Return the named workspaces of this thread or asyncio task.
+
+    Examples
+    --------
+    >>> step = dk.workspace("step")
+    >>> step in dk.workspaces()
+    True
+    >>> step.release()
+    """
     return list(_named.get(_owner(), {}).values())
 
 
@@ -287,7 +329,14 @@ def _open_visit(candidate: Allocator) -> _Visit | None:
 
 
 def current_workspace() -> Workspace | None:
-    """Return the workspace in which new arrays are made now, if any."""
+    """Return the workspace in which new arrays are made now, if any.
+
+    Examples
+    --------
+    >>> with dk.workspace() as inner:
+    ...     dk.current_workspace() is inner
+    True
+    """
     visit = _open_visit(allocator.variable.get())
     return None if visit is None else visit.workspace
 
