@@ -7,6 +7,7 @@ import importlib
 import inspect
 import re
 import sys
+from inspect import Parameter
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ sys.path.insert(0, str(ROOT))
 import duckdarray as dk  # noqa: E402
 from duckdarray._api import extras, sampling  # noqa: E402
 from duckdarray._api.ufuncs import Ufunc  # noqa: E402
+from duckdarray._base import hints  # noqa: E402
 
 MARK = "# Written by .ci/stubs.py"
 HEAD = f"""{MARK} from NumPy {np.__version__.rsplit(".", 1)[0]}.
@@ -28,6 +30,7 @@ import numpy as _np
 from duckdarray._api.ufuncs import Binary, Ufunc, Unary
 from duckdarray._array import DuckArray
 from duckdarray._base.hints import ArrayLike, Casting, DTypeLike, ManyAxes, Placing, ShapeLike
+from duckdarray._base.hints import StorageChoice
 """
 
 
@@ -84,9 +87,14 @@ def definition(name, function, result, *, placed=False, changed=None):
         for each in given
     ]
     if placed and not any(each.kind is each.VAR_KEYWORD for each in given):
-        more = inspect.Parameter("place", inspect.Parameter.VAR_KEYWORD)
-        clash = {each.name for each in given} & dk._base.hints.Placing.__annotations__.keys()
-        parameters.append(more.replace(annotation="Any" if clash else "Unpack[Placing]"))
+        clash = {each.name for each in given} & hints.Placing.__annotations__.keys()
+        more = {"storage": "StorageChoice | None", "codec": "str | None"} if clash else {}
+        parameters += [
+            Parameter(key, Parameter.KEYWORD_ONLY, default=..., annotation=kind)
+            for key, kind in more.items()
+        ]
+        rest = "Any" if clash else "Unpack[Placing]"
+        parameters.append(Parameter("place", Parameter.VAR_KEYWORD, annotation=rest))
     text = str(inspect.Signature(parameters)).replace("'", "").replace("Ellipsis", "...")
     return f"def {name}{text} -> {result}: ..."
 

@@ -6,6 +6,7 @@ import numpy as _np
 from duckdarray._api.ufuncs import Binary, Ufunc, Unary
 from duckdarray._array import DuckArray
 from duckdarray._base.hints import ArrayLike, Casting, DTypeLike, ManyAxes, Placing, ShapeLike
+from duckdarray._base.hints import StorageChoice
 
 from numpy import False_ as False_
 from numpy import ScalarType as ScalarType
@@ -130,7 +131,7 @@ fmod: Binary
 from numpy import format_float_positional as format_float_positional
 from numpy import format_float_scientific as format_float_scientific
 frexp: Ufunc
-def fromfile(file: Any, dtype: DTypeLike = ..., count: Any = ..., sep: Any = ..., offset: Any = ..., *, like: Any = ..., **place: Any) -> DuckArray: ...
+def fromfile(file: Any, dtype: DTypeLike = ..., count: Any = ..., sep: Any = ..., offset: Any = ..., *, like: Any = ..., storage: StorageChoice | None = ..., codec: str | None = ..., **place: Any) -> DuckArray: ...
 from duckdarray._api.extras import fromfunction as fromfunction
 def fromiter(iter: Any, dtype: DTypeLike, count: Any = ..., *, like: Any = ..., **place: Unpack[Placing]) -> DuckArray: ...
 from duckdarray._api.extras import frompyfunc as frompyfunc

@@ -6,6 +6,7 @@ import numpy as _np
 from duckdarray._api.ufuncs import Binary, Ufunc, Unary
 from duckdarray._array import DuckArray
 from duckdarray._base.hints import ArrayLike, Casting, DTypeLike, ManyAxes, Placing, ShapeLike
+from duckdarray._base.hints import StorageChoice
 
 from numpy.linalg import LinAlgError as LinAlgError
 def cond(x: Any, p: Any = ...) -> DuckArray: ...
