@@ -1,13 +1,17 @@
 """The standard's functions that rearrange, join and pick elements."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from duckdarray._api.entry import array_from, arrays_from, if_set, run_ufunc
+from duckdarray._api.entry import array_from, arrays_from, as_array, if_set, run_ufunc
 from duckdarray._array import DuckArray
+from duckdarray._base import get_options
 from duckdarray._base.hints import ArrayLike, Axis, Joining, UfuncKeywords
+from duckdarray._functions.conversion import store
+from duckdarray._functions.placing import Place
 
 
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[DuckArray, ...]:
@@ -151,6 +155,13 @@ def meshgrid(
     *xi: ArrayLike, indexing: Literal["xy", "ij"] = "xy", copy: bool = True, sparse: bool = False
 ) -> tuple[DuckArray, ...]:
     """Return the coordinates of every point of the grid that these vectors span."""
+    if (
+        copy and not sparse and get_options().storage == "auto"
+    ):  # small vectors may span a large grid
+        lines: list[Any] = [as_array(x) for x in xi]
+        if all(type(x) is DuckArray for x in lines):
+            count = math.prod([x.size for x in lines])
+            xi = tuple([store(x, Place("auto").settled(count, x.dtype)) for x in lines])
     return arrays_from(np.meshgrid, *xi, indexing=indexing, copy=copy, sparse=sparse)
 
 

@@ -111,6 +111,14 @@ def test_auto_leaves_alone_what_it_should():
             assert moved == (["sparse"] * 2 if storage == "sparse" else ["dense", "compressed"])
 
 
+@pytest.mark.parametrize(("n", "storage"), [(8, "dense"), (9, "compressed")])
+def test_auto_goes_by_the_size_of_a_grid(n, storage):
+    with tiny(storage="auto"):
+        grids = dk.meshgrid(dk.arange(n), thirds(n))
+        assert {x.storage for x in (*grids, dk.mgrid[:n, : n // 2 + n % 2])} == {storage}
+    assert_eq(grids, tuple(np.meshgrid(np.arange(n), thirds(n))))
+
+
 def test_auto_stays_under_max_dense_bytes():
     with dk.options(storage="auto", max_dense_bytes=800):
         assert [dk.ones(n).storage for n in (100, 101)] == ["dense", "compressed"]
