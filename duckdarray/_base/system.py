@@ -1,4 +1,4 @@
-"""The calls that differ between Linux, macOS and Windows. No other module makes them.
+"""The calls that differ between Linux, macOS and Windows.
 
 Each asks whether the call exists, and not which system this is, so that one system can test the
 others' routes by taking calls away.
@@ -29,7 +29,7 @@ _seeking = new_lock()
 
 def _module(name: str) -> Any:
     with suppress(ImportError):
-        return importlib.import_module(name)
+        return sys.modules.get(name) or importlib.import_module(name)
 
 
 @functools.cache
@@ -51,6 +51,28 @@ def open_descriptor(path: str, flags: int, mode: int = 0o666) -> int:
 def open_existing(path: str, flags: int = os.O_RDONLY) -> int:
     """Open a file, and do not wait for the other end if it turns out to be a pipe."""
     return open_descriptor(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def opens_folders() -> bool:
+    """Tell whether a folder can have a descriptor. On Windows it is known only by its path."""
+    return bool(os.supports_dir_fd)
+
+
+def open_within(name: str, folder: str, descriptor: int | None) -> int:
+    """Open a file in a folder, to read. A link is refused, since it could lead out of there."""
+    if descriptor is not None and hasattr(os, "O_NOFOLLOW") and hasattr(os, "O_NONBLOCK"):
+        return os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=descriptor)
+    if os.path.islink(path := os.path.join(folder, name)):
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name)
+    return open_existing(path)
+
+
+def descriptor_limit() -> int:
+    """Return how many descriptors this process may have."""
+    if (resource := _module("resource")) is None:
+        return 8192  # the table of Windows's C library
+    allowed: int = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return allowed if allowed > 0 else sys.maxsize
 
 
 def create_nameless(directory: str, mode: int) -> int | None:
