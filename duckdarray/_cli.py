@@ -212,7 +212,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return status
     except BrokenPipeError:  # the reader has seen enough; keep the last flush quiet too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return 128 + 13  # SIGPIPE, which Windows does not name
     except _EXPECTED as error:
         _complain(error)
         return 1

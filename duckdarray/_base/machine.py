@@ -2,9 +2,10 @@
 
 import math
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
+
+from duckdarray._base import system
 
 _ROOT = "/sys/fs/cgroup"
 
@@ -33,19 +34,13 @@ def _limits(controller: str, *files: str) -> Iterator[list[int]]:
 
 def usable_memory() -> int:
     """Return the least of the RAM, the cgroups' limits and the limit on the address space."""
-    if sys.platform == "win32":
-        return 8 << 30
-    import resource
-
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    sizes += [resource.getrlimit(resource.RLIMIT_AS)[0]]
+    sizes = system.memory_limits()
     for found in *_limits("", "memory.max"), *_limits("memory", "memory.limit_in_bytes"):
         sizes += found
-    return min(size for size in sizes if size > 0)
+    return min([size for size in sizes if size > 0], default=8 << 30)
 
 
 def usable_cores() -> int:
     """Return the cores in the affinity mask, or fewer if a cgroup has a quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     quotas = *_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-    return min([cores, *(math.ceil(quota[0] / quota[-1]) for quota in quotas)])
+    return min([system.cores(), *(math.ceil(quota[0] / quota[-1]) for quota in quotas)])

@@ -6,17 +6,15 @@ that memoryview alive, so its death is proof that the block is free.
 
 import bisect
 import mmap
-import os
 import tempfile
 import weakref
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from typing import IO
 
 import numpy as np
 
-from duckdarray._base import Array
+from duckdarray._base import Array, system
 
 _ALIGNMENT = 64
 _SMALLEST_SEGMENT = 1 << 16
@@ -27,17 +25,13 @@ def map_ram(size: int) -> mmap.mmap:
         memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     except OSError as error:
         raise MemoryError(f"cannot map {size:,} bytes for a workspace: {error}") from None
-    with suppress(AttributeError, OSError):  # only a hint, and only Linux takes it
-        memory.madvise(mmap.MADV_HUGEPAGE)
+    system.prefer_huge_pages(memory)
     return memory
 
 
 def map_file(file: IO[bytes], size: int) -> mmap.mmap:
     """Map `size` bytes of an empty file. A full disk raises now, and not as a signal later."""
-    if hasattr(os, "posix_fallocate"):
-        os.posix_fallocate(file.fileno(), 0, size)
-    else:
-        file.truncate(size)
+    system.reserve(file.fileno(), size)
     return mmap.mmap(file.fileno(), size)
 
 
@@ -74,11 +68,10 @@ class _Segment:
         self.holes[first:last] = [(start, stop)]
 
     def trim(self) -> None:
-        if hasattr(self.memory, "madvise"):
-            for start, stop in self.holes:
-                start, stop = start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE
-                if start < stop:
-                    self.memory.madvise(mmap.MADV_DONTNEED, start, stop - start)
+        for start, stop in self.holes:
+            start, stop = start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE
+            if start < stop:
+                system.drop_pages(self.memory, start, stop - start)
 
 
 class Arena:

@@ -4,19 +4,11 @@ Tiles are allocated between larger, short-lived buffers. glibc keeps the gaps re
 which would add about a fifth to the size of every compressed array.
 """
 
-import ctypes
-import functools
-import sys
-from collections.abc import Callable
+from duckdarray._base import system
 
 #: The gaps are given back after an eighth of the ceiling has been allocated, within these bounds.
 _LEAST, _MOST = 8 << 20, 64 << 20
 _since = 0
-
-
-@functools.cache
-def _trimmer() -> Callable[[int], object] | None:
-    return getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 def grew(nbytes: int, ceiling: int) -> None:
@@ -25,5 +17,4 @@ def grew(nbytes: int, ceiling: int) -> None:
     _since += nbytes
     if _since >= min(_MOST, max(_LEAST, ceiling // 8)):
         _since = 0
-        if (trim := _trimmer()) is not None:
-            trim(0)
+        system.trim_heap()

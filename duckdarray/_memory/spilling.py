@@ -5,17 +5,13 @@ cannot outlive the process. On Linux a handle that dies leaves a hole, unless th
 since the file was made: the other process may still be reading there.
 """
 
-import ctypes
-import functools
 import os
-import sys
 import tempfile
 import weakref
-from collections.abc import Callable
 
 from zlib_ng.zlib_ng import crc32
 
-from duckdarray._base import new_lock
+from duckdarray._base import new_lock, system
 from duckdarray._memory.account import Account
 from duckdarray._memory.lifetime import Descriptor
 from duckdarray.errors import CorruptDataError
@@ -23,24 +19,15 @@ from duckdarray.errors import CorruptDataError
 #: A file takes this much, or a sixteenth of all that is on disk, which keeps the files few.
 _SEGMENT_BYTES = 64 << 20
 _BLOCK = 4096
-_PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
 
 on_disk = Account()
-
-
-@functools.cache
-def _fallocate() -> Callable[..., int] | None:
-    call = getattr(ctypes.CDLL(None), "fallocate", None) if sys.platform == "linux" else None
-    if call is not None:
-        call.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long
-    return call
 
 
 class _Segment:
     def __init__(self, directory: str | None) -> None:
         with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
             self.descriptor = Descriptor(os.dup(file.fileno()))
-        self.size, self.punch = 0, _fallocate()
+        self.size, self.punch = 0, system.hole_puncher()
         _segments.add(self)
 
 
@@ -52,23 +39,21 @@ class Spilled:
     def __init__(self, segment: _Segment, offset: int, payload: bytes) -> None:
         self._segment, self._offset, self._size = segment, offset, len(payload)
         self._checksum, self._charge = crc32(payload), on_disk.charge(len(payload))
-        number, written = segment.descriptor.number, 0
-        while written < len(payload):
-            written += os.pwrite(number, memoryview(payload)[written:], offset + written)
+        system.write_at(segment.descriptor.number, payload, offset)
 
     def __len__(self) -> int:
         return self._size
 
     def __bytes__(self) -> bytes:
-        payload = os.pread(self._segment.descriptor.number, self._size, self._offset)
+        payload = system.read_at(self._segment.descriptor.number, self._size, self._offset)
         if crc32(payload) != self._checksum:
             raise CorruptDataError("a tile in a spill file fails its checksum")
         return payload
 
-    def __del__(self, block: int = _BLOCK, mode: int = _PUNCH_HOLE) -> None:
+    def __del__(self, block: int = _BLOCK) -> None:
         segment, size = self._segment, self._size
         if segment.punch is not None and size >= block:
-            segment.punch(segment.descriptor.number, mode, self._offset, size + -size % block)
+            segment.punch(segment.descriptor.number, self._offset, size + -size % block)
 
 
 _segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()

@@ -21,7 +21,7 @@ except ImportError as error:
     _reason = f"It was not built, or does not load ({error}): install again with a C++17 compiler."
 else:
     _reason = f"{_VARIABLE} has turned it off."
-    if sys.platform != "win32":
+    if hasattr(os, "register_at_fork"):
         os.register_at_fork(
             before=built.before_fork,
             after_in_parent=built.after_fork,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._base import Array
+from duckdarray._base import Array, system
 from duckdarray._layout import Layout, address
 from duckdarray._storage.dense import Borrowed
 from duckdarray._storage.records import is_streamable
@@ -22,14 +22,14 @@ class _Mapped(Borrowed):
         values = super()._read(layout).copy("K")
         start, stop = (self._start + place for place in layout.span())
         start -= start % mmap.PAGESIZE
-        self._mapping.madvise(mmap.MADV_DONTNEED, start, stop - start)
+        system.drop_pages(self._mapping, start, stop - start)
         return values
 
 
 def mapped_view(values: Any) -> View | None:
     """Return a view of a shared ``np.memmap``. A private one would lose its changes."""
     mapping = getattr(values, "_mmap", None) if isinstance(values, np.memmap) else None
-    if mapping is None or values.mode == "c" or not hasattr(mapping, "madvise"):
+    if mapping is None or values.mode == "c":
         return None
     if not is_streamable(values.dtype) or values.size == 0:
         return None
