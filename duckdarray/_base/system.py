@@ -24,6 +24,7 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.ENOTTY)
 #: Windows bars others from a locked byte, so the lock is on one far past the end.
 _LOCKED_BYTE = 1 << 43
 _PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
+_NO_WAIT: int = getattr(os, "O_NONBLOCK", 0)
 _seeking = new_lock()
 
 
@@ -50,7 +51,7 @@ def open_descriptor(path: str, flags: int, mode: int = 0o666) -> int:
 
 def open_existing(path: str, flags: int = os.O_RDONLY) -> int:
     """Open a file, and do not wait for the other end if it turns out to be a pipe."""
-    return open_descriptor(path, flags | getattr(os, "O_NONBLOCK", 0))
+    return open_descriptor(path, flags | _NO_WAIT)
 
 
 def opens_folders() -> bool:
@@ -60,8 +61,8 @@ def opens_folders() -> bool:
 
 def open_within(name: str, folder: str, descriptor: int | None) -> int:
     """Open a file in a folder, to read. A link is refused, since it could lead out of there."""
-    if descriptor is not None and hasattr(os, "O_NOFOLLOW") and hasattr(os, "O_NONBLOCK"):
-        return os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=descriptor)
+    if descriptor is not None and hasattr(os, "O_NOFOLLOW"):
+        return os.open(name, os.O_RDONLY | _NO_WAIT | os.O_NOFOLLOW, dir_fd=descriptor)
     if os.path.islink(path := os.path.join(folder, name)):
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name)
     return open_existing(path)
@@ -191,8 +192,8 @@ def sync_directory(directory: str) -> None:
 
 def start_writing_back(descriptor: int, offset: int, size: int) -> None:
     """Send pages that are not on disk yet on their way. They stay in the cache."""
-    if hasattr(os, "posix_fadvise") and hasattr(os, "POSIX_FADV_DONTNEED"):
-        os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, offset, size, vars(os)["POSIX_FADV_DONTNEED"])
 
 
 def reserve(descriptor: int, size: int) -> None:
