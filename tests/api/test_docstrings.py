@@ -7,7 +7,7 @@ import inspect
 
 import numpy as np
 import pytest
-from numpydoc.validate import validate
+from numpydoc.validate import Validator, validate
 
 import duckdarray as dk
 from duckdarray._codecs import registry
@@ -16,6 +16,10 @@ from duckdarray._codecs import registry
 CHECKS = {"GL06", "GL07", "GL08", "SS01", "SS03", "PR01", "PR02", "PR10", "EX01"}
 #: NumPy has these names too, but ours do more.
 EXTENDED = "asarray", "zeros", "random.default_rng"
+
+
+class Unplaced(Validator):
+    source_file_def_line = None  # numpydoc fails to find a class that has changed its __module__
 
 
 def found(name):
@@ -44,7 +48,7 @@ def problems(name):
         skipped.add("PR01")  # users do not call these, or their fields are listed as attributes
     if name == "options":
         skipped.add("PR02")  # it describes each keyword
-    errors = validate(f"duckdarray.{name}")["errors"]
+    errors = validate(f"duckdarray.{name}", Unplaced)["errors"]
     return [f"{code}: {text}" for code, text in errors if code in CHECKS - skipped]
 
 
