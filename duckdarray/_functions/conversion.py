@@ -23,7 +23,7 @@ from duckdarray._array import (
     wrap,
     wrap_values,
 )
-from duckdarray._base import Array, scoped
+from duckdarray._base import Array, get_options, scoped
 from duckdarray._base.hints import (
     ArrayLike,
     CodecParameters,
@@ -55,7 +55,9 @@ def _place_for(
     obj: Any, like: Any, storage: str | None, codec: str | None, parameters: Mapping[str, Any]
 ) -> Place:
     """Like `place_for`, but one open file is like another as it is."""
-    files = all(isinstance(x, DuckArray) and x.storage == "file" for x in (obj, like))
+    files = like is not None and all(
+        isinstance(x, DuckArray) and x.storage == "file" for x in (obj, like)
+    )
     return place_for(storage, codec, parameters, None if files else like)
 
 
@@ -126,10 +128,12 @@ class _Request(NamedTuple):
 
     def settled(self, source: Array | View) -> "_Request":
         """Choose the storage. A dtype such as ``str`` has no size until the cast."""
+        if self.place is DENSE:
+            return self
         dtype = source.dtype if self.dtype is None else np.dtype(self.dtype)
         if not dtype.itemsize or source.dtype.hasobject:
             dtype = source.dtype
-        return self._replace(place=self.place.settled(source.size, dtype))
+        return _Request(self.place.settled(source.size, dtype), self.dtype, self.copy, self.order)
 
 
 def store(
@@ -157,9 +161,9 @@ def store(
     request = _Request(place, dtype, copy, order)
     if isinstance(obj, DuckArray):
         return _from_duckarray(obj, request)
-    if isinstance(obj, np.ndarray) and place.or_option().storage == "auto":
+    if isinstance(obj, np.ndarray):
         request = request.settled(obj)
-    stays_dense = request.place.or_option().storage == "dense"
+    stays_dense = (request.place.storage or get_options().storage) == "dense"
     if source is None and not (stays_dense and isinstance(obj, np.ndarray)):
         source = imported(obj)
     if source is None:

@@ -27,7 +27,7 @@ class Place(NamedTuple):
         return self.codec is not None or bool(self.parameters)
 
     def or_option(self) -> "Place":
-        return self if self.storage else self._replace(storage=get_options().storage)
+        return self if self.storage else Place(get_options().storage)
 
     def settled(self, count: float, dtype: DType) -> "Place":
         """Choose the storage for `count` elements. A default gives way if they must be dense."""

@@ -18,8 +18,10 @@ CHECKS = {"GL06", "GL07", "GL08", "SS01", "SS03", "PR01", "PR02", "PR10", "EX01"
 EXTENDED = "asarray", "zeros", "random.default_rng"
 
 
-class Unplaced(Validator):
-    source_file_def_line = None  # numpydoc fails to find a class that has changed its __module__
+@pytest.fixture(autouse=True)
+def unplaced(monkeypatch):
+    """From Python 3.13, numpydoc cannot find the line of a class that sets its ``__module__``."""
+    monkeypatch.setattr(Validator, "source_file_def_line", None)
 
 
 def found(name):
@@ -48,7 +50,7 @@ def problems(name):
         skipped.add("PR01")  # users do not call these, or their fields are listed as attributes
     if name == "options":
         skipped.add("PR02")  # it describes each keyword
-    errors = validate(f"duckdarray.{name}", Unplaced)["errors"]
+    errors = validate(f"duckdarray.{name}")["errors"]
     return [f"{code}: {text}" for code, text in errors if code in CHECKS - skipped]
 
 
