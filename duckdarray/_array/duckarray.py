@@ -3,21 +3,22 @@
 import operator
 import pickle
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from types import GenericAlias, ModuleType
 from typing import Any, Literal, Self, TypedDict, Unpack, final
 
 import numpy as np
 
-from duckdarray import _native
-from duckdarray._array import conversion, interop, mutation, operators, pickling, residence
+from duckdarray._array import conversion, fast, interop, mutation, operators, pickling, residence
 from duckdarray._array.conversion import lone, to_array
-from duckdarray._array.core import Core, from_ndarray, wrap_picked
+from duckdarray._array.core import Core, from_ndarray
 from duckdarray._array.dispatch import array_function, call, dispatch
 from duckdarray._array.entries import count_entries, fill_value, listed_entries, to_csr, to_scipy
 from duckdarray._array.flags import Flags, set_flags
 from duckdarray._array.flat import Flat
 from duckdarray._array.indexing import get_item, set_item
+from duckdarray._array.lending import lend
 from duckdarray._array.operators import (
     binary,
     defers,
@@ -31,7 +32,8 @@ from duckdarray._array.operators import (
 )
 from duckdarray._array.printing import array2string, array_repr
 from duckdarray._array.residence import birth_of, moved, workspace_called
-from duckdarray._base import NO_VALUE, Array, DType, Shape, get_options
+from duckdarray._array.small_results import guard
+from duckdarray._base import NO_VALUE, Array, DType, Shape
 from duckdarray._base.hints import (
     ArrayLike,
     Axis,
@@ -48,8 +50,7 @@ from duckdarray._base.hints import (
 )
 from duckdarray._codecs import Descriptor
 from duckdarray._engine import decode
-from duckdarray._layout import Layout
-from duckdarray._memory import Workspace, current_workspace, events, parent_workspace
+from duckdarray._memory import Workspace, current_workspace, parent_workspace
 
 #: NumPy's own stubs take no array but an ndarray.
 _np: Any = np
@@ -181,6 +182,28 @@ class DuckArray(Core):
         array([1, 2])
         """
         return conversion.decoded(self)
+
+    def as_ndarray(self) -> AbstractContextManager[Array]:
+        """Lend a writeable copy to a ``with`` block, and then store the elements changed in it.
+
+        Past ``max_dense_bytes`` the copy is mapped from a temporary file. If the block raises, the
+        array stays as it was. A copy that is kept stays valid, but later writes reach only it.
+
+        Raises
+        ------
+        ValueError
+            At the end of the block, if the array is read-only and the copy was changed.
+
+        Examples
+        --------
+        >>> import duckdarray as dk
+        >>> a = dk.compressed([3, 1, 2, 0])
+        >>> with a[:3].as_ndarray() as x:
+        ...     x.sort()
+        >>> a.tolist()
+        [1, 2, 3, 0]
+        """
+        return lend(self)
 
     # Sparse entries
 
@@ -766,7 +789,7 @@ class DuckArray(Core):
     __truediv__, __rtruediv__, __itruediv__ = numeric(operator.truediv, np.divide)
     __floordiv__, __rfloordiv__, __ifloordiv__ = numeric(operator.floordiv, np.floor_divide)
     __mod__, __rmod__, __imod__ = numeric(operator.mod, np.remainder)
-    __pow__, __rpow__, __ipow__ = numeric(operator.pow, power, operator.pow)
+    __pow__, __rpow__, __ipow__ = numeric(operator.pow, power)
     __lshift__, __rlshift__, __ilshift__ = numeric(operator.lshift, np.left_shift)
     __rshift__, __rrshift__, __irshift__ = numeric(operator.rshift, np.right_shift)
     __and__, __rand__, __iand__ = numeric(operator.and_, np.bitwise_and)
@@ -804,6 +827,9 @@ class DuckArray(Core):
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
+
+    def __bytes__(self) -> bytes:
+        return self.tobytes() if self.ndim else bytes(lone(self))
 
     def __bool__(self) -> bool:
         return bool(lone(self))
@@ -886,9 +912,6 @@ class DuckArray(Core):
 
 
 Core._public = DuckArray
+guard(DuckArray, Flat)
 
-if _native.core is not None:
-    # Each takes integers, slices and integer arrays, and hands the rest to the method it replaces.
-    _NEEDED = get_item, set_item, to_array, Layout, events.listeners, get_options, wrap_picked
-    for _method in _native.core.fast_methods(DuckArray, *_NEEDED):
-        setattr(DuckArray, _method.__name__, _method)
+fast.install(DuckArray)

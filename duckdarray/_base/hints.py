@@ -95,3 +95,5 @@ class OptionChanges(TypedDict, total=False):
     max_dense_bytes: ByteCount
     fallback: Fallback
     progress: bool
+    small_results: Literal["duckarray", "ndarray"]
+    writeable_copies: bool

@@ -204,8 +204,8 @@ def reserve(descriptor: int, size: int) -> None:
         os.ftruncate(descriptor, size)
 
 
-def hole_puncher() -> Callable[[int, int, int], object] | None:
-    """Return a function that frees (descriptor, offset, size) on disk. It works during exit too."""
+def hole_puncher() -> Callable[[int, int, int], int] | None:
+    """Return a function that frees (descriptor, offset, size) on disk, and gives 0 if it could."""
     call = _libc("fallocate", ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long)
     mode = _PUNCH_HOLE
     return call and (lambda descriptor, offset, size: call(descriptor, mode, offset, size))

@@ -18,17 +18,26 @@ from duckdarray.errors import CorruptDataError
 
 #: A file takes this much, or a sixteenth of all that is on disk, which keeps the files few.
 _SEGMENT_BYTES = 64 << 20
+#: One that can have holes takes far more, or else each lasting tile might hold a descriptor.
+_HOLED_SEGMENT_BYTES = 1 << 40
 _BLOCK = 4096
 
 on_disk = Account()
 
 
 class _Segment:
-    def __init__(self, directory: str | None) -> None:
+    def __init__(self, directory: str | None, in_blocks: bool) -> None:
         with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
             self.descriptor = Descriptor(os.dup(file.fileno()))
-        self.size, self.punch = 0, system.hole_puncher()
+        self.size, self.punch = 0, system.hole_puncher() if in_blocks else None
+        if self.punch is not None and self.punch(self.descriptor.number, 0, _BLOCK):
+            self.punch = None  # the file system has no holes
         _segments.add(self)
+
+    @property
+    def is_full(self) -> bool:
+        most = _HOLED_SEGMENT_BYTES if self.punch else max(_SEGMENT_BYTES, on_disk.used // 16)
+        return self.size >= most
 
 
 class Spilled:
@@ -52,12 +61,12 @@ class Spilled:
 
     def __del__(self, block: int = _BLOCK) -> None:
         segment, size = self._segment, self._size
-        if segment.punch is not None and size >= block:
+        if segment.punch is not None:
             segment.punch(segment.descriptor.number, self._offset, size + -size % block)
 
 
 _segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()
-_open: "weakref.WeakValueDictionary[str | None, _Segment]" = weakref.WeakValueDictionary()
+_open: "weakref.WeakValueDictionary[object, _Segment]" = weakref.WeakValueDictionary()
 _lock = new_lock()
 
 
@@ -77,11 +86,11 @@ def spill(payload: bytes, directory: str | None = None) -> Spilled:
     size, unit = len(payload), _BLOCK if len(payload) >= _BLOCK else 1
     try:
         with _lock:
-            segment = _open.get(directory)
-            if segment is None or segment.size >= max(_SEGMENT_BYTES, on_disk.used // 16):
-                segment = _open[directory] = _Segment(directory)
-            offset = segment.size + -segment.size % unit
-            segment.size = offset + size + -size % unit
+            segment = _open.get((directory, unit))
+            if segment is None or segment.is_full:
+                segment = _open[directory, unit] = _Segment(directory, in_blocks=unit > 1)
+            offset = segment.size
+            segment.size += size + -size % unit
         return Spilled(segment, offset, payload)
     except OSError as error:
         problem = f"{error.strerror}: tiles that do not fit in memory cannot go to disk"

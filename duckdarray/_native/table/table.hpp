@@ -74,8 +74,15 @@ struct Slots {
     }
 };
 
+// Where the bytes of a range of tiles were at one moment.
+struct Opened {
+    size_t first = 0;
+    Vector<const Stored *> tiles;
+};
+
 // Fills the walk's memory, or returns false on meeting a tile that only Python can decode.
-bool read_slots(const Slots &slots, const Bounds &bounds, const Walk &walk);
+bool read_slots(const Slots &slots, const Bounds &bounds, const Walk &walk,
+                const Opened *opened = nullptr);
 
 class Table {
   public:
