@@ -3,7 +3,7 @@
 The package is also a namespace of the Array API standard, and has NumPy's other names.
 """
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from duckdarray import _api
 from duckdarray import _interop as _interop
@@ -51,16 +51,19 @@ from duckdarray.errors import (
     WorkspaceMemoryError,
 )
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from duckdarray import fft as fft
     from duckdarray import gradients, nd4j
     from duckdarray import lib as lib
     from duckdarray import linalg as linalg
     from duckdarray import random as random
+    from duckdarray import special as special
+    from duckdarray._stubs import *  # noqa: F403
+else:
+    __getattr__, __dir__ = _names.look_up, _names.list_names
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
-__getattr__, __dir__ = _names.look_up, _names.list_names
 
 __all__ = [
     "Bound",

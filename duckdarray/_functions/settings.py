@@ -2,37 +2,53 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from duckdarray import _native
 from duckdarray._base import Options, change_options, checked_options, get_options, scoped
+from duckdarray._base.hints import OptionChanges
 from duckdarray._codecs import default_codec
 from duckdarray._memory import ledger, on_disk
 from duckdarray._storage import edit_bytes
 
 
-def _checked(changes: dict[str, Any]) -> dict[str, Any]:
-    checked = checked_options(changes)
+def _checked(changes: OptionChanges) -> dict[str, Any]:
+    checked = checked_options(dict(changes))
     if "codec" in checked:
         checked["codec"] = default_codec(checked["codec"]).name
     return checked
 
 
-def set_options(**changes: Any) -> None:
-    """Change options for the whole process. Takes the keywords of :func:`options`."""
+def set_options(**changes: Unpack[OptionChanges]) -> None:
+    """Change options for the whole process.
+
+    Parameters
+    ----------
+    **changes
+        As for :func:`options`, with the same errors.
+
+    Examples
+    --------
+    >>> dk.set_options(progress=False)
+    """
     change_options(_checked(changes))
     if "memory_bytes" in changes:
         ledger.make_room(edit_bytes())
 
 
 @contextmanager
-def options(**changes: Any) -> Iterator[Options]:
+def options(**changes: Unpack[OptionChanges]) -> Iterator[Options]:
     """Change options within a ``with`` block, for this thread or asyncio task.
 
     Parameters
     ----------
-    storage : {"dense", "compressed", "sparse"}
-        What creation functions and ``asarray`` make.
+    **changes
+        Any of those below. A size is bytes, or text such as ``"2GB"``.
+
+    Other Parameters
+    ----------------
+    storage : {"dense", "compressed", "sparse", "auto"}
+        What creation functions and ``asarray`` make. "auto" compresses only large arrays.
     codec : str
         The default codec. It must be lossless.
     tile_bytes : int or str
@@ -58,6 +74,17 @@ def options(**changes: Any) -> Iterator[Options]:
         NumPy function. Views, and the results of this namespace's functions, are always DuckArrays.
     writeable_copies : bool
         Whether the copy that ``np.asarray`` decodes is writeable. A write never reaches the array.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If there is no such option, or a value does not suit it. No option is then changed.
+
+    Examples
+    --------
+    >>> with dk.options(storage="compressed", work_bytes="64 MiB"):
+    ...     dk.ones(3).storage
+    'compressed'
     """
     with scoped(**_checked(changes)):
         if "memory_bytes" in changes:
@@ -95,7 +122,14 @@ def memory() -> MemoryUse:
     return MemoryUse(ledger.stored_bytes(edit_bytes()), cached, on_disk.used)
 
 
-def build_info() -> dict[str, Any]:
+class BuildInfo(TypedDict):
+    kernels: str
+    available: list[str]
+    compiler: str | None
+    lost: str | None
+
+
+def build_info() -> BuildInfo:
     """Say which kernels run in this process.
 
     The quickest that the processor has are chosen at import, unless the environment variable
@@ -108,6 +142,11 @@ def build_info() -> dict[str, Any]:
         the compiled core is not in use. ``"available"`` lists the choices, slowest first.
         ``"compiler"`` is the one that built the core, or None. ``"lost"`` says what goes without
         the core and why, and is None when it is in use.
+
+    Examples
+    --------
+    >>> dk.build_info()["available"][0]
+    'python'
     """
     return {
         "kernels": "python" if _native.core is None else _native.core.kernels(),
