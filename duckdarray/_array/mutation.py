@@ -64,7 +64,8 @@ def byteswap(array: Core, inplace: bool) -> Any:
         return call_numpy(swap, "byteswap", (array, inplace), {})
     if not inplace:
         view = array._view()
-        return wrap(elementwise(swap, [view], view.dtype, order=copy_order(view.layout, "A")))
+        order = copy_order(view.layout, "A")
+        return wrap(elementwise(swap, [view], view.dtype, order=order, eager=view.reads_file))
     with writing(array, "array to be byte-swapped") as target:
         elementwise(swap, [target], target.dtype, out=target)
     return array

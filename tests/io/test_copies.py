@@ -49,6 +49,8 @@ COPIES = {
     "astype": lambda a: a.astype("f4"),
     "astype copy=False": lambda a: a.astype("c16", copy=False),
     "np.astype": lambda a: np.astype(a, "i2"),
+    "byteswap": lambda a: a.byteswap(),
+    "nan_to_num": np.nan_to_num,
     "flatten": lambda a: a.flatten(),
     "flatten K": lambda a: a.flatten("K"),
     "flat": lambda a: a.flat[:],

@@ -95,8 +95,9 @@ def nan_to_num(
     kernel(np.empty(0, x.dtype), *map(dummy, fills.values()))
     if broadcast_shape([as_view(x), *fills.values()]) != x.shape:
         raise ValueError(f"could not broadcast the replacement values into shape {x.shape}")
-    if copy:
-        return deliver(elementwise(kernel, [as_view(x), *fills.values()], x.dtype))
+    if copy:  # a copy never needs a file
+        view = as_view(x)
+        return deliver(elementwise(kernel, [view, *fills.values()], x.dtype, eager=view.reads_file))
     with writing(x) as target:
         elementwise(kernel, [target, *fills.values()], x.dtype, out=target)
     return x if x.ndim else x[()]
