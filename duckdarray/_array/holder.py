@@ -101,8 +101,7 @@ class Holder(_Home):
         with scoped(tile_bytes=max(nbytes, get_options().tile_bytes)):
             self.store_as("compressed", codec=get_codec("fast"))
         self.buffer.facts = self.buffer.facts._replace(derived=True)
-        # The compiled ``__array__`` would give a copy, where `unfold` is due.
-        self.folded, self.buffer.fast_path = True, None
+        self.folded = True
 
     def unfold(self) -> None:
         """Give a folded result the memory that a user is about to see."""
