@@ -176,56 +176,35 @@ class Strips:
                 )
         return done
 
-    def feed_box(
-        self, box: Box, sink: Sink, position: int = 0, name: str = "", *, directly: bool = True
-    ) -> bool:
-        """Give a sink a box's values, the first at `position`. False means that it is spoilt."""
-        shape, operands = box_shape(box), []
+    def _feed_box(self, box: Box, sink: Sink, position: int, name: str, *, directly: bool) -> None:
+        """Give a sink a box's values, the first at `position`."""
+        shape, operands = box_shape(box), list[Any]()
         for leaf, found in zip(self._leaves, self._where_they_lie(), strict=True):
             own = box if leaf.shape == self.shape else clip_box(box, leaf.shape)
             if type(found) is tuple and directly:
                 operands.append((found[0], found[1].box(own)))
             else:
-                operands.append(
-                    found[own] if type(found) is np.ndarray else scratch.contiguous(leaf.read(own))
-                )
-        done = self._run(sink, name, operands, shape, [0, math.prod(shape)], position)
-        if done == 0 and directly:
-            return self.feed_box(box, sink, position, name, directly=False)
-        return done > 0
+                is_memory = type(found) is np.ndarray
+                operands.append(found[own] if is_memory else scratch.contiguous(leaf.read(own)))
+        if not self._run(sink, name, operands, shape, [0, math.prod(shape)], position):
+            self._feed_box(box, sink, position, name, directly=False)
 
-    def store(self, box: Box, out: Array) -> bool:
-        """Put the values in a box into `out`, if that is contiguous."""
-        if not (out.flags.c_contiguous and out.flags.aligned):
-            return False
-        return self.feed_box(box, lambda run: run.store(out))
+    def store(self, box: Box, out: Array) -> None:
+        """Put the values in a box into `out`, which is contiguous and aligned."""
+        self._feed_box(box, lambda run: run.store(out), 0, "", directly=True)
 
-    def feed(
-        self,
-        blocks: Blocks,
-        edges: list[int],
-        first: int,
-        sink: Sink,
-        name: str,
-        *,
-        directly: bool = True,
-    ) -> bool:
-        """Like `feed_box`, for flat blocks from `first` on, which start at the elements `edges`."""
+    def feed(self, blocks: Blocks, edges: list[int], first: int, sink: Sink, name: str) -> None:
+        """Give a sink the flat blocks from `first` on, which start at the elements `edges`."""
         operands, done = self._where_they_lie(), 0
-        is_direct = directly and not any(operand is None for operand in operands)
+        is_direct = not any(operand is None for operand in operands)
         while done + 1 < len(edges):
             if is_direct:
-                if (some := self._run(sink, name, operands, self.shape, edges[done:], 0)) < 0:
-                    return False
-                done += some
+                done += self._run(sink, name, operands, self.shape, edges[done:], 0)
             if done + 1 < len(edges):
-                box = blocks[first + done]
-                if not self.feed_box(
-                    box, sink, edges[done], name, directly=directly and not is_direct
-                ):
-                    return False
+                self._feed_box(
+                    blocks[first + done], sink, edges[done], name, directly=not is_direct
+                )
                 done += 1
-        return True
 
 
 def has_running_sums(ufunc: np.ufunc, dtype: DType) -> bool:

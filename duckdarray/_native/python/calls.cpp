@@ -424,6 +424,26 @@ int assign(PyObject *self, PyObject *index, PyObject *value) {
     return result != nullptr ? 0 : -1;
 }
 
+// The buffer is an ndarray's own, and refers to that ndarray alone. So it needs no release here,
+// and stays valid whatever becomes of the array. A class written in Python cannot have one
+// before 3.12.
+int get_buffer(PyObject *self, Py_buffer *view, int flags) {
+    view->obj = nullptr;
+    return guarded(-1, [&] {
+        Handle *array = as_handle(self);
+        const nb::object values =
+            array != nullptr ? to_buffer(*array, (flags & PyBUF_FORMAT) != 0) : nb::none();
+        if (!values.is_none()) {
+            return PyObject_GetBuffer(values.ptr(), view, flags);
+        }
+        PyErr_SetObject(PyExc_TypeError,
+                        DK_NAME("only a dense DuckArray has a buffer, and only of a dtype that a "
+                                "buffer's format can describe; use numpy.asarray(a) for a copy, or "
+                                "`with a.as_ndarray() as x` to write to it"));
+        return -1;
+    });
+}
+
 // clang-format off
 #define DK_BINARY(number, function, name)                                                          \
     slot(Py_nb##number, +[](PyObject *left, PyObject *right) {                                    \
@@ -483,6 +503,7 @@ void bind_calls(nb::module_ &module) {
                           slot(Py_nb_inplace_power, power_in_place),
                           slot(Py_nb_matrix_multiply, matmul),
                           slot(Py_tp_richcompare, compare),
+                          slot(Py_bf_getbuffer, get_buffer),
                           slot(Py_mp_subscript, subscript),
                           slot(Py_mp_ass_subscript, assign)});
     bind_shortcut(module);
@@ -491,11 +512,11 @@ void bind_calls(nb::module_ &module) {
         const auto type = [&](const char *name) {
             return reinterpret_cast<PyTypeObject *>(nb::cast<nb::type_object>(take(name)).ptr());
         };
-        python = {python.handle_type,  python.port_type,  type("array_type"),   type("holder_type"),
-                  type("layout_type"), take("listeners"), take("allocator"),    take("heap"),
-                  take("scope"),       take("options"),   take("limits"),       take("read"),
-                  take("finish"),      take("warm"),      take("exact_ufuncs"), take("products"),
-                  take("functions")};
+        python = {python.handle_type,   python.port_type,  type("array_type"), type("holder_type"),
+                  type("layout_type"),  take("listeners"), take("allocator"),  take("heap"),
+                  take("scope"),        take("options"),   take("limits"),     take("read"),
+                  take("finish"),       take("warm"),      take("is_outside"), take("exported"),
+                  take("exact_ufuncs"), take("products"),  take("functions")};
         general_methods = methods.release().ptr();
     });
 }

@@ -206,7 +206,7 @@ nb::object get_item(Handle &array, PyObject *index) {
         return derive(array, selection.layout);
     }
     nb::object values = read(array, selection);
-    return values ? wrap_result(std::move(values), true, Limits::now()) : values;
+    return values ? wrap_result(std::move(values), true, Limits::now(), limit) : values;
 }
 
 bool set_item(Handle &array, PyObject *index, PyObject *value) {
@@ -241,6 +241,19 @@ bool set_item(Handle &array, PyObject *index, PyObject *value) {
     return is_same(array, selection, as_handle(value)) || put(array, selection, value);
 }
 
+nb::object to_buffer(Handle &array, bool with_format) {
+    const Home &home = *array.home;
+    if (home.root == nullptr && home.scope == nullptr && !home.derived) {
+        return nb::none(); // at once, since NumPy asks for a buffer before every `__array__`
+    }
+    if (PyObject *kept = home.root != nullptr ? array.kept() : nullptr;
+        kept != nullptr && PyArray_ISNUMBER(as_array(kept)) &&
+        PyDataType_METADATA(PyArray_DESCR(as_array(kept))) == nullptr) {
+        return checked(PyArray_View(as_array(kept), nullptr, nullptr));
+    }
+    return python.exported(nb::handle(object_of(&array)), with_format);
+}
+
 nb::object to_array(Handle &array, PyObject *dtype, PyObject *copy) {
     PyObject *kept = array.kept();
     const auto is_wanted = [&](PyArray_Descr *own) {
@@ -266,7 +279,7 @@ nb::object to_array(Handle &array, PyObject *dtype, PyObject *copy) {
         return {};
     }
     nb::object values = decode(array, all.layout);
-    if (values && copy == Py_None) {
+    if (values && copy == Py_None && !limits.writeable_copies) {
         PyArray_CLEARFLAGS(as_array(values), NPY_ARRAY_WRITEABLE);
     }
     return values;

@@ -51,7 +51,7 @@ class Machine {
 
     Machine(const Program &given, const Vector<Source> &operands);
 
-    // Returns the result, which is all of `out` if that is given. Its data is null on failure.
+    // Returns the result, which is all of `out` if that is given.
     Strip evaluate(int64_t first, size_t count, uint8_t *out);
 
     // Returns all the elements of the result that was evaluated last.

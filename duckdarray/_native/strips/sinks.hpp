@@ -1,6 +1,6 @@
 // Where a program's strips go: into memory, or into a reduction.
 //
-// A sink's `take(machine, first, count, position)` evaluates a strip and returns whether it could.
+// A sink's `take(machine, first, count, position)` evaluates a strip.
 // `position` is where the strip lies in the whole array. `raised()` gives its own flags.
 #pragma once
 
@@ -12,9 +12,8 @@ struct Store {
     uint8_t *out; // for position 0
     size_t size;
 
-    bool take(Machine &machine, int64_t first, size_t count, int64_t position) const {
-        return machine.evaluate(first, count, out + (static_cast<size_t>(position) * size)).data !=
-               nullptr;
+    void take(Machine &machine, int64_t first, size_t count, int64_t position) const {
+        machine.evaluate(first, count, out + (static_cast<size_t>(position) * size));
     }
     static int raised() { return 0; }
 };
@@ -55,17 +54,14 @@ class Sum {
     size_t stride = 0;
     const Source *lone = nullptr; // the program's one step, if it only reads
 
-    bool take(Machine &machine, int64_t first, size_t count, int64_t position) {
+    void take(Machine &machine, int64_t first, size_t count, int64_t position) {
         if (take_codes(first, count, position)) {
-            return true;
+            return;
         }
         const Strip strip = machine.evaluate(first, count, nullptr);
-        if (strip.data == nullptr) {
-            return false;
-        }
         if (strip.is_constant && std::all_of(strip.data, strip.data + type.size,
                                              [](uint8_t byte) { return byte == 0; })) {
-            return true;
+            return;
         }
         const uint8_t *values = machine.whole(count);
         grid.split(position, count, [&](size_t offset, size_t some, int64_t row, int64_t number) {
@@ -80,7 +76,6 @@ class Sum {
             }
         });
         flags |= lone == nullptr ? take_flags() : 0; // or the next step would get the blame
-        return true;
     }
 
     [[nodiscard]] int raised() const { return (flags | take_flags()) & ~FE_UNDERFLOW; }
@@ -140,18 +135,13 @@ struct Extreme {
     std::ptrdiff_t size;
     uint8_t *totals;
 
-    bool take(Machine &machine, int64_t first, size_t count, int64_t position) const {
+    void take(Machine &machine, int64_t first, size_t count, int64_t position) const {
         const Strip strip = machine.evaluate(first, count, nullptr);
         const bool is_one = strip.is_constant && grid.columns == 1;
-        if (strip.data == nullptr) {
-            return false;
-        }
         const uint8_t *values = is_one ? strip.data : machine.whole(count);
         grid.split(position, count, [&](size_t offset, size_t some, int64_t, int64_t number) {
             const uint8_t *own = values + (is_one ? 0 : static_cast<std::ptrdiff_t>(offset) * size);
             char *total = reinterpret_cast<char *>(totals) + (number * size);
-            // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): loops do not write their
-            // inputs
             std::array<char *, 3> data{total, reinterpret_cast<char *>(const_cast<uint8_t *>(own)),
                                        total};
             const std::ptrdiff_t step = grid.columns > 1 ? size : 0;
@@ -160,7 +150,6 @@ struct Extreme {
             loop.function(data.data(), &length, strides.data(), loop.data);
         });
         take_flags();
-        return true;
     }
     static int raised() { return 0; }
 };
@@ -171,10 +160,8 @@ struct Moments {
     double *state;
     int flags = 0;
 
-    bool take(Machine &machine, int64_t first, size_t count, int64_t) {
-        if (machine.evaluate(first, count, nullptr).data == nullptr) {
-            return false;
-        }
+    void take(Machine &machine, int64_t first, size_t count, int64_t) {
+        machine.evaluate(first, count, nullptr);
         const uint8_t *values = machine.whole(count);
         const auto many = static_cast<double>(count);
         const double guess = kernels().sum_reals(type, values, count) / many;
@@ -186,7 +173,6 @@ struct Moments {
         state[2] += gap * share;
         state[0] += many;
         flags |= take_flags();
-        return true;
     }
     [[nodiscard]] int raised() const { return flags; }
 };
