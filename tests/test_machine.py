@@ -70,4 +70,4 @@ def test_the_address_space_and_the_affinity():
         print(options.memory_bytes, options.max_dense_bytes, options.work_bytes, options.threads)
         """
     )
-    assert list(map(int, printed.split())) == [384 << 20, 384 << 20, 192 << 20, 1]
+    assert list(map(int, printed.split())) == [384 << 20, 384 << 20, 96 << 20, 1]

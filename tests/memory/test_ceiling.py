@@ -5,6 +5,7 @@ import gc
 import operator
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -72,6 +73,25 @@ def test_small_reads_and_writes_keep_to_the_ceiling(before):
             x[row, column : column + 40] += x[column, row]
         assert dk.memory().ram <= before.ram + CEILING + 64 * KIB  # edits are counted in steps
     assert_eq(a, values)
+
+
+def test_threads_lose_nothing_while_tiles_come_and_go():
+    a, options = dk.compressed(NOISE), dk.get_options()
+
+    def work(column):
+        with dk.options(memory_bytes=options.memory_bytes, work_bytes=options.work_bytes):
+            for row in range(0, len(NOISE), 3):
+                a[row, column] += 1
+                assert a[-row, -1] == NOISE[-row, -1]
+            a[:, column] *= 2
+            return a[:, 8:].max()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(work, range(4))) == {NOISE[:, 8:].max()}
+    want = NOISE.copy()
+    want[::3, :4] += 1
+    want[:, :4] *= 2
+    assert_eq(a, want)
 
 
 def logistic(x):
@@ -187,6 +207,19 @@ def test_a_full_disk_stops_new_arrays_and_no_reading(before):
         assert waiting.max() == 2 * NOISE.max()
     assert_eq(waiting.evaluate(), NOISE * 2)
     assert dk.memory().ram <= before.ram + CEILING
+
+
+def test_a_loop_of_small_writes_on_a_full_disk_stops_and_keeps_what_it_wrote():
+    a, want = dk.zeros(NOISE.shape, storage="compressed"), np.zeros(NOISE.shape)
+    with full_disk():
+        with pytest.raises(OSError, match="No space"):
+            for row in range(len(NOISE)):
+                for start in range(0, 512, 16):
+                    last = row, slice(start, start + 16)
+                    a[last] = want[last] = NOISE[last]
+        assert np.array_equal(a[last], NOISE[last]) or not a[last].any()
+        want[last] = a[last]
+        assert_eq(a, want)
 
 
 def test_a_missing_folder_is_named(monkeypatch, tmp_path):
