@@ -125,12 +125,12 @@ class Holder(_Home):
 
     @property
     def is_deferred(self) -> bool:
-        return self.root is None and getattr(self.buffer, "expression", None) is not None
+        return self.root is None and self.buffer.expression is not None
 
     def borrowed_from(self) -> Allocator | None:
         """If the contents are deferred or an unwritten copy, return who would hold their tiles."""
-        if (expression := getattr(self.buffer, "expression", None)) is not None:
-            return expression.home  # type: ignore[no-any-return]
+        if (expression := self.buffer.expression) is not None:
+            return expression.home
         table = self.buffer.form(self.layout, TileTable) if self.layout.size else None
         if table is self.buffer and table.is_copy and not (table.version or table.codec.lossy):
             return table.home

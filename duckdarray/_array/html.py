@@ -77,11 +77,11 @@ def _storage(array: Core) -> tuple[dict[str, str], list[Tile]]:
     if array.storage == "dense":
         return {}, []
     view = array._view()
-    buffer, facts = view.buffer, {}
+    buffer, table, facts = view.buffer, view.form(TileTable), {}
     if array._holder.is_deferred:
         facts["Stored"] = "nothing yet: computed as it is read"
     elif nbytes := buffer.facts.nbytes:
-        stored = (view.form(TileTable) or buffer).stored_nbytes()
+        stored = (table or buffer).stored_nbytes()
         facts["Stored"] = f"{format_size(stored)} (ratio {_ratio(nbytes, stored)})"
         if nbytes != array.nbytes:
             facts["Stored"] += f", for the {format_size(nbytes)} that this is a view of"
@@ -90,7 +90,7 @@ def _storage(array: Core) -> tuple[dict[str, str], list[Tile]]:
             f"lossy, error \N{LESS-THAN OR EQUAL TO} {codec.bound}" if codec.lossy else "lossless"
         )
         facts["Codec"] = f"{codec!r}, {loss}"
-    tiles = table.tiles() if (table := view.form(TileTable)) else []
+    tiles = table.tiles() if table else []
     if tiles:
         facts["Tiles"] = f"{len(tiles):,} of up to {format_size(max(t.nbytes for t in tiles))}"
     return facts, tiles

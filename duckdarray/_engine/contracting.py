@@ -23,7 +23,7 @@ from duckdarray._engine.totals import MOST_VECTORS, Totals
 from duckdarray._layout import Blocks, Layout, box_shape, inverse, part_of, volume
 from duckdarray._memory import Size, allocator, scratch
 from duckdarray._pool import check_cancelled, run_blas, run_length
-from duckdarray._storage import Expression, View
+from duckdarray._storage import View
 
 
 def contract(
@@ -114,8 +114,7 @@ def _same_values(one: Any, other: Any) -> bool:
         return True
     if (mine := one.memory) is not None and (theirs := other.memory) is not None:
         return one.fits_tile and mine.tobytes() == theirs.tobytes()
-    x: Expression | None = getattr(one.buffer, "expression", None)
-    y: Expression | None = getattr(other.buffer, "expression", None)
+    x, y = one.buffer.expression, other.buffer.expression
     if x is None or y is None or (x.kernel, x.shape, x.dtype) != (y.kernel, y.shape, y.dtype):
         return False
     return len(x.operands) == len(y.operands) and all(map(_same_values, x.operands, y.operands))

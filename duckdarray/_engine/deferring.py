@@ -59,7 +59,7 @@ class Plan:
                 operand = View(buffer, layout).snapshot(is_small)
                 buffer, keeps = operand.buffer, max(keeps, 0 if is_memory else elements)
                 # The operands count too, to bound what is kept alive.
-                own = getattr(buffer, "depth", 0) or _OPERAND_DEPTH
+                own = buffer.depth or _OPERAND_DEPTH
                 depths[buffer, layout] = own if buffer.facts.tile_bytes else nbytes // self._unit
             frozen.append(operand)
         shape, depth = self._blocks.shape, 1 + sum(depths.values())

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from duckdarray._layout import Layout, halves
 from duckdarray._memory import scratch
 from duckdarray._storage import picks
 from duckdarray._storage.where import Apply, Masked, Picks, put
+
+if TYPE_CHECKING:
+    from duckdarray._storage.expression import Expression
 
 F = TypeVar("F")
 
@@ -55,6 +58,9 @@ class Storage(ABC):
     facts: Facts
     #: For the array's compiled methods: the port of a table that they may use. See `hot`.
     fast_path: Any = None
+    #: While the contents are deferred, what computes them, and its operations for one element.
+    expression: "Expression | None" = None
+    depth = 0
 
     @property
     def version(self) -> int:

@@ -95,7 +95,7 @@ class View:
     @property
     def reads_file(self) -> bool:
         """Whether it is an open file, or a deferred expression that still needs one."""
-        expression = getattr(self.buffer, "expression", None)
+        expression = self.buffer.expression
         return (
             any(x.reads_file for x in expression.views()) if expression else self.storage == "file"
         )
