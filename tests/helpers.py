@@ -199,14 +199,17 @@ def check(function, *operands, close=False):
         before = [np.copy(array) for array in arrays]
         try:
             want = function(*arrays)
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        except (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError) as error:
             public = next(kind for kind in type(error).__mro__ if kind.__name__[0] != "_")
             try:
                 function(*ducks)
             except public:
-                for array, original in zip(arrays, before, strict=True):
+                for duck, array, original in zip(ducks, arrays, before, strict=True):
+                    # NumPy may stop half way. We may not, unless just as it does on dense storage.
                     if isinstance(array, np.ndarray) and array.flags.writeable:
-                        array[...] = original  # NumPy may stop half way, and we may not
+                        is_dense = getattr(duck, "storage", "dense") == "dense"
+                        if not (is_dense and duck.tobytes() == array.tobytes()):
+                            array[...] = original
                 got = None
             else:
                 raise AssertionError(f"NumPy raised {error!r}, and we did not") from None
