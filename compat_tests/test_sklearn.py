@@ -8,11 +8,14 @@ import sklearn
 from sklearn import datasets, metrics
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import Ridge
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.linear_model import OrthogonalMatchingPursuitCV, Ridge
 from sklearn.model_selection import cross_val_score, train_test_split
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils import all_estimators, estimator_checks
+from threadpoolctl import threadpool_limits
 
 import duckdarray as dk
 from compat_tests.helpers import assert_close, compare, undecoded
@@ -130,3 +133,49 @@ def test_estimators_without_dispatch_decode(storage):
     with sklearn.config_context(array_api_dispatch=False):
         got = Ridge().fit(stored(PATIENTS, storage), stored(PROGRESS, storage)).coef_
         assert_close(dk.asarray(got), Ridge().fit(PATIENTS, PROGRESS).coef_)
+
+
+FLOWERS, SPECIES = (x[::3] for x in datasets.load_iris(return_X_y=True))
+
+
+def fitted(kind, convert):
+    """Return the arrays that a fit with the default settings learns."""
+    model = kind()
+    seeded = {"random_state": 0, "n_estimators": 2, "max_iter": 4, "cv": 2}
+    model.set_params(**{key: x for key, x in seeded.items() if key in model.get_params()})
+    model.fit(convert(FLOWERS.copy()), convert(SPECIES.copy()))
+    learnt = {key: x for key, x in vars(model).items() if key[0] != "_" and key[-1] == "_"}
+    return {key: x for key, x in learnt.items() if isinstance(x, (np.ndarray, dk.DuckArray))}
+
+
+def assert_same_fit(kind, want):
+    got = fitted(kind, dk.compressed)
+    assert got.keys() == want.keys()
+    for key, values in want.items():
+        if values.dtype.kind in "biuf":
+            np.testing.assert_allclose(got[key], values, 1e-6, 1e-9, err_msg=f"{kind}.{key}")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_estimator_that_fits_an_ndarray_fits_a_compressed_array():
+    count = 0
+    with sklearn.config_context(array_api_dispatch=False), threadpool_limits(1):
+        for _, kind in all_estimators():
+            try:
+                want = fitted(kind, np.asarray)
+            except (TypeError, ValueError, AttributeError):  # it needs arguments, or other data
+                continue
+            assert_same_fit(kind, want)
+            count += 1
+    assert count > 150
+
+
+@pytest.mark.parametrize(
+    "kind", [GaussianProcessRegressor, NeighborhoodComponentsAnalysis, OrthogonalMatchingPursuitCV]
+)
+def test_estimators_that_need_ndarrays_under_dispatch(kind):
+    assert_same_fit(kind, fitted(kind, np.asarray))
+
+
+def test_isdtype_takes_what_check_array_gives_it():
+    assert dk.isdtype(int, "integral") and not dk.isdtype("float32", "integral")

@@ -50,7 +50,7 @@ def can_cast(from_: DTypeLike | ArrayLike, to: DTypeLike, casting: Any = "safe")
 
 def isdtype(dtype: DTypeLike, kind: Any) -> bool:
     """Tell whether `dtype` is of a kind, such as ``"real floating"``, or of any in a tuple."""
-    return np.isdtype(dtype, kind)
+    return np.isdtype(np.dtype(dtype) if isinstance(dtype, (str, type)) else dtype, kind)
 
 
 def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:

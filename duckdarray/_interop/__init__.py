@@ -61,6 +61,19 @@ def _allow_pointwise_indexing(indexing: ModuleType) -> None:
             reroute(name)
 
 
+def _on_ndarrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `function`, made to get an ndarray for each argument that is a DuckArray."""
+
+    def plain(value: Any) -> Any:
+        return np.asarray(value) if isinstance(value, DuckArray) else value
+
+    @functools.wraps(function)
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(plain, args), **{key: plain(x) for key, x in kwargs.items()})
+
+    return converting
+
+
 #: Given one of these that is no ndarray, many of ndimage's functions fill a new array instead.
 _NDIMAGE_OUTPUTS = frozenset({"output", "distances", "indices"})
 
@@ -74,6 +87,8 @@ def _filling(function: Callable[..., Any]) -> Callable[..., Any]:
             given = inspect.signature(function).bind(*args, **kwargs).arguments
             if any(isinstance(given.get(name), DuckArray) for name in _NDIMAGE_OUTPUTS):
                 return call_numpy(function, function.__name__, args, kwargs)
+            if any(isinstance(x, np.ndarray) for x in given.values()):  # dispatch refuses a mix
+                return _on_ndarrays(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
     filling.__module__ = "scipy.ndimage"  # where pickle finds it
@@ -89,15 +104,26 @@ def _fill_ndimage_outputs(ndimage: ModuleType) -> None:
 
 def _accept_in_fromarray(image: ModuleType) -> None:
     """Pillow wants ``__array_interface__``, which NumPy would take in place of ``__array__``."""
-    original = image.fromarray
-
-    @functools.wraps(original)
-    def fromarray(obj: Any, *args: Any, **kwargs: Any) -> Any:
-        return original(np.asarray(obj) if isinstance(obj, DuckArray) else obj, *args, **kwargs)
-
-    vars(image)["fromarray"] = fromarray
+    vars(image)["fromarray"] = _on_ndarrays(image.fromarray)
 
 
+#: Under dispatch these apply NumPy's functions to their input, and count on ndarrays coming back,
+#: which they hand to SciPy's compiled code. The first two then fail, and the last goes wrong.
+_NEED_NDARRAYS = {
+    "sklearn.gaussian_process": "GaussianProcessRegressor",
+    "sklearn.neighbors": "NeighborhoodComponentsAnalysis",
+    "sklearn.linear_model": "OrthogonalMatchingPursuitCV",
+}
+
+
+def _fit_on_ndarrays(package: ModuleType) -> None:
+    estimator = getattr(package, _NEED_NDARRAYS[package.__name__])
+    for name in {"fit", "predict"}.intersection(dir(estimator)):
+        setattr(estimator, name, _on_ndarrays(getattr(estimator, name)))
+
+
+for _package in _NEED_NDARRAYS:
+    when_imported(_package, _fit_on_ndarrays)
 when_imported("PIL.Image", _accept_in_fromarray)
 when_imported("numba", lambda _: importlib.import_module("duckdarray._interop.jit"))
 when_imported("dask.array.chunk_types", _register_chunk_type)

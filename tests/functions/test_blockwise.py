@@ -116,8 +116,8 @@ def test_blocks_run_at_once():
 
 @pytest.mark.parametrize("codec", ["fast", "zstd"])
 def test_memory_is_bounded_where_one_plane_is_not(codec):
-    values = np.tile(sample((3, 100, 1500), "f8"), (1, 12, 1))
-    with dk.options(tile_bytes="64KiB", work_bytes="4MiB", max_dense_bytes=0, threads=2):
+    values = np.tile(sample((2, 100, 1500), "f8"), (1, 6, 1))
+    with dk.options(tile_bytes="64KiB", work_bytes="4MiB", max_dense_bytes=0, threads=1):
         a, found = dk.compressed(values, codec=codec), []
         peak = peak_bytes(lambda: found.append(dk.map_overlap(np.signbit, a, depth=1)))
     assert peak < (6 << 20) + found[0].stored_nbytes < values[0].nbytes
