@@ -5,11 +5,6 @@ import numpy as np
 from duckdarray._array.core import Core
 from duckdarray._base import Array
 
-REFUSAL = (
-    "only a dense DuckArray has a buffer, and only of a dtype that a buffer's format can describe; "
-    "use numpy.asarray(a) for a copy, or `with a.as_ndarray() as x` to write to it"
-)
-
 
 def _is_described(values: Array) -> bool:
     """``np.asarray`` prefers a buffer to ``__array__``, so the format must give the dtype back."""

@@ -28,7 +28,7 @@ _GUARDED = frozenset(
 )
 
 
-def _is_outside(frame: FrameType | None) -> bool:
+def is_outside(frame: FrameType | None) -> bool:
     """Tell whether the code that runs in `frame`, or for which NumPy runs there, is not ours."""
     while frame is not None:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -59,7 +59,7 @@ def guarded(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def outer(*args: Any, **kwargs: Any) -> Any:
         result = method(*args, **kwargs)
-        if get_options().small_results != "ndarray" or not _is_outside(sys._getframe().f_back):
+        if get_options().small_results != "ndarray" or not is_outside(sys._getframe().f_back):
             return result
         given = [*args, *kwargs.values()]
         if is_protocol:

@@ -11,7 +11,7 @@ from duckdarray._engine.relayout import copy_values, in_order, is_costly
 from duckdarray._engine.results import dense_result, encode, filled, new_dense
 from duckdarray._engine.sparse.storing import copy_entries, to_sparse
 from duckdarray._layout import Layout, inverse
-from duckdarray._storage import Deferred, Storage, View
+from duckdarray._storage import Deferred, Storage, TileTable, View, hot
 
 
 def decode(
@@ -38,13 +38,15 @@ def decode(
 
 def _shared(view: View, *, deferred: bool) -> View | None:
     """Return a C-ordered copy that needs no decoding, if there is one."""
-    if not view.covers or view.facts.dtype != view.dtype:
+    if not view.covers or view.facts.dtype != view.dtype or view.facts.derived:
         return None
     layout = Layout.packed(view.shape, view.dtype)
     if view.form(Deferred) is not None:
         # It is never written: an array stores it, as its own tiles, before a write.
         if not deferred or not view.reads_file:
             return View(view.buffer, layout) if deferred else None
+    if (table := view.form(TileTable)) is not None and (twin := hot.copied(table)) is not None:
+        return View(twin, layout)
     if (found := view.own_tiles()) is None:
         return None
     table = found.table.copy()

@@ -5,7 +5,6 @@ into it once those have grown. The compiled core reads and writes what it can, a
 here are the route through NumPy for the rest.
 """
 
-import copy
 import itertools
 import math
 import weakref
@@ -18,21 +17,20 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray import _native
 from duckdarray._base import BYTE, Array, Box, DType
 from duckdarray._codecs import CONSTANT, Codec, bitpacked, get_codec
 from duckdarray._layout import Blocks, Layout, box_shape, footprint
 from duckdarray._memory import allocator, events, ledger, scratch
 from duckdarray._pool import run, run_each
-from duckdarray._storage import picks
+from duckdarray._storage import hot, picks
 from duckdarray._storage.base import Facts
 from duckdarray._storage.forms import Encoded, Narrow
 from duckdarray._storage.records import has_gaps
-from duckdarray._storage.slots import PAGE, Edits, Slots, new_slots
+from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
 from duckdarray._storage.source import OpenArray, Source
 from duckdarray._storage.tile import Tile, edit_bytes, new_key
 from duckdarray._storage.tiled import Parts, Tiled, cached, each_tile, empty_like, span_of
-from duckdarray._storage.where import Apply, Picks, put
+from duckdarray._storage.where import Apply, Masked, Picks, put
 
 #: A call through Python takes as long as decoding this many bytes.
 _CALL_BYTES = 1 << 16
@@ -66,6 +64,7 @@ class TileTable(Tiled):
     #: Reads the tiles that are still in a file.
     _file: Source | None = None
     _is_snapshot = False
+    _window: hot.Window | None = None
 
     def __init__(
         self,
@@ -84,12 +83,28 @@ class TileTable(Tiled):
         self._start(new_slots(bounds, tiles, lenient=self.home is allocator.HEAP))
 
     def _start(self, slots: Slots) -> None:
-        self._slots, self.key = slots, new_key()
+        self._own_slots, self.key = slots, new_key()
         self._frozen: tuple[int, range, weakref.ref[TileTable]] | None = None
         #: What reads of parts have cost, for the last few tiles that only Python decodes.
         self._spent: dict[int, int] = {}
-        is_direct = _native.core is not None and self._file is None
-        self.fast_path = (slots, self.facts.tile_bytes) if is_direct else None
+        if self.fast_path is not None:
+            self.fast_path.slots = slots
+        elif type(slots) is not PythonSlots and self._file is None:
+            self.fast_path = hot.new_port(slots, self.facts.tile_bytes)
+
+    @property
+    def _slots(self) -> Slots:
+        if self.fast_path is not None and self.fast_path.is_dirty:
+            hot.cool(self)
+        return self._own_slots
+
+    def cool(self) -> None:
+        if self.fast_path is not None and self.fast_path.memory is not None:
+            hot.cool(self)
+
+    def write(self, where: Layout | Picks | Masked, values: Any, apply: Apply = put) -> bool:
+        self.cool()
+        return super().write(where, values, apply)
 
     @classmethod
     def filled(cls, value: Array, bounds: list[int], codec: Codec, tile_bytes: int) -> "TileTable":
@@ -139,10 +154,16 @@ class TileTable(Tiled):
         return TileTable(tiles, self.facts.dtype, self.codec, self.facts.tile_bytes, self.bounds)
 
     def _twin(self, tiles: range, *, is_snapshot: bool) -> "TileTable":
-        self._merge_all([number for number in self._slots.edited(True) if number in tiles])
-        twin = copy.copy(self)
+        if edit_bytes():
+            self._merge_all([number for number in self._slots.edited(True) if number in tiles])
+        return self._over(self._slots.copy(tiles.start, tiles.stop), is_snapshot=is_snapshot)
+
+    def _over(self, slots: Slots, *, is_snapshot: bool) -> "TileTable":
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
         twin.is_copy, twin._is_snapshot = False, is_snapshot
-        twin._start(self._slots.copy(tiles.start, tiles.stop))
+        twin.fast_path = twin._window = None
+        twin._start(slots)
         return twin
 
     def rehoused(self) -> "TileTable":
@@ -154,8 +175,9 @@ class TileTable(Tiled):
 
     def snapshot(self, layout: Layout | None = None) -> "TileTable":
         tiles = range(len(self.bounds) - 1)
-        if layout is not None and 0 < 2 * self.keeps(layout) <= self.facts.nbytes:
-            tiles = self._tiles_between(*layout.span())
+        start, stop = (0, 0) if layout is None or self._file else layout.span()
+        if 0 < 2 * (stop - start) <= self.facts.nbytes:
+            tiles = self._tiles_between(start, stop)
         elif self._is_snapshot or not self.facts.writeable:
             return self
         # One snapshot serves until the next write, so that expressions see ``a`` and ``a`` as one.
@@ -186,6 +208,7 @@ class TileTable(Tiled):
             raise
 
     def settle(self) -> "TileTable":
+        self.cool()
         self._merge_all(self._slots.edited(True))
         return self
 
@@ -526,7 +549,7 @@ class TileTable(Tiled):
         """Count tiles' edits against the budget, and merge what no longer fits."""
         due: list[tuple[weakref.ref[TileTable], int]] = []
         for number in dict.fromkeys(numbers):
-            if (edits := self._slots.get(number)[1]) is None:
+            if (edits := self._own_slots.get(number)[1]) is None:
                 continue
             entry = weakref.ref(self), number
             if edits.nbytes > 2 * self._size_of(number) + PAGE:
