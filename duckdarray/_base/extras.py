@@ -3,7 +3,10 @@
 import importlib
 from typing import Any
 
-_EXTRAS = {"flatbuffers": "nd4j", "ml_dtypes": "lossy", "pcodec": "pcodec", "scipy": "sparse"}
+_EXTRAS = {
+    "flatbuffers": "nd4j", "h5py": "hdf5", "ml_dtypes": "lossy", "netCDF4": "netcdf",
+    "nibabel": "nifti", "pcodec": "pcodec", "scipy": "sparse", "tifffile": "tiff", "zarr": "zarr",
+}  # fmt: skip
 
 
 def require(module: str, purpose: str) -> Any:

@@ -27,6 +27,8 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+#: Reentrant locks that tasks may need. A caller that holds one works alone, or they would wait.
+needed_locks: list[Any] = []
 
 
 class _Job(Generic[T]):
@@ -177,7 +179,8 @@ def run(
     bar = Bar(count) if options.progress and leads else None
     finished = False
     try:
-        wanted = min(options.threads, count)
+        alone = leads and any(lock._is_owned() for lock in needed_locks)
+        wanted = 1 if alone else min(options.threads, count)
         with ledger.reserve(weight, wanted) if leads and not serial else nullcontext(1) as threads:
             if threads > 1:
                 window = threads + 1 if weight > 2 * options.tile_bytes else 4 * threads

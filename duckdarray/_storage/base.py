@@ -10,7 +10,7 @@ import numpy as np
 
 from duckdarray._base import BYTE, Array, DType, get_options
 from duckdarray._codecs import Codec
-from duckdarray._layout import Layout, halves
+from duckdarray._layout import Blocks, Layout, halves
 from duckdarray._memory import scratch
 from duckdarray._storage import picks
 from duckdarray._storage.where import Apply, Masked, Picks, put
@@ -35,7 +35,7 @@ class Facts(NamedTuple):
     codec: Codec | None = None
     #: Whether arrays over it may be written.
     writeable: bool = True
-    #: Whether only the thread that made it may read it. It is only copied from, at once.
+    #: Whether a copy of it is made on the calling thread alone.
     one_thread: bool = False
     #: The most elements that one operation may visit, unless they would fit in memory.
     visit_limit: float = math.inf
@@ -43,6 +43,8 @@ class Facts(NamedTuple):
     random_access: bool = False
     #: Whether it is dense only because it is a small result: its operands were not dense.
     derived: bool = False
+    #: Another library's grid of chunks over the contents, each of which is best read whole.
+    chunks: Blocks | None = None
 
 
 class Storage(ABC):
