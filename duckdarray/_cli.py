@@ -48,16 +48,21 @@ class _Parser(argparse.ArgumentParser):
         raise SystemExit(2)
 
 
+def _number(text: str) -> float:
+    try:
+        return int(text)
+    except ValueError:
+        return float(text)
+
+
 def _parameter(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    for convert in (int, float):
-        try:
-            return name, convert(value)
-        except ValueError:
-            continue
-    return name, {"true": True, "false": False}.get(value.lower(), value)
+    try:
+        return name, _number(value)
+    except ValueError:
+        return name, {"true": True, "false": False}.get(value.lower(), value)
 
 
 def _for_each(paths: Sequence[str], work: Callable[[str], None]) -> int:
@@ -77,6 +82,8 @@ def _for_each(paths: Sequence[str], work: Callable[[str], None]) -> int:
 def _shown(name: str, value: Any) -> str:
     if name.endswith("nbytes"):
         return f"{value:,} ({format_size(value)})"
+    if isinstance(value, dict):
+        return ("\n" + " " * 16).join(f"{_printable(key)} {x}" for key, x in value.items())
     if isinstance(value, bool):
         return "yes" if value else "no"
     return _printable(tuple(value) if isinstance(value, list) else value)
@@ -84,8 +91,9 @@ def _shown(name: str, value: Any) -> str:
 
 def _info(args: argparse.Namespace) -> int:
     def show(path: str) -> None:
-        facts = inspection.describe(path, verify=args.verify)
-        facts["ratio"] = round(facts["nbytes"] / facts["stored_nbytes"], 2)
+        facts = inspection.describe(path, args.name, verify=args.verify)
+        if facts.get("stored_nbytes"):
+            facts["ratio"] = round(facts["nbytes"] / facts["stored_nbytes"], 2)
         if args.json:
             print(json.dumps({"path": path, **facts}))
             return
@@ -100,7 +108,7 @@ def _info(args: argparse.Namespace) -> int:
 def _verify(args: argparse.Namespace) -> int:
     def check(path: str) -> None:
         with running("verify"):
-            sealed = inspection.verify(path)
+            sealed = inspection.verify(path, args.name)
         verdict = "every checksum matches" if sealed else "readable, but it has no checksums"
         print(f"{_printable(path)}: OK, {verdict}")
 
@@ -119,7 +127,7 @@ def _convert(args: argparse.Namespace) -> int:
         args.parser.error(f"the format {kind} takes no codec parameters")
     if kind in ("npy", "flat") and args.codec is not None:
         args.parser.error(f"the format {kind} is not compressed, so it takes no codec")
-    view = inspection.view_of(args.source, verify=args.verify)
+    view = inspection.view_of(args.source, args.name, args.masked, verify=args.verify)
     notes = inspection.notes_of(args.source)
     if kind != "b2nd" and (names := [*notes.layers, *notes.values]):
         _complain(f"the format {kind} has no place for the metadata {', '.join(names)}", "warning")
@@ -139,7 +147,7 @@ def _convert(args: argparse.Namespace) -> int:
 
 
 def _codecs(args: argparse.Namespace) -> int:
-    view = inspection.view_of(args.file, verify=args.verify)
+    view = inspection.view_of(args.file, args.name, args.masked, verify=args.verify)
     print(compare_codecs(wrap(view), args.codec, sample=args.sample))
     return 0
 
@@ -147,7 +155,8 @@ def _codecs(args: argparse.Namespace) -> int:
 def _parser() -> _Parser:
     parser = _Parser(
         prog="duckdarray",
-        description="Inspect, verify and convert .b2nd, .npy and ND4J files of any size.",
+        description="Inspect, verify and convert arrays of any size. It reads .b2nd, .npy, .npz, "
+        "HDF5, netCDF, zarr, TIFF, NIfTI and ND4J.",
         epilog="Exit status: 0 for success, 1 for a bad file or value, 2 for wrong usage.",
     )
     parser.add_argument("--version", action="version", version=f"duckdarray {__version__}")
@@ -156,6 +165,10 @@ def _parser() -> _Parser:
     def command(name: str, run: Callable[[argparse.Namespace], int], summary: str) -> _Parser:
         child = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         child.set_defaults(run=run, parser=child)
+        child.add_argument("--name", help="the array, in a file that has several")
+        if run in (_convert, _codecs):
+            text = "the value for masked elements (default for floats: nan)"
+            child.add_argument("--masked", type=_number, metavar="VALUE", help=text)
         if run is not _verify:
             text = "read a file that another program changed as a plain .b2nd, without checksums"
             child.add_argument("--no-verify", dest="verify", action="store_false", help=text)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.conversion import decoded
-from duckdarray._array.core import Core
+from duckdarray._array.core import Core, as_duck
 from duckdarray._array.pickling import sparse_state
 from duckdarray._array.residence import evaluated
 from duckdarray._base import one_of
@@ -73,17 +73,35 @@ def share_of_storage(array: Core) -> int:
     """Count a view's share of the storage, as dask does for an ndarray. A file takes none."""
     if array.dtype.hasobject or not array.nbytes:
         return array.nbytes
+    if array._view().reads_file:
+        return 0
     evaluated(array)
     view = array._view()
-    share = 0 if view.reads_file else min(view.layout.unbroadcast().nbytes, view.facts.nbytes)
+    share = min(view.layout.unbroadcast().nbytes, view.facts.nbytes)
     return view.buffer.stored_nbytes() * share // view.facts.nbytes
+
+
+def view_for_dask(array: Core) -> Any:
+    """If ``dask.array.from_array`` is calling ``copy``, return a snapshot that stays in its file.
+
+    dask copies every array so that later writes cannot reach it, and offers no way to decline.
+    """
+    caller = sys._getframe(1).f_back
+    if caller is None or caller.f_code.co_name != "from_array" or array._ndarray() is not None:
+        return None
+    view = array._view()
+    if not caller.f_globals.get("__name__", "").startswith("dask.") or not view.reads_file:
+        return None
+    frozen = view.buffer.snapshot() if view.facts.writeable else view.buffer
+    return as_duck(View(frozen or view.buffer, view.layout))._derive(view.layout, False)
 
 
 def dask_token(array: Core) -> Any:
     from dask.base import normalize_token
 
     facts = "duckdarray", array.storage, array.shape, array.strides, array.dtype
-    is_stored = array.size and evaluated(array)
+    is_stored = array.size and array._ndarray() is None
+    is_stored = is_stored and bool(array._view().reads_file or evaluated(array))
     return normalize_token((*facts, _contents(array._view()) if is_stored else array._shown()))
 
 

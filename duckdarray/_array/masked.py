@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._base import Array, DType
+from duckdarray._array.sources import is_large_source, lent
+from duckdarray._base import DType
+from duckdarray._storage.masks import ADVICE, filled, has_mask, holds_arrays, is_masked
 
 #: These leave the work to the masked array's own methods, or read no element.
 _MASK_AWARE = frozenset(
@@ -36,10 +38,6 @@ _DESCRIBING = frozenset(
 _MASKLESS = (
     "blosc2.", "builtins.", "duckdarray.", "h5py.", "nibabel.", "numpy.", "scipy.sparse.", "zarr.",
 )  # fmt: skip
-_ADVICE = (
-    "a DuckArray has no mask, so the masked elements would become data; pass masked=value to "
-    "compressed, asarray or save, or else x.filled(value), or use numpy.ma's functions"
-)
 
 
 @functools.lru_cache(256)
@@ -68,46 +66,9 @@ def _loaded(value: Any) -> Any:
             found = value[tuple([slice(None) for _ in value.shape])]
     if not isinstance(found, np.ndarray) and hasattr(kind, "__array__"):
         found = np.asanyarray(value if found is None else found)
-    if _has_mask(found) and found is np.ma.masked:  # which has no dtype of its own
+    if has_mask(found) and found is np.ma.masked:  # which has no dtype of its own
         return np.ma.array(np.zeros((), getattr(value, "dtype", float)), mask=True)
     return found if isinstance(found, np.ndarray) else value
-
-
-def _has_mask(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and hasattr(value, "_mask")
-
-
-def _holds_arrays(value: Any) -> bool:
-    return type(value) in (list, tuple) and bool(value) and not np.isscalar(value[0])
-
-
-def is_masked(value: Any) -> bool:
-    """Tell whether this is an array with masked elements, or a sequence of arrays that has one."""
-    if _holds_arrays(value):
-        return any(map(is_masked, value))
-    if not _has_mask(value):
-        return False
-    mask = np.ma.getmask(value)
-    return bool((np.frombuffer(mask.tobytes(), bool) if mask.dtype.names else mask).any())
-
-
-def _element(fill: Any, dtype: DType) -> Array:
-    """Return `fill` as one element. A float may round, and nothing else may change."""
-    with suppress(ArithmeticError, TypeError, ValueError), np.errstate(all="raise", under="ignore"):
-        element = np.array(fill, dtype)
-        if not element.ndim and (dtype.kind not in "biuSU" or element == np.array(fill)):
-            return element
-    raise ValueError(
-        f"masked={fill!r} is not a value of dtype {dtype}; choose another, or convert with dtype="
-    )
-
-
-def _filled(array: Any, fill: Any, dtype: Any) -> Array:
-    if dtype is not None:  # what lies under the mask may not survive a cast
-        known = array.filled(np.zeros((), array.dtype))
-        array = np.ma.array(known.astype(dtype), mask=array.mask)
-    filled: Array = array.filled(_element(fill, array.dtype))
-    return filled
 
 
 def unmasked(value: Any, fill: Any = None, dtype: Any = None) -> Any:
@@ -115,20 +76,16 @@ def unmasked(value: Any, fill: Any = None, dtype: Any = None) -> Any:
 
     `fill` takes the place of masked elements, after a cast to `dtype`. Without it they raise.
     """
-    if _holds_arrays(value) or (fill is not None and type(value) in (list, tuple)):
+    if holds_arrays(value) or (fill is not None and type(value) in (list, tuple)):
         items = [unmasked(item, fill, dtype) for item in value]
         return value if all(map(operator.is_, items, value)) else type(value)(items)
-    if not is_masked(value := _loaded(value)):
-        return value
-    if fill is None:
-        raise TypeError(_ADVICE)
-    if value is np.ma.masked and dtype is None:
-        return fill
-    return _filled(value, fill, dtype)
+    return filled(_loaded(value), fill, dtype)
 
 
 def assignable(value: Any, dtype: DType) -> Any:
     """Like `unmasked`, for the right side of an assignment. An element may be the object itself."""
+    if not dtype.hasobject and is_large_source(value) and (array := lent(value)) is not None:
+        return array
     values = unmasked(value)
     return value if dtype.hasobject else values
 
@@ -144,7 +101,7 @@ def check_sources(function: Any, values: Iterable[Any]) -> None:
     for value in values:
         kind: type = type(value)
         if kind is list or kind is tuple:
-            if _holds_arrays(value):
+            if holds_arrays(value):
                 check_sources(function, value)
         elif _is_source(kind) and function not in _DESCRIBING:
             unmasked(value)
@@ -158,4 +115,4 @@ def check_masks(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     if function in _MASK_AWARE and all(x is None or hasattr(x, "_mask") for x in outputs):
         values = tuple([x for x in values if type(x) in (list, tuple)])  # which NumPy joins
     if any(map(is_masked, values)):
-        raise TypeError(_ADVICE)
+        raise TypeError(ADVICE)

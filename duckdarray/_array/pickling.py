@@ -1,10 +1,12 @@
 """Pickles, which are stored data: every version written must load in every later release.
 
-A pickle calls ``duckdarray._restore(version, state)``. The state holds only built-in types, a
-dtype and ndarrays, so that it outlives the classes here.
+A pickle calls ``duckdarray._restore(version, state)`` or ``_reopen``. The state holds only built-in
+types, a dtype and ndarrays, so that it outlives the classes here.
 """
 
 import pickle
+import sys
+import weakref
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from duckdarray.errors import CorruptDataError, FormatVersionError
 
 VERSION = 2
 State = dict[str, Any]
+#: For each storage that is pickled as its paths, how to open it again.
+_references: "weakref.WeakKeyDictionary[Storage, State]" = weakref.WeakKeyDictionary()
 
 
 def _unpadded(tile: Tile, buffer: TileTable) -> Tile:
@@ -103,13 +107,42 @@ def state_of(array: Core, protocol: int) -> State:
     return {"storage": storage, "shape": view.shape, "dtype": view.dtype, "order": order, **state}
 
 
-def _restore(version: int, state: State) -> Core:
-    """Rebuild a pickled array. Pickles name this function, so it can never move or change."""
+def refer_to_files(buffer: Storage, stamps: list[Any], arguments: State) -> None:
+    _references[buffer] = {"stamps": stamps, "arguments": arguments}
+
+
+def reduced(array: Core, protocol: int) -> tuple[Any, ...]:
+    """``__reduce_ex__``."""
+    if array._ndarray() is None and (state := _references.get(array._view().buffer)) is not None:
+        return _reopen, (VERSION, {**state, "layout": tuple(array._view().layout)})
+    return _restore, (VERSION, state_of(array, protocol))
+
+
+def _check_version(version: int) -> None:
     if version > VERSION:
         raise FormatVersionError(
             f"this pickle has format version {version}, and this duckdarray reads up to "
             f"{VERSION}: upgrade duckdarray"
         )
+
+
+def _reopen(version: int, state: State) -> Core:
+    """Like `_restore`, for a pickle that holds paths."""
+    _check_version(version)
+    paths, arguments = [path for path, _ in state["stamps"]], state["arguments"]
+    whole: Core = sys.modules["duckdarray"].open(
+        paths if arguments["join"] else paths[0], pickle="path", **arguments
+    )
+    stamps = _references[whole._view().buffer]["stamps"]
+    for path, now, then in zip(paths, stamps, state["stamps"], strict=True):
+        if now != then:
+            raise CorruptDataError(f"{path!r} has changed since the pickled array opened it")
+    return whole._derive(Layout(*state["layout"]))
+
+
+def _restore(version: int, state: State) -> Core:
+    """Rebuild a pickled array. Pickles name this function, so it can never move or change."""
+    _check_version(version)
     if state["storage"] == "dense":
         values = np.asarray(state["values"], state["dtype"])  # NumPy may have swapped the bytes
         return from_ndarray(values.view() if values.flags.writeable else np.array(values))
@@ -122,4 +155,4 @@ def _restore(version: int, state: State) -> Core:
     return wrap(View(buffer, layout))
 
 
-_restore.__module__ = "duckdarray"
+_restore.__module__ = _reopen.__module__ = "duckdarray"

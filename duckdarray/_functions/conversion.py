@@ -1,7 +1,6 @@
 """Making a DuckArray of data that exists."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -15,11 +14,12 @@ from duckdarray._array import (
     add_up_to_stored,
     find,
     from_ndarray,
-    is_masked,
     own_storage,
+    source_view,
     stand_ins,
     storage_settings,
     stored_among,
+    unlabelled,
     unmasked,
     wrap,
     wrap_values,
@@ -28,11 +28,11 @@ from duckdarray._base import Array, DType, get_options, scoped
 from duckdarray._codecs import Codec
 from duckdarray._engine import cast
 from duckdarray._functions.casting import cast_dtype, with_subarray_axes
-from duckdarray._functions.sources import chunked_view
 from duckdarray._functions.sparse import sparse_view
 from duckdarray._layout import copy_order, named_order
 from duckdarray._memory import allocator
 from duckdarray._storage import Borrowed, TileTable, View, is_streamable, mapped_view
+from duckdarray._storage.masks import is_masked
 from duckdarray._storage.sparse import fill_of
 
 _LITERALS = list, tuple, range, int, float, complex, str, np.generic
@@ -77,23 +77,11 @@ def _to_ndarray(obj: Any, dtype: Any, copy: bool | None, order: Any) -> Array:
     return np.asarray(obj, dtype, order, copy=copy)
 
 
-def imported(obj: Any) -> View | None:
+def imported(obj: Any, masked: Any = None, dtype: Any = None) -> View | None:
     """Return a View that reads another library's array piecemeal, and is copied from at once."""
     if type(obj) in (np.ndarray, DuckArray) or isinstance(obj, _LITERALS):
         return None
-    return mapped_view(obj) or sparse_view(obj) or chunked_view(obj)
-
-
-def unlabelled(obj: Any) -> Any:
-    """Return the DuckArray in an xarray object, which ``np.asarray`` would decode; or `obj`.
-
-    Looking loads an array that xarray had left on disk, so an ndarray is returned too.
-    """
-    xarray = sys.modules.get("xarray")
-    if xarray is not None and isinstance(obj, (xarray.DataArray, xarray.Variable)):
-        if type(data := obj.data) is np.ndarray or isinstance(data, DuckArray):
-            return data
-    return obj
+    return mapped_view(obj) or sparse_view(obj) or source_view(obj, masked, dtype)
 
 
 def refuse_container(obj: Any, function: str, kinds: tuple[type, ...] = ()) -> None:
@@ -149,8 +137,9 @@ def store(
 ) -> DuckArray:
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
     obj = unlabelled(obj)
-    source = None if masked is not None or isinstance(obj, np.ndarray) else imported(obj)
-    if source is None:  # or else it refuses masked elements itself, as it reads them
+    shares = isinstance(obj, np.ndarray) or copy is False
+    source = None if shares else imported(obj, masked, dtype)
+    if source is None:  # or else it deals with masked elements itself, as it reads them
         if masked is not None and is_masked(obj):
             _must_copy(copy)
         obj = unmasked(obj, masked, dtype)
@@ -311,7 +300,7 @@ def compressed(
     Parameters
     ----------
     x : array_like
-        Memory maps and blosc2, zarr and h5py arrays are read a block at a time.
+        A memory map, or any other array that can be sliced, is read a block at a time.
     codec : str, optional
         By default a compressed `x` keeps its codec and shares its tiles with the copy, and
         anything else gets the ``codec`` option.

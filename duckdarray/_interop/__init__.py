@@ -10,6 +10,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, call_numpy
 from duckdarray._interop.hooks import when_imported
+from duckdarray._pool import needed_locks
 
 
 def _register_chunk_type(chunk_types: ModuleType) -> None:
@@ -89,5 +90,7 @@ def _fill_ndimage_outputs(ndimage: ModuleType) -> None:
 when_imported("dask.array.chunk_types", _register_chunk_type)
 when_imported("dask.array.backends", _register_percentile)
 when_imported("einops._backends", _add_einops_backend)
+# h5py holds its lock throughout a loop over a group.
+when_imported("h5py", lambda h5py: needed_locks.append(h5py._objects.phil))
 when_imported("scipy.ndimage", _fill_ndimage_outputs)
 when_imported("xarray.core.indexing", _allow_pointwise_indexing)

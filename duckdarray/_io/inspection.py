@@ -10,6 +10,7 @@ from duckdarray._io.b2nd import frame, seal
 from duckdarray._io.b2nd.entries import sparse_array, sparse_fill
 from duckdarray._io.b2nd.reader import B2nd, Sealed
 from duckdarray._io.disk import OpenFile
+from duckdarray._io.libraries import Container
 from duckdarray._io.nd4j import flat as nd4j_flat
 from duckdarray._io.nd4j import stream as nd4j_stream
 from duckdarray._layout import Layout
@@ -22,13 +23,16 @@ from duckdarray.errors import CorruptDataError
 FLAT_SUFFIXES = (".fb", ".flat")
 
 
-def _format(file: OpenFile) -> str:
+def _format(file: OpenFile, name: str | None = None) -> str | Container:
     try:
-        return opening.format_of(file)
+        kind = opening.format_of(file)
     except CorruptDataError:
-        if file.name.lower().endswith(FLAT_SUFFIXES):
-            return "flat"
-        raise
+        if not file.name.lower().endswith(FLAT_SUFFIXES):
+            raise
+        kind = "flat"
+    if name is not None and isinstance(kind, str):
+        raise ValueError(f"{file.name!r} holds one array, which has no name")
+    return kind
 
 
 def _flat(file: OpenFile) -> View:
@@ -64,10 +68,20 @@ def _b2nd_facts(contents: B2nd) -> dict[str, Any]:
     }
 
 
-def describe(path: str, *, verify: bool = True) -> dict[str, Any]:
+def _container_facts(container: Container, name: str | None) -> dict[str, Any]:
+    kind = type(container).__name__.lower()
+    if name is None and (name := container.only()) is None:
+        return {"format": kind, "arrays": {key: x.shape for key, x in container.entries().items()}}
+    view = container.view(name, None)
+    facts = _facts(kind, view.shape, view.dtype, view.buffer.stored_nbytes())
+    return {"format": kind, "name": name or None, **facts, "checksums": False}
+
+
+def describe(path: str, name: str | None = None, *, verify: bool = True) -> dict[str, Any]:
     """Return plain data about a file. Only of a FlatArray are the elements read."""
     file = OpenFile(path)
-    kind = _format(file)
+    if isinstance(kind := _format(file, name), Container):
+        return _container_facts(kind, name)
     if kind == "b2nd":
         return _b2nd_facts(opening.read_b2nd(file, verify=verify))
     if kind == "nd4j":
@@ -82,10 +96,11 @@ def describe(path: str, *, verify: bool = True) -> dict[str, Any]:
     return facts | {"order": order, **more, "checksums": False}
 
 
-def view_of(path: str, *, verify: bool = True) -> View:
+def view_of(path: str, name: str | None = None, masked: Any = None, *, verify: bool = True) -> View:
     """Return the array in a file, within the work budget."""
     file = OpenFile(path)
-    kind = _format(file)
+    if isinstance(kind := _format(file, name), Container):
+        return kind.view(name, masked)
     if kind == "flat":
         return _flat(file)
     if kind == "nd4j":
@@ -97,7 +112,7 @@ def view_of(path: str, *, verify: bool = True) -> View:
                 )
             return view
     contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file, verify=verify)
-    return sparse_array(contents) or opening.stored_view(contents)
+    return opening.view_of(contents)
 
 
 def notes_of(path: str) -> frame.Notes:
@@ -106,10 +121,11 @@ def notes_of(path: str) -> frame.Notes:
     return seal.notes_of(frame.Frame.of(file)) if _format(file) == "b2nd" else frame.Notes({}, {})
 
 
-def verify(path: str) -> bool:
-    """Read and decode all of a file. Return whether it had checksums to test."""
+def verify(path: str, name: str | None = None) -> bool:
+    """Read and decode all of a file, or one array. Return whether it had checksums to test."""
     file = OpenFile(path)
-    kind = _format(file)
+    if isinstance(kind := _format(file, name), Container):
+        return kind.verify(name)
     if kind == "flat":
         _flat(file)
     elif kind == "nd4j":

@@ -1,6 +1,7 @@
 """From a path to a view, whatever the format."""
 
 import os
+from typing import Any
 
 from duckdarray._base import get_options
 from duckdarray._codecs import Codec, get_codec
@@ -11,6 +12,7 @@ from duckdarray._io.b2nd.entries import sparse_array
 from duckdarray._io.b2nd.plain import Plain
 from duckdarray._io.b2nd.reader import B2nd, Sealed
 from duckdarray._io.disk import OpenFile, Path
+from duckdarray._io.libraries import Container, container_of
 from duckdarray._io.nd4j import stream as nd4j_stream
 from duckdarray._layout import Layout, c_or_f
 from duckdarray._memory import allocator
@@ -27,24 +29,28 @@ _RECIPES = {
 }
 
 
-def format_of(file: OpenFile) -> str:
-    """Return "b2nd", "npy" or "nd4j", judging by the contents alone."""
+def format_of(file: OpenFile) -> str | Container:
+    """Return "b2nd", "npy", "nd4j" or the reader of another format, judging by the contents."""
     if file.is_directory:
         if os.path.isfile(os.path.join(file.name, frame.DIRECTORY_INDEX)):
             return "b2nd"
+    else:
+        start = file.read(0, min(file.size, 32), "the header")
+        if start.startswith(frame.MAGIC):
+            return "b2nd"
+        if start.startswith(npy.MAGIC):
+            return "npy"
+        if nd4j_stream.recognises(start):
+            return "nd4j"
+    if (container := container_of(file)) is not None:
+        return container
+    if file.is_directory:
         raise IsADirectoryError(
-            f"{file.name!r} is a directory, and not one that blosc2 wrote; if it is a zarr store, "
-            "open it with zarr, and pass an array to dk.compressed"
+            f"{file.name!r} is a directory, and not one that blosc2 or zarr wrote; to open its "
+            "files as one array, pass their paths and join="
         )
-    start = file.read(0, min(file.size, 32), "the header")
-    if start.startswith(frame.MAGIC):
-        return "b2nd"
-    if start.startswith(npy.MAGIC):
-        return "npy"
-    if nd4j_stream.recognises(start):
-        return "nd4j"
     guess = other_formats.guess(file)
-    raise CorruptDataError(f"{file.name!r} is not a .b2nd or .npy file: it is {guess}")
+    raise CorruptDataError(f"{file.name!r} is not a file that duckdarray reads: it is {guess}")
 
 
 def read_b2nd(file: OpenFile, *, verify: bool = True) -> B2nd:
@@ -62,9 +68,10 @@ def read_b2nd(file: OpenFile, *, verify: bool = True) -> B2nd:
     return Plain(source, index, directory)
 
 
-def contents_of(path: Path, *, verify: bool = True) -> B2nd | npy.Npy:
+def contents_of(path: Path, *, verify: bool = True) -> B2nd | npy.Npy | Container:
     file = OpenFile(path)
-    kind = format_of(file)
+    if isinstance(kind := format_of(file), Container):
+        return kind
     if kind == "nd4j":
         raise ValueError(f"{file.name!r} is an ND4J stream: read it with dk.nd4j.read")
     return npy.Npy(file) if kind == "npy" else read_b2nd(file, verify=verify)
@@ -78,6 +85,23 @@ def stored_view(contents: B2nd | npy.Npy, *, writeable: bool = False) -> View:
     if isinstance(contents, npy.Npy) and contents.fortran:
         return view.transpose(range(view.ndim)[::-1])
     return view
+
+
+def view_of(contents: B2nd | npy.Npy | Container, name: Any = None, masked: Any = None) -> View:
+    """Return the array, or the one called `name`. Only a sparse one is read."""
+    if isinstance(contents, Container):
+        return contents.view(None if name is None else str(name), masked)
+    if name is not None:
+        raise ValueError(f"{contents.file.name!r} holds one array, which has no name")
+    return sparse_array(contents) or stored_view(contents)
+
+
+def writeable(view: View) -> View:
+    """Return an array from `view_of` as one that can be written, while its file stays as it is."""
+    if view.storage != "file":
+        return view
+    source: Any = getattr(view.buffer, "_file", view.buffer)
+    return View(TileTable.in_file(source.array, writeable=True), view.layout)
 
 
 def load(contents: B2nd | npy.Npy, codec: Codec | None) -> View:

@@ -1,4 +1,4 @@
-"""Formats that duckdarray neither reads nor writes, known so that messages can name them."""
+"""Formats that duckdarray does not read or does not write, known so that messages can name them."""
 
 import os
 
@@ -7,20 +7,16 @@ from duckdarray._memory import events
 
 
 def _read_with(what: str, library: str) -> str:
-    return f"{what}; open it with {library}, and pass the array to dk.compressed"
+    return f"{what}; open it with {library}, and pass the array to dk.open or dk.compressed"
 
 
 #: Where a format has its signature, the forms of that, and what to do with such a file.
 _SIGNATURES: list[tuple[int, tuple[bytes, ...], str]] = [
-    (0, (b"PK\x03\x04",), "a zip archive, such as an .npz; use numpy.load, and then compress"),
-    (0, (b"\x89HDF",), _read_with("an HDF5 or netCDF file", "h5py")),
-    (0, (b"CDF\1", b"CDF\2", b"CDF\5"), _read_with("a netCDF 3 file", "netCDF4")),
-    (0, (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), _read_with("a TIFF image", "tifffile")),
     (0, (b"\x89PNG", b"\xff\xd8\xff", b"GIF8"), _read_with("a PNG, JPEG or GIF image", "Pillow")),
-    (344, (b"n+1\0", b"ni1\0"), _read_with("a NIfTI image", "nibabel")),
-    (4, (b"n+2\0", b"ni2\0"), _read_with("a NIfTI image", "nibabel")),
+    (344, (b"ni1\0",), _read_with("the header of a NIfTI pair", "nibabel")),
+    (4, (b"ni2\0",), _read_with("the header of a NIfTI pair", "nibabel")),
     (0, (b"SIMPLE  =",), _read_with("a FITS file", "astropy")),
-    (0, (b"MATLAB",), _read_with("a MATLAB file", "scipy.io or h5py")),
+    (0, (b"MATLAB",), _read_with("a MATLAB file", "scipy.io")),
     (0, (b"PAR1", b"ARROW1"), _read_with("a Parquet or Arrow table", "pyarrow")),
     (0, (b"\x1f\x8b",), "a gzip file; unpack it first"),
     (0, (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "a bzip2, xz or zstd file; unpack it first"),

@@ -12,9 +12,9 @@ import math
 from collections import OrderedDict
 from itertools import islice
 
-from duckdarray._base import Array, Box, DType, Read, Shape, get_options, new_lock, scoped
+from duckdarray._base import Array, Axes, Box, DType, Read, Shape, get_options, new_lock, scoped
 from duckdarray._codecs import get_codec
-from duckdarray._layout import Blocks, Layout, box_shape, meet, within
+from duckdarray._layout import Blocks, Layout, box_shape, inverse, meet, slicing, within
 from duckdarray._memory import Size, allocator, ledger, scratch
 from duckdarray._pool import check_cancelled
 from duckdarray._storage.tile import new_key
@@ -33,6 +33,24 @@ def _grown(shape: Shape, unit: Shape, elements: int) -> Shape:
         if group[axis] < shape[axis]:
             break
     return tuple(group)
+
+
+def chunk_blocks(view: View, axes: Axes, order: Axes) -> Blocks | None:
+    """Return boxes of a source's whole chunks for reducing `axes`, if tiles would cut them."""
+    chunks, size = view.facts.chunks, view.dtype.itemsize
+    if chunks is None or chunks.elements * size > Size.LANE.nbytes:
+        return None
+    found = slicing(view.layout, Layout.packed(chunks.shape, view.facts.dtype))
+    if found is None or view.nbytes // view.lane_bytes(axes) * size > Size.RUN.nbytes:
+        return None  # a large result is better written in its own tiles
+    unit = [1] * view.ndim
+    for axis, (along, step) in found.moves.items():
+        unit[axis] = chunks.chunk[along]
+        if step != 1 or found.box[along].start % unit[axis]:
+            return None
+    shape, unit = ([x[axis] for axis in order] for x in (view.shape, unit))
+    box = _grown(tuple(shape), tuple(unit), Size.BAND.nbytes // 4 // size)
+    return Blocks(view.shape, tuple([box[place] for place in inverse(order)]), order)
 
 
 class ChunkGroups:

@@ -1,7 +1,9 @@
-"""An array that stays in a file of another program's making, and is read on demand."""
+"""An array that stays in a file, or with another library, and is read on demand."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,19 @@ class OpenArray(ABC):
     dtype: DType
     #: The array's shape, cut into flat tiles.
     tiles: Blocks
-    stored_nbytes: int
+    stored_nbytes = 0
+    #: Stands in for `stored_nbytes` where finding that takes work.
+    measure: Callable[[], int] | None = None
     codec: Codec | None = None
     #: How many tiles' worth must be decoded to get one, unless its neighbours come next.
     waste = 1
     #: Whether the file's chunks are those tiles, so that `encoded` gives them.
     has_tiles = False
+    #: False for another library's array that its owner may write or close.
+    frozen = True
+    #: See `Facts`.
+    one_thread = False
+    chunks: Blocks | None = None
 
     @lazy
     def bounds(self) -> list[int]:
@@ -37,7 +46,8 @@ class OpenArray(ABC):
     def facts(self, *, writeable: bool) -> Facts:
         nbytes = math.prod(self.tiles.shape) * self.dtype.itemsize
         size = self.tiles.elements * self.dtype.itemsize
-        return Facts("file", nbytes, self.dtype, size, min(size, nbytes), self.codec, writeable)
+        facts = Facts("file", nbytes, self.dtype, size, min(size, nbytes), self.codec, writeable)
+        return facts._replace(one_thread=self.one_thread, chunks=self.chunks)
 
     @abstractmethod
     def check(self) -> None:
@@ -92,7 +102,13 @@ class Source(Produced):
         return self.array.bounds
 
     def stored_nbytes(self) -> int:
-        return self.array.stored_nbytes
+        return self.array.measure() if self.array.measure else self.array.stored_nbytes
+
+    def snapshot(self, layout: Layout | None = None) -> "Source | None":  # type: ignore[override]
+        return self if self.array.frozen else None
+
+    def keeps(self, layout: Layout) -> int:
+        return 0 if self.array.frozen else sys.maxsize  # so that no work waits on it
 
     def cost(self, layout: Layout) -> float:
         return footprint(layout, self._tile_bytes * self.array.waste)

@@ -49,7 +49,10 @@ def test_round_trip(data):
     with tiny(data.draw(tile_sizes)):
         duck, values = data.draw(pairs(dtype=EVERY_KIND, special=True, writeable=False))
         loaded = pickle.loads(pickle.dumps(duck, data.draw(st.integers(2, 5))))
-    assert (loaded.storage, loaded.dtype) == (duck.storage, duck.dtype)
+    assert (loaded.storage, loaded.dtype) == (
+        duck.storage.replace("file", "compressed"),
+        duck.dtype,
+    )
     assert_eq(loaded, values)
 
 

@@ -219,11 +219,8 @@ def test_a_missing_file_and_a_directory(tmp_path):
 
 
 SOUND = {
-    "a.tif": (b"II*\0\x08\0\0\0", "TIFF"),
-    "b.tif": (b"MM\0+\0\x08\0\0", "TIFF"),
-    "a.nii": (b"\x5c\1\0\0" + bytes(340) + b"n+1\0", "NIfTI"),
+    "a.hdr": (b"\x5c\1\0\0" + bytes(340) + b"ni1\0", "NIfTI"),
     "a.png": (b"\x89PNG\r\n\x1a\n", "PNG"),
-    "a.nc": (b"CDF\1\0\0\0\0", "netCDF 3"),
     "a.parquet": (b"PAR1\x15\4", "Parquet"),
     "a.csv": ("größe,wert\r\n1,2\r\n".encode(), "text"),
     "png.npy": (b"\x89PNG\r\n\x1a\n", "PNG"),

@@ -1,19 +1,21 @@
 """``dk.save``, ``dk.load`` and ``dk.open``."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, Literal
 
-from duckdarray._array import DuckArray, unmasked, wrap
+from duckdarray._array import DuckArray, refer_to_files, unlabelled, wrap
 from duckdarray._base import one_of, scoped
-from duckdarray._codecs import requested_codec
-from duckdarray._functions.conversion import imported, refuse_container, store, unlabelled
+from duckdarray._codecs import get_codec, requested_codec
+from duckdarray._engine import copy
+from duckdarray._functions.conversion import imported, refuse_container, store
 from duckdarray._io import dtypes
 from duckdarray._io.atomic import replacing
 from duckdarray._io.disk import Path, is_path
+from duckdarray._layout import copy_order
 from duckdarray._memory import events
-from duckdarray._storage import View
+from duckdarray._storage import OpenArray, View
 
 
 @contextmanager
@@ -28,17 +30,16 @@ def view_to_write(array: Any, masked: Any = None) -> View:
     """Return any array-like for one pass. Other threads' writes reach only a dense one."""
     if not isinstance(array := unlabelled(array), DuckArray):
         refuse_container(array, "a file")
-        if masked is not None:
-            array = unmasked(array, masked)
-        if (source := imported(array)) is not None:
+        if (source := imported(array, masked)) is not None:
             return source
-        array = store(array, "dense")
+        array = store(array, "dense", masked=masked)
     dtypes.check_storable(array.dtype)
     view: View = array._view()
-    return view if view.memory is not None else view.snapshot()
+    is_shared = view.memory is not None or (view.size and view.buffer.snapshot(view.layout) is None)
+    return view if is_shared else view.snapshot()
 
 
-def _checked_path(path: Any, function: str) -> str:
+def checked_path(path: Any, function: str) -> str:
     if not is_path(path):
         raise TypeError(f"the first argument of {function} is a path, not {type(path).__name__}")
     return os.fsdecode(path)
@@ -69,7 +70,7 @@ def save(
     from duckdarray._io import npy, other_formats
     from duckdarray._io.b2nd import writer
 
-    name = _checked_path(path, "save")
+    name = checked_path(path, "save")
     view = view_to_write(a, masked)
     chosen = requested_codec(codec, parameters, view.codec)
     with running("save", view):
@@ -84,9 +85,17 @@ def save(
 
 
 def load(
-    path: Path, codec: str | None = None, *, verify: bool = True, **parameters: Any
+    path: "Path | Iterable[Path]",
+    codec: str | None = None,
+    *,
+    verify: bool = True,
+    name: str | int | None = None,
+    masked: Any = None,
+    join: Literal["stack", "concatenate"] | None = None,
+    axis: int = 0,
+    **parameters: Any,
 ) -> DuckArray:
-    """Read a ``.b2nd`` or ``.npy`` file into compressed memory. A sparse array stays sparse.
+    """Read a file that :func:`open` reads into compressed memory. A sparse array stays sparse.
 
     Parameters
     ----------
@@ -97,6 +106,8 @@ def load(
     verify : bool
         False reads a file of ours as a plain ``.b2nd``, with no checksums and none of our
         metadata. That is for a file which another program has changed on purpose.
+    name, masked, join, axis
+        As for :func:`open`.
     **parameters
         The codec's parameters.
 
@@ -107,6 +118,7 @@ def load(
     FormatVersionError
         If it comes from a newer duckdarray.
     """
+    from duckdarray._functions.files import reading
     from duckdarray._io import opening
 
     for keyword in {"mode", "mmap_mode", "allow_pickle"} & parameters.keys():
@@ -114,33 +126,88 @@ def load(
             f"load takes no {keyword}: duckdarray.open leaves an array on disk, and only "
             "numpy.load unpickles"
         )
-    contents = opening.contents_of(_checked_path(path, "load"), verify=verify)
-    chosen = requested_codec(codec, parameters, contents.codec)
+    sources = [checked_path(x, "load") for x in reading.listed(path, join, axis)]
     with running("load"):
-        return wrap(opening.load(contents, chosen))
+        if join is not None:
+            view = reading.opened(sources, name, masked, join, axis, verify)
+        else:
+            contents = opening.contents_of(sources[0], verify=verify)
+            if name is None and isinstance(contents, OpenArray):
+                return wrap(
+                    opening.load(contents, requested_codec(codec, parameters, contents.codec))
+                )
+            view = opening.view_of(contents, name, masked)
+        chosen = requested_codec(codec, parameters, None) or get_codec()
+        return wrap(copy(view, copy_order(view.layout), "compressed", codec=chosen))
 
 
-def open(path: Path, mode: str = "r", *, verify: bool = True) -> DuckArray:
-    """Return an array that reads a ``.b2nd`` or ``.npy`` file on demand, in bounded memory.
+def open(
+    path: Any,
+    mode: str = "r",
+    *,
+    verify: bool = True,
+    name: str | int | None = None,
+    masked: Any = None,
+    join: Literal["stack", "concatenate"] | None = None,
+    axis: int = 0,
+    pickle: Literal["data", "path"] = "data",
+) -> DuckArray:
+    """Return an array that reads a file, or another library's array, on demand in bounded memory.
 
-    The array keeps its contents if the path is replaced or removed, and raises CorruptDataError
-    if the file's size or modification time changes. The file closes when no array needs it.
+    A read raises CorruptDataError if the file's size or modification time has changed. The file
+    closes when no array needs it.
 
     Parameters
     ----------
-    path : str or path-like
+    path : path-like, array or iterable
+        A ``.b2nd``, ``.npy``, ``.npz``, HDF5, netCDF, zarr, TIFF or NIfTI file; or any object with
+        ``shape``, ``dtype`` and ``__getitem__``; or, with `join`, several of these.
     mode : {"r", "c"}
         Read-only, or copy-on-write: the array can be written, and the file stays as it is.
     verify : bool
         As for :func:`load`.
+    name : str or int, optional
+        Picks the array, where a file has several. A TIFF's series have numbers.
+    masked : scalar, optional
+        What to put in place of masked elements, such as a netCDF variable's. By default floats get
+        NaN, and reading any other raises TypeError. NaN makes floats of integers.
+    join : {"stack", "concatenate"}, optional
+        Makes one array of many, as NumPy's function of that name does. They must have one dtype.
+    axis : int
+        The axis for `join`.
+    pickle : {"data", "path"}
+        What a pickle of the array, or of a view, holds. Loading one that holds the path opens the
+        file again, and raises CorruptDataError if it has changed.
+
+    Raises
+    ------
+    CorruptDataError
+        If the file is damaged, truncated or in another format.
+    ImportError
+        If the format's library is missing. The message names the extra to install.
+    ValueError
+        If `name` picks no array, or a file does not fit the others.
+
+    Examples
+    --------
+    >>> import numpy as np, duckdarray as dk
+    >>> dk.open([np.zeros(3), np.ones(3)], join="stack").mean(axis=1).tolist()
+    [0.0, 1.0]
     """
+    from duckdarray._functions.files import reading
     from duckdarray._io import opening
-    from duckdarray._io.b2nd.entries import sparse_array
 
     writeable = one_of(mode, "mode", ("r", "c")) == "c"
-    contents = opening.contents_of(_checked_path(path, "open"), verify=verify)
-    if (sparse := sparse_array(contents)) is None:
-        return wrap(opening.stored_view(contents, writeable=writeable))
-    array = wrap(sparse)
-    array._layout, array._writeable = sparse.layout, writeable
+    by_path = one_of(pickle, "pickle", ("data", "path")) == "path"
+    if by_path and mode != "r":
+        raise ValueError("pickle='path' is for mode='r': the file would lack what is written")
+    sources = reading.listed(path, join, axis)
+    stamps = reading.stamps_of(sources) if by_path else None  # first, so that a change is noticed
+    view = reading.opened(sources, name, masked, join, axis, verify)
+    array = wrap(opening.writeable(view) if writeable else view)
+    if view.storage == "sparse":
+        array._layout, array._writeable = view.layout, writeable
+    if stamps is not None:
+        arguments = {"verify": verify, "name": name, "masked": masked, "join": join, "axis": axis}
+        refer_to_files(view.buffer, stamps, arguments)
     return array

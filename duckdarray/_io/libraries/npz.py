@@ -1,0 +1,75 @@
+"""NumPy's zip archive of ``.npy`` files."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.lib import format as numpy_format
+
+from duckdarray._base import Array, DType, Shape
+from duckdarray._io import dtypes
+from duckdarray._io.disk import OpenFile
+from duckdarray._io.libraries.container import Container, Entry
+from duckdarray._io.streams import Flat, Stream, bytes_of, unpacked
+from duckdarray._storage import View, whole_view
+
+#: The fixed part of a member's own header, which ends with the sizes of the other two parts.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+class Npz(Container):
+    format = "a zip archive"
+
+    def __init__(self, file: OpenFile) -> None:
+        import zipfile
+
+        super().__init__(file)
+        with self._reading():
+            self._zip = zipfile.ZipFile(Stream(bytes_of(file), file.size))
+        self._members = {
+            x.filename[:-4]: x for x in self._zip.filelist if x.filename[-4:] == ".npy"
+        }
+
+    def holds_any(self, names: Iterable[str]) -> bool:
+        return not set(names).isdisjoint(self._zip.namelist())
+
+    def _header(self, name: str) -> tuple[Shape, bool, DType, int]:
+        """Return a member's shape, order and dtype, and the place of its elements."""
+        with self._reading(), self._zip.open(self._members[name]) as stream:
+            if (version := numpy_format.read_magic(stream)[0]) > 2:
+                raise ValueError(f"{name!r} has version {version}, so read it with numpy.load")
+            read = getattr(numpy_format, f"read_array_header_{version}_0")
+            shape, fortran, dtype = read(stream, dtypes.MAX_TEXT)
+            return shape, fortran, dtype, stream.tell()
+
+    def _entries(self) -> dict[str, Entry]:
+        return {name: Entry(self._header(name)[0]) for name in self._members}
+
+    def _has(self, name: str) -> bool:
+        return name in self._members
+
+    def _stored_nbytes(self, name: str) -> int:
+        return self._members[name].compress_size
+
+    def verify(self, name: str | None) -> bool:
+        super().verify(name)
+        with self._reading():
+            if (damaged := self._zip.testzip()) is not None:
+                raise self.file.corrupt(f"{damaged!r} fails its checksum")
+        return True
+
+    def _view(self, name: str, masked: Any) -> View:
+        (shape, fortran, dtype, start), member = self._header(name), self._members[name]
+        if member.compress_type:
+            fill = unpacked(self._zip.open(member))
+        else:
+            header = self.file.read(member.header_offset, _LOCAL_HEADER.size, "a member's header")
+            skipped = len(header) + sum(_LOCAL_HEADER.unpack(header))
+            fill = bytes_of(self.file, member.header_offset + skipped)
+
+        def elements(offset: int, out: Array) -> int:
+            with self._reading():
+                return fill(start + offset, out[: max(0, member.file_size - start - offset)])
+
+        array = Flat(self.file, elements, shape[::-1] if fortran else shape, dtype)
+        return whole_view(array, fortran)
