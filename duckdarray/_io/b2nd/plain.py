@@ -1,7 +1,6 @@
 """Reading a ``.b2nd`` that blosc2 wrote, with any chunks and blocks."""
 
 import itertools
-import math
 from functools import partial
 
 import numpy as np
@@ -13,17 +12,12 @@ from duckdarray._io import limits
 from duckdarray._io.b2nd import chunks, frame
 from duckdarray._io.b2nd.reader import B2nd
 from duckdarray._io.disk import OpenFile
-from duckdarray._layout import Blocks, Layout, Slicing, box_shape, meet, slicing, within
+from duckdarray._layout import Layout, box_shape, meet, within
 from duckdarray._memory import scratch
-from duckdarray._storage import ChunkGroups
-
-#: So few elements are read one by one, if need be.
-_FEW = 2048
-#: Finding and fetching some blocks takes as long as decoding this many bytes.
-_CALL_BYTES = 1 << 17
+from duckdarray._storage import Boxed
 
 
-class Plain(B2nd):
+class Plain(B2nd, Boxed):
     """A file that blosc2 wrote. A read decodes only the blocks that it touches."""
 
     def __init__(self, source: frame.Frame, index: bytes, directory: OpenFile | None) -> None:
@@ -34,59 +28,8 @@ class Plain(B2nd):
             codec = self.settings.codec
             check_built_in(codec if codec > 5 else 0, self.settings.filters)
         self._directory = directory
-        shape = self.geometry.shape
-        self._unit = tuple(map(min, self.geometry.block, self.geometry.chunk))
-        self.tiles = limits.flat_tiles(shape, self.dtype)
-        self._whole = Layout.packed(shape, self.dtype)
-        self._by_boxes = False
-        if 0 not in shape:
-            # Where a tile is thicker than a block, it ends where one does.
-            lengths = zip(self.tiles.chunk, self._unit, shape, strict=True)
-            self.tiles = Blocks(
-                shape, tuple([k - k % u if u < k < n else k for k, u, n in lengths])
-            )
-            self._groups = ChunkGroups(shape, self.dtype, self._unit, slack=2)
-            self._by_boxes = self._groups.is_wasteful(self.tiles[0])
-            self.waste = self._groups.cost(self.tiles[0]) // self.tiles.elements
-
-    def fill(self, tile: int, out: Array) -> None:
-        box = self.tiles[tile]
-        values = np.ndarray(box_shape(box), self.dtype, out)
-        if self._groups.is_wasteful(box):
-            values[...] = self._groups.read(self._read, box)
-        else:
-            self._read(box, values)
-
-    def _gaps(self, found: Slicing) -> list[int]:
-        """Return the layout's axes whose steps skip whole blocks."""
-        moves = found.moves.items()
-        return [axis for axis, (along, step) in moves if abs(step) >= 2 * self._unit[along]]
-
-    def part_cost(self, layout: Layout) -> float:
-        if (found := slicing(layout, self._whole)) is None:
-            return math.inf
-        box, reads = list(found.box), 1
-        for axis in self._gaps(found):
-            along = found.moves[axis][0]
-            box[along] = slice(box[along].start, box[along].start + 1)
-            reads *= layout.shape[axis]
-        return reads * (self._groups.cost(tuple(box)) * self.dtype.itemsize + _CALL_BYTES)
-
-    def avoids_tiles(self, layout: Layout) -> bool:
-        if not self._by_boxes or layout.dtype != self.dtype or layout.offset % self.dtype.itemsize:
-            return False
-        if layout.size <= _FEW:  # such as the corners that a repr shows
-            return not any(stride % self.dtype.itemsize for stride in layout.strides)
-        found = slicing(layout, self._whole)
-        return found is not None and math.prod(box_shape(found.box)) <= 2 * layout.size
-
-    def read_close(self, layout: Layout) -> Array | int:
-        if (found := slicing(layout, self._whole)) is not None:
-            if gaps := self._gaps(found):
-                return gaps[0]
-            if math.prod(box_shape(found.box)) <= max(2 * layout.size, self.tiles.elements):
-                return found.place.over(self._groups.read(self._read, found.box))
-        return layout.slowest_axis()
+        shape, chunk, block, _ = self.geometry
+        self._plan(limits.flat_tiles(shape, self.dtype), tuple(map(min, block, chunk)))
 
     def constant(self, tile: int) -> Array | None:
         found = set()
