@@ -11,6 +11,7 @@ from duckdarray._api import *  # noqa: F403
 from duckdarray._api import __array_namespace_info__ as __array_namespace_info__
 from duckdarray._api import names as _names
 from duckdarray._array import DuckArray
+from duckdarray._array.pickling import _reopen as _reopen
 from duckdarray._array.pickling import _restore as _restore
 from duckdarray._base import get_options
 from duckdarray._codecs import Bound, Descriptor, UserCodec, list_codecs, register_codec

@@ -1,6 +1,7 @@
 """The namespace's way in to the dispatch table, which ``np.f(a)`` reaches through NumPy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,8 @@ from duckdarray._array import (
     check_sources,
     find,
     from_ndarray,
+    has_large_source,
+    on_sources,
     refuse_masked,
     substitute,
     wrap_values,
@@ -92,6 +95,16 @@ def _run_foreign(function: Callable[..., Any], args: tuple[Any, ...], kwargs: An
     return substitute(function(*args, **kwargs), _adopted, np.ndarray)
 
 
+def _on_plain(function: Any, streamed: Any, args: tuple[Any, ...], kwargs: Any) -> Any:
+    """Call `function` on arguments with no DuckArray, or `streamed` on their large sources."""
+    everything = (*args, *kwargs.values())
+    if has_large_source(everything):
+        if (result := on_sources(streamed, args, kwargs)) is not NotImplemented:
+            return result
+    check_sources(function, everything)
+    return call_numpy(function, function.__name__, args, kwargs)
+
+
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a NumPy function on anything that it takes, and return DuckArrays."""
     check_masks(function, args, kwargs)
@@ -102,8 +115,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     given = tuple(map(_adopted, args))
     kwargs = {key: x if key == "out" else _adopted(x) for key, x in kwargs.items()}
     if not find((*given, *kwargs.values()), []):
-        check_sources(function, (*given, *kwargs.values()))
-        return _finished(call_numpy(function, function.__name__, given, kwargs), args)
+        return _finished(_on_plain(function, partial(run, function), given, kwargs), args)
     if listed and function not in _JOINERS:
         given = (as_array(given[0]), *given[1:])
     return _finished(call(function, *given, **kwargs), args)
@@ -122,8 +134,7 @@ def run_ufunc(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
             given = (as_array(given[0]), *given[1:])
     if any(type(x) is DuckArray for x in given) or find(kwargs.values(), []):
         return _finished(method(*given, **kwargs), args)
-    check_sources(method, given)
-    return _finished(call_numpy(method, method.__name__, given, kwargs), args)
+    return _finished(_on_plain(method, method, given, kwargs), args)
 
 
 def array_from(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> DuckArray:

@@ -8,6 +8,7 @@ import numpy as np
 from duckdarray._array.core import Core, substitute
 from duckdarray._array.direct import call_numpy, call_on_root, fall_back, find, stored_among
 from duckdarray._array.masked import check_masks, check_sources
+from duckdarray._array.sources import has_large_source, on_sources
 from duckdarray._array.table import CREATORS, Entry, Trivial, entry_for
 from duckdarray._base import get_options
 from duckdarray._layout import DENSE_TILES
@@ -80,6 +81,10 @@ def dispatch(
                 if result is not NotImplemented:
                     return result
     everything = (*args, *kwargs.values())
+    if has_large_source(everything):
+        result = on_sources(lambda *a, **k: dispatch(key, function, a, k), args, kwargs)
+        if result is not NotImplemented:
+            return result
     arrays = find(everything, [])
     check_sources(key, everything)
     special_operand = any(map(is_special, everything))

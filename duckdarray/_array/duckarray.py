@@ -505,7 +505,11 @@ class DuckArray(Core):
 
     def copy(self, order: Any = "C") -> "DuckArray":
         """Return a copy. That of a whole compressed array shares its tiles, and decodes nothing."""
-        return _array(np.copy, self, order)
+        return (
+            view
+            if (view := interop.view_for_dask(self)) is not None
+            else _array(np.copy, self, order)
+        )
 
     def dump(self, file: Any) -> None:
         """Write a pickle of the array, which keeps its storage, to a path or an open file."""
@@ -677,7 +681,7 @@ class DuckArray(Core):
         return object.__sizeof__(self) + interop.share_of_storage(self)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return pickling._restore, (pickling.VERSION, pickling.state_of(self, protocol))
+        return pickling.reduced(self, protocol)
 
     def __copy__(self) -> "DuckArray":
         return self.copy("K")

@@ -17,7 +17,7 @@ from duckdarray._engine.results import empty
 from duckdarray._engine.sparse.reducing import reduce_entries
 from duckdarray._layout import Blocks, box_shape, iteration_order
 from duckdarray._pool import check_cancelled, run, run_length
-from duckdarray._storage import View, broadcast_shape
+from duckdarray._storage import View, broadcast_shape, chunk_blocks
 
 S = TypeVar("S")
 
@@ -63,7 +63,10 @@ class _Reduction(Generic[S]):
         self.reducer = reducer
         shape, axes = broadcast_shape(views), reducer.axes
         lead = max(views, key=lambda view: view.facts.tile_bytes > 0).broadcast_to(shape)
-        work = prepare(views, order=iteration_order([lead.layout]), dtype=lead.dtype)
+        order = iteration_order([lead.layout])
+        any_order = len(axes) == 1 or not (reducer.positional or reducer.ordered)
+        boxes = chunk_blocks(lead, axes, order) if any_order and len(views) == 1 else None
+        work = prepare(views, order=order, dtype=lead.dtype, blocks=boxes)
         self.views, chunk, order = work.views, work.blocks.chunk, work.blocks.order
         self.weight = max(work.weight, work.blocks.elements * reducer.itemsize)
         kept = tuple([1 if axis in axes else n for axis, n in enumerate(shape)])
