@@ -13,7 +13,7 @@ from distributed.protocol import deserialize, serialize
 
 import duckdarray as dk
 from compat_tests.helpers import assert_close
-from tests.helpers import STORAGES, run_python, sample, stored, tiny
+from tests.helpers import STORAGES, peak_bytes, run_python, sample, stored, tiny
 
 VALUES = sample((40, 24), "f8", 3)
 
@@ -77,6 +77,27 @@ def test_tokens_decode_nothing(tmp_path):
         assert tokenize(opened) == before
         opened[0, 0] = 99
         assert tokenize(opened) != before
+
+
+@pytest.mark.parametrize("mode", ["r", "c"])
+def test_an_open_file_stays_on_disk(tmp_path, mode):
+    np.save(tmp_path / "a.npy", values := np.random.default_rng(0).random((512, 1024)))
+    with tiny(1 << 14, work_bytes="1MiB"):
+        opened, found = dk.open(tmp_path / "a.npy", mode), []
+        for array in opened, opened * 2:
+            assert (
+                peak_bytes(lambda x=array: found.append(da.from_array(x, 128))) < values.nbytes / 4
+            )
+        if mode == "c":
+            opened[0] = 0
+        assert_close([x[0].compute(scheduler="sync") for x in found], [values[0], values[0] * 2], 0)
+
+
+def test_a_graph_carries_only_the_path(tmp_path):
+    np.save(tmp_path / "a.npy", values := np.random.default_rng(0).random((99, 999)))
+    sent = pickle.dumps(da.from_array(dk.open(tmp_path / "a.npy", pickle="path"), 500))
+    assert len(sent) < values.nbytes / 20
+    assert_close(pickle.loads(sent).sum(0).compute(), values.sum(0))
 
 
 def mostly_zeros(seed):

@@ -72,10 +72,10 @@ def _compressed_chunk(chunk: Any, masked: Any, dtype: Any) -> Any:
 
 def _computed_once(array: Any, masked: Any, dtype: Any) -> View:
     """Compute a dask array in one run, since each slice would repeat the work that all share."""
-    dtype = array.dtype if masked is None or dtype is None else dtype
-    meta = as_duck(np.empty((0,) * array.ndim, dtype))
+    dtype = None if masked is None else dtype
+    meta = as_duck(np.empty((0,) * array.ndim, array.dtype if dtype is None else dtype))
     with allocator.intermediate():
-        found = array.map_blocks(_compressed_chunk, masked, dtype, dtype=dtype, meta=meta).compute()
+        found = array.map_blocks(_compressed_chunk, masked, dtype, meta=meta).compute()
     return _relayed(found._view())
 
 

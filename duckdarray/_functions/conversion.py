@@ -138,6 +138,8 @@ def store(
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
     obj = unlabelled(obj)
     shares = isinstance(obj, np.ndarray) or copy is False
+    if (storage or get_options().storage) == "dense" and hasattr(obj, "__array__") and not copy:
+        shares = shares or not (hasattr(obj, "chunks") or hasattr(obj, "chunking"))
     source = None if shares else imported(obj, masked, dtype)
     if source is None:  # or else it deals with masked elements itself, as it reads them
         if masked is not None and is_masked(obj):

@@ -6,7 +6,7 @@ from duckdarray._storage.computed import Computed, Deferred
 from duckdarray._storage.dense import Borrowed, DenseStorage
 from duckdarray._storage.expression import Expression, Program, inner_expression
 from duckdarray._storage.forms import Constant, Encoded, Narrow
-from duckdarray._storage.groups import chunk_blocks
+from duckdarray._storage.groups import chunk_blocks, follows_chunks
 from duckdarray._storage.joined import joined_view
 from duckdarray._storage.mapped import mapped_view
 from duckdarray._storage.picks import grouped

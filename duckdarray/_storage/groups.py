@@ -35,6 +35,15 @@ def _grown(shape: Shape, unit: Shape, elements: int) -> Shape:
     return tuple(group)
 
 
+def follows_chunks(layout: Layout, chunks: Blocks | None, dtype: DType) -> bool:
+    """Tell whether a layout is a box of whole `chunks`, whose elements have `dtype`."""
+    if chunks is None or (found := slicing(layout, Layout.packed(chunks.shape, dtype))) is None:
+        return False
+    edges = zip(found.box, chunks.chunk, chunks.shape, strict=True)
+    is_aligned = all(p.start % u == 0 and (p.stop % u == 0 or p.stop == n) for p, u, n in edges)
+    return is_aligned and math.prod(box_shape(found.box)) == layout.size
+
+
 def chunk_blocks(view: View, axes: Axes, order: Axes) -> Blocks | None:
     """Return boxes of a source's whole chunks for reducing `axes`, if tiles would cut them."""
     chunks, size = view.facts.chunks, view.dtype.itemsize
@@ -49,7 +58,7 @@ def chunk_blocks(view: View, axes: Axes, order: Axes) -> Blocks | None:
         if step != 1 or found.box[along].start % unit[axis]:
             return None
     shape, unit = ([x[axis] for axis in order] for x in (view.shape, unit))
-    box = _grown(tuple(shape), tuple(unit), Size.BAND.nbytes // 4 // size)
+    box = _grown(tuple(shape), tuple(unit), Size.BAND.nbytes // size)
     return Blocks(view.shape, tuple([box[place] for place in inverse(order)]), order)
 
 

@@ -2,26 +2,30 @@
 
 import math
 import numbers
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from duckdarray._base import Array, Box, DType, Read, Shape, new_lock
+from duckdarray._base import Array, Box, DType, Read, Shape, new_lock, require
 from duckdarray._layout import TILE_PARTS, Blocks, Layout, box_shape
 from duckdarray._memory import Size
 from duckdarray._pool import needed_locks
 from duckdarray._storage.boxed import Boxed
+from duckdarray._storage.groups import follows_chunks
 from duckdarray._storage.masks import filled
+from duckdarray._storage.raw_chunks import raw_reader
 from duckdarray._storage.records import is_streamable
 from duckdarray._storage.source import OpenArray, Source
+from duckdarray._storage.streams import Stream, unpacked
 from duckdarray._storage.view import View
 
 #: Held while a library reads, unless it is known to be safe. netCDF's has global state.
 LIBRARY_LOCK = new_lock()
 needed_locks.append(LIBRARY_LOCK)
-_THREAD_SAFE = frozenset({"blosc2", "dask", "duckdarray", "h5py", "nibabel", "numpy", "zarr"})
+_THREAD_SAFE = frozenset({"blosc2", "dask", "duckdarray", "h5py", "nibabel", "zarr"})
 #: Their slices are new memory.
 _FRESH = frozenset({"h5py", "netCDF4", "zarr"})
 _MOST_TILES = 1 << 20
@@ -48,6 +52,9 @@ class Sliced(Boxed):
     def check(self) -> None:
         self._check()
 
+    def avoids_tiles(self, layout: Layout) -> bool:
+        return super().avoids_tiles(layout) or follows_chunks(layout, self.chunks, self.dtype)
+
     def _read(self, box: Box, out: Array | None = None) -> Array:
         if out is None:
             return self._source(box)
@@ -73,9 +80,9 @@ def _lengths(value: Any) -> Shape | None:
 
 def _unit(source: Any, packages: frozenset[str]) -> Shape | None:
     """Return the shape of the smallest part that `source` can decode, if it is chunked."""
-    if "netCDF4" in packages:
+    if hasattr(type(source), "chunking"):  # netCDF's
         return _lengths(source.chunking())
-    if "xarray" in packages:
+    if "xarray" in packages and hasattr(source, "encoding"):
         preferred = source.encoding.get("preferred_chunks", {})
         return _lengths([preferred.get(name, 1) for name in source.dims])
     own = "chunksize" if "dask" in packages else "blocks" if "blosc2" in packages else "chunks"
@@ -123,6 +130,18 @@ def _filling(own: DType, masked: Any, dtype: Any, lenient: bool) -> tuple[Any, D
     return masked, np.promote_types(own, "f4") if widens else own
 
 
+def _rewindable(proxy: Any) -> Any:
+    """Return a twin of nibabel's proxy for a packed file, whose every slice would start afresh."""
+    nibabel, path = require("nibabel", "reading NIfTI"), getattr(proxy, "file_like", None)
+    if type(proxy) is not nibabel.arrayproxy.ArrayProxy or not isinstance(path, str | os.PathLike):
+        return None
+    if not os.fspath(path).lower().endswith((".gz", ".mgz", ".bz2", ".zst")):
+        return None
+    stream = Stream(unpacked(nibabel.openers.ImageOpener(path).fobj))
+    settings = proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter
+    return type(proxy)(stream, settings, order=proxy.order)
+
+
 def sliced_view(
     borrow: Callable[[], AbstractContextManager[Any]],
     masked: Any = None,
@@ -140,6 +159,8 @@ def sliced_view(
     """
     with borrow() as source:
         packages, name = packages_of(source), type(source).__name__
+        if "nibabel" in packages and (proxy := _rewindable(source)) is not None:
+            return sliced_view(lambda: nullcontext(proxy), masked, dtype, at_once=at_once)
         lock: Any = nullcontext() if safe or packages & _THREAD_SAFE else LIBRARY_LOCK
         with lock:
             unit = _unit(source, packages)
@@ -147,6 +168,7 @@ def sliced_view(
                 source, packages, at_once and unit is None and "h5py" not in packages
             )
         frozen = check is not None or (not at_once and _is_read_only(source, packages))
+        raw = raw_reader(source, packages)
         fortran = "nibabel" in packages and getattr(source, "order", "C") == "F"
     unit = unit if unit is not None and len(unit) == len(shape) else (1,) * len(shape)
     # The axes of a dtype such as "(3,)f8" follow the source's own, which alone can be sliced.
@@ -158,7 +180,7 @@ def sliced_view(
     def read(box: Box) -> Array:
         box = box[::step]
         with lock, borrow() as source:
-            found = _values(source[box[:ndim]])
+            found = raw(source, box) if raw else _values(source[box[:ndim]])
         if check is not None:
             check()
         wanted = box_shape(box[:ndim]) + shape[ndim:]

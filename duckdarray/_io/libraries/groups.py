@@ -15,6 +15,8 @@ from duckdarray._io.libraries.container import Container, Entry
 from duckdarray._storage import LIBRARY_LOCK, View, sliced_view
 
 ZARR_METADATA = "zarr.json", ".zarray", ".zgroup"
+#: We keep chunks ourselves. But with no cache at all, HDF5 reads a small chunk row by row.
+_CACHE_BYTES = 1 << 20
 
 
 class _Handle:
@@ -71,8 +73,7 @@ class Hdf5(_Groups):
     format = "HDF5"
 
     def _open(self, path: str) -> _Handle:
-        # Whole chunks are read and kept, so the library's cache would only hold them twice.
-        return _Handle(require("h5py", "reading HDF5").File(path, "r", rdcc_nbytes=0))
+        return _Handle(require("h5py", "reading HDF5").File(path, "r", rdcc_nbytes=_CACHE_BYTES))
 
     def is_netcdf(self) -> bool:
         with self._reading():
@@ -118,7 +119,7 @@ class NetCdf(_Groups):
             if hasattr(variable := root[name], "set_auto_chartostring"):
                 variable.set_auto_chartostring(False)  # which would take an axis away
                 if isinstance(variable.chunking(), list):
-                    variable.set_var_chunk_cache(1)
+                    variable.set_var_chunk_cache(_CACHE_BYTES)
                 return variable
         return None
 

@@ -1,6 +1,7 @@
 """TIFF and NIfTI. Their libraries decode bytes that we read, so they hold no descriptor."""
 
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 from duckdarray._base import Array, Box, require
 from duckdarray._io.disk import OpenFile
 from duckdarray._io.libraries.container import Container, Entry
-from duckdarray._io.streams import Flat, Stream, bytes_of, unpacked
+from duckdarray._io.libraries.flat import Flat, bytes_of
 from duckdarray._layout import Blocks, Layout, box_shape, meet, within
 from duckdarray._memory import scratch
 from duckdarray._storage import Sliced, View, sliced_view, whole_view
+from duckdarray._storage.streams import Stream, unpacked
 
 
 class Tiff(Container):
@@ -21,24 +23,37 @@ class Tiff(Container):
 
     def __init__(self, file: OpenFile) -> None:
         super().__init__(file)
-        self._views: dict[str, View] = {}
-        self._numbers: dict[str, str] = {}
         self._files = {file.path: file}
-        tifffile = require("tifffile", "reading TIFF")
-        with self._reading(), tifffile.TiffFile(file.path) as tiff:
-            self._files[tiff.filehandle.path] = file
-            for number, series in enumerate(tiff.series):
-                self._views[str(number)] = self._series(series)
-                self._numbers.setdefault(series.name, str(number))
+        with self._opened() as tiff:
+            self._require_all(tiff)
+            self._shapes = {str(n): Entry(x.shape) for n, x in enumerate(tiff.series)}
+            self._numbers = {x.name: n for n, x in enumerate(tiff.series)}
+        self._numbers |= {name: int(name) for name in self._shapes}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with self._reading(), require("tifffile", "reading TIFF").TiffFile(self.file.path) as tiff:
+            self._files[tiff.filehandle.path] = self.file
+            yield tiff
+        self.file.require_at_path()
+
+    def _require_all(self, tiff: Any) -> None:
+        """Of a truncated file, tifffile would give the pages that are left."""
+        link = self.file.read(tiff.pages.next_page_offset, tiff.tiff.offsetsize, "the last page")
+        self.file.require(struct.unpack(tiff.tiff.offsetformat, link)[0], 0, "the next page")
+        if tiff.is_imagej and (first := tiff.pages.first).is_final:
+            nbytes = tiff.imagej_metadata.get("images", 1) * first.nbytes
+            self.file.require(first.dataoffsets[0], nbytes, "the image")
 
     def _entries(self) -> dict[str, Entry]:
-        return {name: Entry(view.shape) for name, view in self._views.items()}
+        return self._shapes
 
     def _has(self, name: str) -> bool:
-        return name in self._views or name in self._numbers
+        return name in self._numbers
 
     def _view(self, name: str, masked: Any) -> View:
-        return self._views.get(name) or self._views[self._numbers[name]]
+        with self._opened() as tiff:
+            return self._series(tiff.series[self._numbers[name]])
 
     def _file_of(self, page: Any) -> OpenFile:
         """An OME series may go on in other files."""

@@ -10,8 +10,9 @@ from duckdarray._base import Array, DType, Shape
 from duckdarray._io import dtypes
 from duckdarray._io.disk import OpenFile
 from duckdarray._io.libraries.container import Container, Entry
-from duckdarray._io.streams import Flat, Stream, bytes_of, unpacked
+from duckdarray._io.libraries.flat import Flat, bytes_of
 from duckdarray._storage import View, whole_view
+from duckdarray._storage.streams import Stream, unpacked
 
 #: The fixed part of a member's own header, which ends with the sizes of the other two parts.
 _LOCAL_HEADER = struct.Struct("<26xHH")

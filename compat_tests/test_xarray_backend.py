@@ -1,0 +1,107 @@
+"""``engine="duckdarray"``, against xarray's own engines."""
+
+import os
+import pkgutil
+import shutil
+import tomllib
+
+import iris_sample_data
+import numpy as np
+import pytest
+import xarray as xr
+
+import duckdarray as dk
+from tests.helpers import ROOT, peak_bytes, tiny
+
+pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+POINTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
+ENGINE = pkgutil.resolve_name(POINTS["xarray.backends"]["duckdarray"])
+SEA = f"{iris_sample_data.path}/ostia_monthly.nc"
+
+
+def assert_same(got, want):
+    xr.testing.assert_identical(got.as_numpy(), want)
+    assert dict(got.dtypes) == dict(want.dtypes)
+
+
+@pytest.fixture(scope="module", params=["x.nc", "x.zarr"])
+def packed(request, tmp_path_factory):
+    """Sea temperature as scaled integers with a fill value, beside dates and labels."""
+    path = tmp_path_factory.mktemp("packed") / request.param
+    data = xr.load_dataset(SEA)[["surface_temperature"]].isel(time=slice(24)).drop_encoding()
+    data = data.rename(surface_temperature="t").assign(day=data.time + 1, label=("n", ["a", "bc"]))
+    encoding = {"dtype": "i2", "scale_factor": 0.01, "add_offset": 273.15, "_FillValue": -999}
+    if path.suffix == ".nc":
+        data.to_netcdf(path, encoding={"t": encoding | {"chunksizes": (5, 7, 100), "zlib": True}})
+    else:
+        data.to_zarr(path, encoding={"t": encoding | {"chunks": (5, 7, 100)}}, zarr_format=2)
+    return path
+
+
+@pytest.mark.parametrize("name", ["ostia_monthly.nc", "A1B_north_america.nc", "space_weather.nc"])
+def test_real_files(name):
+    path = f"{iris_sample_data.path}/{name}"
+    with xr.open_dataset(path, engine=ENGINE) as data:
+        assert max(data.data_vars.values(), key=np.size).data.storage == "file"
+        assert_same(data, xr.load_dataset(path))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"mask_and_scale": False}, {"decode_cf": False}, {"drop_variables": "day"}]
+)
+def test_decoding_is_xarrays(packed, options):
+    data, want = (
+        xr.open_dataset(packed, engine=ENGINE, **options),
+        xr.load_dataset(packed, **options),
+    )
+    assert data.t.data.storage == "file"
+    assert data.t.encoding["dtype"] == "i2"
+    assert_same(data, want)
+
+
+def test_analysis_decodes_nothing_whole(packed):
+    def analyse(t):
+        at = xr.DataArray([1, 5], dims="p")
+        anomaly = t.groupby("time.month") - t.groupby("time.month").mean()
+        return anomaly.std("time"), t.isel(latitude=at, longitude=at), t[3, ::2].T
+
+    want = xr.load_dataset(packed).t
+    with tiny(1 << 15, max_dense_bytes=want.nbytes - 1):
+        found = analyse(xr.open_dataset(packed, engine=ENGINE).t)
+    for got, expected in zip(found, analyse(want), strict=True):
+        assert isinstance(got.data, dk.DuckArray)
+        xr.testing.assert_allclose(got.as_numpy(), expected, atol=1e-9)
+
+
+def test_memory_is_bounded(tmp_path):
+    values = np.broadcast_to(np.arange(64.0)[:, None, None], (64, 128, 256))
+    xr.Dataset({"v": (("t", "y", "x"), values)}).to_netcdf(path := tmp_path / "x.nc")
+    found = []
+    with tiny(1 << 17, work_bytes="4MiB"):
+        v = xr.open_dataset(path, engine=ENGINE).v
+        assert peak_bytes(lambda: found.append(v.mean("t").values)) < values.nbytes / 3
+        assert peak_bytes(lambda: found.append(v.chunk(t=8))) < values.nbytes / 3
+    assert (found[0] == 31.5).all() and found[1][9, 0, 0] == 9
+
+
+def test_writes_leave_the_file_as_it_is(packed):
+    data, want = xr.open_dataset(packed, engine=ENGINE), xr.load_dataset(packed)
+    data["t"] -= 273.15
+    assert_same(data, want.assign(t=data.t.copy(data=want.t.values - 273.15)))
+    assert_same(xr.open_dataset(packed, engine=ENGINE, chunks={}).compute(), want)
+
+
+def test_a_removed_file_is_noticed(packed, tmp_path):
+    path = (shutil.copytree if packed.is_dir() else shutil.copy)(packed, tmp_path / packed.name)
+    data = xr.open_dataset(path, engine=ENGINE)
+    (shutil.rmtree if packed.is_dir() else os.remove)(path)
+    with pytest.raises(dk.CorruptDataError, match="replaced or removed"):
+        data.t.to_numpy()
+
+
+def test_a_b2nd_file(tmp_path):
+    dk.save(path := tmp_path / "rain.b2nd", values := np.arange(12.0).reshape(3, 4))
+    assert ENGINE().guess_can_open(path) and not ENGINE().guess_can_open(SEA)
+    data = xr.open_dataset(path, engine=ENGINE)
+    assert data.rain.data.storage == "file"
+    assert_same(data, xr.DataArray(values).to_dataset(name="rain"))
