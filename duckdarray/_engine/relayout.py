@@ -17,7 +17,7 @@ from duckdarray._engine.grain import Grain, bands, tiles_for
 from duckdarray._layout import Blocks, Layout, footprint, part_of
 from duckdarray._memory import allocator, events
 from duckdarray._pool import run, run_each
-from duckdarray._storage import Deferred, Pieces, TileTable, View
+from duckdarray._storage import Deferred, Pieces, TileTable, View, follows_chunks
 
 #: Cutting into pieces costs about as much as decoding everything this many times.
 _WORTHWHILE = 4
@@ -35,6 +35,8 @@ def begin_pass(view: View) -> None:
 def is_costly(view: View, blocks: Blocks) -> bool:
     """Tell whether visiting `view` in `blocks` would decode its tiles many times over."""
     if view.facts.random_access or len(blocks) <= _WORTHWHILE:
+        return False
+    if follows_chunks(view.layout.box(blocks[0]), view.facts.chunks, view.facts.dtype):
         return False
     tile_bytes, band_bytes = view.tile_bytes, get_options().band_bytes
     one = footprint(view.layout.box(blocks[0]), tile_bytes)
