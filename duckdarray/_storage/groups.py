@@ -44,8 +44,20 @@ def follows_chunks(layout: Layout, chunks: Blocks | None, dtype: DType) -> bool:
     return is_aligned and math.prod(box_shape(found.box)) == layout.size
 
 
+def layer_of(chunks: Blocks) -> Blocks:
+    """Return the smallest flat boxes that hold whole chunks."""
+    after = next((axis + 1 for axis, n in enumerate(chunks.chunk) if n > 1), len(chunks.shape))
+    return Blocks(chunks.shape, chunks.chunk[:after] + chunks.shape[after:])
+
+
+def cuts_chunks(view: View) -> bool:
+    """Tell whether the tiles of a source take only parts of its chunks."""
+    chunks, facts = view.facts.chunks, view.facts
+    return bool(chunks and layer_of(chunks).elements * facts.dtype.itemsize > facts.tile_bytes)
+
+
 def chunk_blocks(view: View, axes: Axes, order: Axes) -> Blocks | None:
-    """Return boxes of a source's whole chunks for reducing `axes`, if tiles would cut them."""
+    """Return boxes of a source's whole chunks in which to reduce `axes`, if it has large ones."""
     chunks, size = view.facts.chunks, view.dtype.itemsize
     if chunks is None or chunks.elements * size > Size.LANE.nbytes:
         return None

@@ -16,7 +16,7 @@ from duckdarray._base import BYTE, Array, Box, require
 from duckdarray._layout import Blocks, box_shape, meet, within
 from duckdarray._memory import Size, scratch
 
-#: ``decode(source, box, out)`` returns a chunk's bytes, if it can. It may put them in `out`, of uint8.
+#: ``decode(source, box, out)`` returns a chunk's bytes, if it can. They may be in `out`.
 Decode = Callable[[Any, Box, Array], Any]
 #: HDF5's numbers for its filters.
 _DEFLATE, _SHUFFLE = 1, 2

@@ -1,6 +1,7 @@
 """Any object with ``shape``, ``dtype`` and ``__getitem__``, read along its own chunks."""
 
 import math
+import mmap
 import numbers
 import os
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from duckdarray._layout import TILE_PARTS, Blocks, Layout, box_shape
 from duckdarray._memory import Size
 from duckdarray._pool import needed_locks
 from duckdarray._storage.boxed import Boxed
-from duckdarray._storage.groups import follows_chunks
+from duckdarray._storage.groups import follows_chunks, layer_of
 from duckdarray._storage.masks import filled
 from duckdarray._storage.raw_chunks import raw_reader
 from duckdarray._storage.records import is_streamable
@@ -44,8 +45,7 @@ class Sliced(Boxed):
         if any(u > k for u, k in zip(chunks.chunk, tiles.chunk, strict=True)):
             self.chunks = chunks
             # A tile grows to a layer of whole chunks, if that is not too large.
-            after = next(axis for axis, length in enumerate(chunks.chunk) if length > 1) + 1
-            layer = Blocks(shape, chunks.chunk[:after] + shape[after:])
+            layer = layer_of(chunks)
             tiles = layer if layer.elements * dtype.itemsize <= Size.BAND.nbytes // 2 else tiles
         self._plan(tiles, chunks.chunk)
 
@@ -60,6 +60,11 @@ class Sliced(Boxed):
             return self._source(box)
         out[...] = self._source(box)
         return out
+
+
+def page_of(shape: Shape, dtype: DType) -> Shape:
+    """Return the unit for a file with no chunks, where a short run costs as much as a page."""
+    return Blocks.flat(shape, max(1, min(mmap.PAGESIZE, Size.TILE.nbytes) // dtype.itemsize)).chunk
 
 
 def whole_view(array: OpenArray, fortran: bool = False) -> View:
@@ -170,6 +175,7 @@ def sliced_view(
         frozen = check is not None or (not at_once and _is_read_only(source, packages))
         raw = raw_reader(source, packages)
         fortran = "nibabel" in packages and getattr(source, "order", "C") == "F"
+    unit = page_of(shape[::-1], own)[::-1] if fortran else unit
     unit = unit if unit is not None and len(unit) == len(shape) else (1,) * len(shape)
     # The axes of a dtype such as "(3,)f8" follow the source's own, which alone can be sliced.
     ndim, items = len(shape), np.empty(0, own)

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from duckdarray._base import Array, Box, require
 from duckdarray._io.disk import OpenFile
 from duckdarray._io.libraries.container import Container, Entry
 from duckdarray._io.libraries.flat import Flat, bytes_of
 from duckdarray._layout import Blocks, Layout, box_shape, meet, within
 from duckdarray._memory import scratch
-from duckdarray._storage import Sliced, View, sliced_view, whole_view
+from duckdarray._storage import OpenArray, Sliced, View, page_of, whole_view
 from duckdarray._storage.streams import Stream, unpacked
 
 
@@ -109,22 +111,34 @@ class Nifti(Container):
 
         super().__init__(file)
         kind = getattr(require("nibabel", "reading NIfTI"), f"Nifti{version}Image")
-        stream = Stream(bytes_of(file), file.size)
+        self._fill = bytes_of(file)
         with self._reading():
             if packed:
-                stream = Stream(unpacked(gzip_ng.open(stream)))  # type: ignore[no-untyped-call]
-            self._image = kind.from_stream(stream)
+                self._fill = unpacked(gzip_ng.open(Stream(self._fill)))  # type: ignore[no-untyped-call]
+            self._proxy = kind.from_stream(Stream(self._fill)).dataobj
 
     def _entries(self) -> dict[str, Entry]:
-        return {"": Entry(self._image.shape)}
+        return {"": Entry(self._proxy.shape)}
 
     def _has(self, name: str) -> bool:
         return not name
 
-    @contextmanager
-    def _borrow(self) -> Iterator[Any]:
-        with self._reading():
-            yield self._image.dataobj
-
     def _view(self, name: str, masked: Any) -> View:
-        return sliced_view(self._borrow, check=self.file.check)
+        """nibabel's own slices take a call for every run of elements, so it only scales them."""
+        proxy, file = self._proxy, self.file
+
+        def fill(offset: int, out: Array) -> int:
+            with self._reading():
+                return self._fill(proxy.offset + offset, out)
+
+        array: OpenArray = Flat(file, fill, proxy.shape[::-1], proxy.dtype)
+        if (proxy.slope, proxy.inter) != (1, 0):
+            raw, factors = whole_view(array), (np.asarray(proxy.slope), np.asarray(proxy.inter))
+            scale = require("nibabel.volumeutils", "reading NIfTI").apply_read_scaling
+
+            def read(box: Box) -> Array:
+                return np.ascontiguousarray(scale(raw.read(box), *factors))
+
+            dtype = scale(np.zeros(1, raw.dtype), *factors).dtype
+            array = Sliced(raw.shape, dtype, page_of(raw.shape, dtype), read, file.check)
+        return whole_view(array, fortran=True)
