@@ -18,7 +18,7 @@ from duckdarray._engine.sparse.reducing import reduce_entries
 from duckdarray._engine.totals import Totals
 from duckdarray._layout import Blocks, box_shape, iteration_order
 from duckdarray._pool import check_cancelled, run, run_length
-from duckdarray._storage import View, broadcast_shape, chunk_blocks
+from duckdarray._storage import View, broadcast_shape, chunk_blocks, cuts_chunks
 
 S = TypeVar("S")
 
@@ -127,7 +127,9 @@ def reduce(views: Sequence[View], reducer: Reducer[Any], dtype: DType) -> View:
     """Reduce operands that broadcast to a shape with elements. The result keeps every axis."""
     if len(views) == 1 and (special := reduce_entries(views[0], reducer, dtype)) is not None:
         return special
-    totals = Totals.of(views[0], reducer.axes) if len(views) == 1 else None
+    totals = (
+        Totals.of(views[0], reducer.axes) if len(views) == 1 and not cuts_chunks(views[0]) else None
+    )
     if totals is not None and (state := reducer.of_totals(totals)) is not None:
         return adopt(np.array(reducer.finish(state)).astype(dtype, copy=False), views)
     work = _Reduction(views, reducer)
