@@ -79,7 +79,7 @@ template <class T> PyObject *object_of(T *fields) { return reinterpret_cast<PyOb
 struct Context {
     PyTypeObject *handle_type, *port_type, *array_type, *holder_type, *layout_type;
     nb::handle listeners, allocator, heap, scope, options, limits;
-    nb::handle read, finish, warm, exact_ufuncs, products, functions;
+    nb::handle read, finish, warm, is_outside, exported, exact_ufuncs, products, functions;
 };
 extern Context python; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
