@@ -112,7 +112,7 @@ def test_more_files_than_descriptors(tmp_path):
         for number in 1, 2, 4:
             with pytest.raises(dk.CorruptDataError, match=paths[number] + ".*replaced"):
                 files[number][50]
-        print(gone[0], files[3][50])
+        print(gone[0], files[3][[50, 1, 98]].max())
     """
     assert run_python(code, tmp_path) == "7 3\n"
 
