@@ -105,3 +105,14 @@ def test_a_b2nd_file(tmp_path):
     data = xr.open_dataset(path, engine=ENGINE)
     assert data.rain.data.storage == "file"
     assert_same(data, xr.DataArray(values).to_dataset(name="rain"))
+
+
+def test_attrs_label_and_decode_a_b2nd_file(tmp_path):
+    raw, attrs = np.arange(12, dtype="i2").reshape(3, 4), {"scale_factor": 0.5, "_FillValue": 5}
+    labels = {"name": "rain", "dims": ["day", "x"], "coords": {"day": [1, 2, 4]}}
+    dk.save(tmp_path / "x.b2nd", raw, attrs=attrs | labels | {"units": "mm"})
+    with tiny():
+        data = xr.open_dataset(tmp_path / "x.b2nd", engine=ENGINE)
+    want = xr.DataArray(raw, attrs=attrs | {"units": "mm"}, **labels).to_dataset()
+    assert data.rain.data.storage == "file"
+    assert_same(data, xr.decode_cf(want).load())

@@ -128,8 +128,8 @@ def _convert(args: argparse.Namespace) -> int:
     if kind in ("npy", "flat") and args.codec is not None:
         args.parser.error(f"the format {kind} is not compressed, so it takes no codec")
     view = inspection.view_of(args.source, args.name, args.masked, verify=args.verify)
-    notes = inspection.notes_of(args.source)
-    if kind != "b2nd" and (names := [*notes.layers, *notes.values]):
+    notes = inspection.notes_of(args.source, args.name)
+    if kind != "b2nd" and (names := [*notes.layers, *notes.values, *(notes.attrs or ())]):
         _complain(f"the format {kind} has no place for the metadata {', '.join(names)}", "warning")
     with running("convert"):
         if kind == "b2nd":

@@ -21,7 +21,7 @@ _ENGINES: dict[type, str] = {NetCdf: "netcdf4", Hdf5: "netcdf4", Zarr: "zarr"}
 def _of_one_array(path: str, name: str | None, decoders: dict[str, Any]) -> Any:
     """The attributes ``name``, ``dims`` and ``coords`` label an array that has no labels itself."""
     array = api.open(path, "c", name=name)
-    attrs = dict(getattr(array, "attrs", {}))
+    attrs = dict(array.attrs)
     name = attrs.pop("name", name or os.path.basename(path).partition(".")[0])
     labelled = xarray.DataArray(array, dims=attrs.pop("dims", None), attrs=attrs)
     labelled = labelled.assign_coords(labelled.attrs.pop("coords", {}))

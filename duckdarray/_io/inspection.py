@@ -72,7 +72,7 @@ def _container_facts(container: Container, name: str | None) -> dict[str, Any]:
     kind = type(container).__name__.lower()
     if name is None and (name := container.only()) is None:
         return {"format": kind, "arrays": {key: x.shape for key, x in container.entries().items()}}
-    view = container.view(name, None)
+    view = container.view(container.picked(name), None)
     facts = _facts(kind, view.shape, view.dtype, view.buffer.stored_nbytes())
     return {"format": kind, "name": name or None, **facts, "checksums": False}
 
@@ -100,7 +100,7 @@ def view_of(path: str, name: str | None = None, masked: Any = None, *, verify: b
     """Return the array in a file, within the work budget."""
     file = OpenFile(path)
     if isinstance(kind := _format(file, name), Container):
-        return kind.view(name, masked)
+        return kind.view(kind.picked(name), masked)
     if kind == "flat":
         return _flat(file)
     if kind == "nd4j":
@@ -112,13 +112,15 @@ def view_of(path: str, name: str | None = None, masked: Any = None, *, verify: b
                 )
             return view
     contents = npy.Npy(file) if kind == "npy" else opening.read_b2nd(file, verify=verify)
-    return opening.view_of(contents)
+    return opening.described(contents)[0]
 
 
-def notes_of(path: str) -> frame.Notes:
+def notes_of(path: str, name: str | None = None) -> frame.Notes:
     """Return the metadata that users have added to a file."""
     file = OpenFile(path)
-    return seal.notes_of(frame.Frame.of(file)) if _format(file) == "b2nd" else frame.Notes({}, {})
+    if isinstance(kind := _format(file), Container):
+        return frame.Notes({}, {}, kind.attrs(kind.picked(name)))
+    return seal.notes_of(frame.Frame.of(file)) if kind == "b2nd" else frame.Notes({}, {})
 
 
 def verify(path: str, name: str | None = None) -> bool:

@@ -87,17 +87,20 @@ def stored_view(contents: B2nd | npy.Npy, *, writeable: bool = False) -> View:
     return view
 
 
-def view_of(contents: B2nd | npy.Npy | Container, name: Any = None, masked: Any = None) -> View:
-    """Return the array, or the one called `name`. Only a sparse one is read."""
+def described(
+    contents: B2nd | npy.Npy | Container, name: Any = None, masked: Any = None
+) -> tuple[View, dict[str, Any]]:
+    """Return the array, or the one called `name`, and its attrs. Only a sparse one is read."""
     if isinstance(contents, Container):
-        return contents.view(None if name is None else str(name), masked)
+        name = contents.picked(None if name is None else str(name))
+        return contents.view(name, masked), contents.attrs(name)
     if name is not None:
         raise ValueError(f"{contents.file.name!r} holds one array, which has no name")
-    return sparse_array(contents) or stored_view(contents)
+    return sparse_array(contents) or stored_view(contents), getattr(contents, "attrs", {})
 
 
 def writeable(view: View) -> View:
-    """Return an array from `view_of` as one that can be written, while its file stays as it is."""
+    """Return an array from `described` as one that takes writes, while its file stays as it is."""
     if view.storage != "file":
         return view
     source: Any = getattr(view.buffer, "_file", view.buffer)

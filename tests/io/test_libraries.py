@@ -250,6 +250,26 @@ def test_coordinates_do_not_count(path, write):
     assert main(["verify", str(path)]) == 0
 
 
+def test_attrs(tmp_path):
+    x, paths = sample(SHAPE, "f4"), [tmp_path / f"x.{end}" for end in ("h5", "nc", "zarr")]
+    with h5py.File(paths[0], "w") as file:
+        file["v"] = x
+        file["v"].attrs.update(units="K", odd=file.ref, tags=["a", "b"], step=np.arange(2))
+    WRITERS["netCDF packed"](paths[1], x)
+    with netCDF4.Dataset(paths[1], "a") as file:
+        file["v"].units = "K"
+    zarr.create_array(paths[2], data=x, attributes={"units": "K", "step": 3})
+    assert dk.load(paths[0]).attrs == {"units": "K", "tags": ["a", "b"], "step": [0, 1]}
+    assert dk.open(paths[1]).attrs == dk.open(paths, join="stack").attrs == {"units": "K"}
+    assert pickle.loads(pickle.dumps(dk.open(paths[1], pickle="path")[0])).attrs == {"units": "K"}
+    assert main(["convert", str(paths[2]), str(tmp_path / "x.b2nd")]) == 0
+    assert dk.open(tmp_path / "x.b2nd").attrs == dk.open(zarr.open(paths[2])).attrs != {}
+    WRITERS["NIfTI"](tmp_path / "x.nii", x)
+    assert dk.open(tmp_path / "x.nii").attrs == {"affine": np.eye(4).tolist(), "zooms": [1, 1, 1]}
+    with pytest.raises(ValueError, match="cannot be written"):
+        dk.open(paths[1], "r+")
+
+
 def test_a_file_of_one_array_takes_no_name(tmp_path):
     np.save(path := tmp_path / "x.npy", [1])
     for read in dk.open, dk.load:

@@ -68,7 +68,7 @@ def test_it_is_read_only(path, write):
     with pytest.raises(ValueError, match="read-only"):
         array[1][2] = 3
     with pytest.raises(ValueError, match="'r', 'c'"):
-        dk.open(path, "r+")
+        dk.open(path, "a")
 
 
 @every_format

@@ -1,7 +1,7 @@
 """``dk.save``, ``dk.load`` and ``dk.open``."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, Literal
 
@@ -46,7 +46,13 @@ def checked_path(path: Any, function: str) -> str:
 
 
 def save(
-    path: Path, a: Any, codec: str | None = None, *, masked: Any = None, **parameters: Any
+    path: Path,
+    a: Any,
+    codec: str | None = None,
+    *,
+    masked: Any = None,
+    attrs: Mapping[str, Any] | None = None,
+    **parameters: Any,
 ) -> None:
     """Write an array, tile by tile, to a ``.b2nd`` file with checksums that blosc2 also reads.
 
@@ -64,19 +70,22 @@ def save(
     masked : scalar, optional
         What to put in place of masked elements, such as a netCDF variable's. Without it they
         raise TypeError.
+    attrs : dict, optional
+        Plain data to keep with the array, such as units. By default a DuckArray's own ``attrs``.
     **parameters
         The codec's parameters.
     """
+    from duckdarray._functions.files.writing import notes_for
     from duckdarray._io import npy, other_formats
     from duckdarray._io.b2nd import writer
 
     name = checked_path(path, "save")
-    view = view_to_write(a, masked)
+    notes, view = notes_for(name, a, attrs), view_to_write(a, masked)
     chosen = requested_codec(codec, parameters, view.codec)
     with running("save", view):
         if not name.endswith(".npy"):
             other_formats.warn_if_misnamed(name)
-            writer.save(name, view, chosen, keep_sparse=isinstance(a, DuckArray))
+            writer.save(name, view, chosen, notes, keep_sparse=isinstance(a, DuckArray))
         elif chosen is not None:
             raise ValueError(f"{name!r} would be a .npy file, which takes no codec; use .b2nd")
         else:
@@ -118,7 +127,7 @@ def load(
     FormatVersionError
         If it comes from a newer duckdarray.
     """
-    from duckdarray._functions.files import reading
+    from duckdarray._functions.files import reading, writing
     from duckdarray._io import opening
 
     for keyword in {"mode", "mmap_mode", "allow_pickle"} & parameters.keys():
@@ -128,17 +137,17 @@ def load(
         )
     sources = [checked_path(x, "load") for x in reading.listed(path, join, axis)]
     with running("load"):
-        if join is not None:
-            view = reading.opened(sources, name, masked, join, axis, verify)
+        contents = None if join else opening.contents_of(sources[0], verify=verify)
+        if name is None and isinstance(contents, OpenArray):
+            view = opening.load(contents, requested_codec(codec, parameters, contents.codec))
+            return writing.with_attrs(wrap(view), getattr(contents, "attrs", {}), may_change=True)
+        if contents is None:
+            view, attrs = reading.opened(sources, name, masked, join, axis, verify)
         else:
-            contents = opening.contents_of(sources[0], verify=verify)
-            if name is None and isinstance(contents, OpenArray):
-                return wrap(
-                    opening.load(contents, requested_codec(codec, parameters, contents.codec))
-                )
-            view = opening.view_of(contents, name, masked)
+            view, attrs = opening.described(contents, name, masked)
         chosen = requested_codec(codec, parameters, None) or get_codec()
-        return wrap(copy(view, copy_order(view.layout), "compressed", codec=chosen))
+        view = copy(view, copy_order(view.layout), "compressed", codec=chosen)
+        return writing.with_attrs(wrap(view), attrs, may_change=True)
 
 
 def open(
@@ -151,6 +160,11 @@ def open(
     join: Literal["stack", "concatenate"] | None = None,
     axis: int = 0,
     pickle: Literal["data", "path"] = "data",
+    shape: int | Sequence[int] | None = None,
+    dtype: Any = None,
+    codec: str | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    **parameters: Any,
 ) -> DuckArray:
     """Return an array that reads a file, or another library's array, on demand in bounded memory.
 
@@ -162,8 +176,11 @@ def open(
     path : path-like, array or iterable
         A ``.b2nd``, ``.npy``, ``.npz``, HDF5, netCDF, zarr, TIFF or NIfTI file; or any object with
         ``shape``, ``dtype`` and ``__getitem__``; or, with `join`, several of these.
-    mode : {"r", "c"}
-        Read-only, or copy-on-write: the array can be written, and the file stays as it is.
+    mode : {"r", "c", "r+", "w", "x"}
+        "r" is read-only. With "c" the array can be written, and the file stays as it is. With the
+        others, writes go to a ``.b2nd`` or ``.npy``: "r+" opens one, "w" replaces any with zeros,
+        and "x" makes one that must be new. See :meth:`DuckArray.flush` and
+        :meth:`DuckArray.append`.
     verify : bool
         As for :func:`load`.
     name : str or int, optional
@@ -178,6 +195,10 @@ def open(
     pickle : {"data", "path"}
         What a pickle of the array, or of a view, holds. Loading one that holds the path opens the
         file again, and raises CorruptDataError if it has changed.
+    shape, dtype
+        For "w" and "x". There may be 0 rows. The default dtype is float64.
+    codec, attrs, **parameters
+        For the modes that write to a ``.b2nd``. A lossy codec rounds all that the array is given.
 
     Raises
     ------
@@ -194,20 +215,24 @@ def open(
     >>> dk.open([np.zeros(3), np.ones(3)], join="stack").mean(axis=1).tolist()
     [0.0, 1.0]
     """
-    from duckdarray._functions.files import reading
+    from duckdarray._functions.files import reading, writing
     from duckdarray._io import opening
 
-    writeable = one_of(mode, "mode", ("r", "c")) == "c"
     by_path = one_of(pickle, "pickle", ("data", "path")) == "path"
     if by_path and mode != "r":
         raise ValueError("pickle='path' is for mode='r': the file would lack what is written")
-    sources = reading.listed(path, join, axis)
+    settings = {"shape": shape, "dtype": dtype, "codec": codec, "attrs": attrs, **parameters}
+    if writing.writes(mode, settings, verify=verify):
+        if axis != 0 or any(value is not None for value in (name, masked, join)):
+            raise TypeError(f"name, masked, join and axis are for reading, not for mode={mode!r}")
+        return writing.open_for_writing(checked_path(path, "open"), mode, **settings)
+    writeable, sources = mode == "c", reading.listed(path, join, axis)
     stamps = reading.stamps_of(sources) if by_path else None  # first, so that a change is noticed
-    view = reading.opened(sources, name, masked, join, axis, verify)
+    view, found = reading.opened(sources, name, masked, join, axis, verify)
     array = wrap(opening.writeable(view) if writeable else view)
     if view.storage == "sparse":
         array._layout, array._writeable = view.layout, writeable
     if stamps is not None:
         arguments = {"verify": verify, "name": name, "masked": masked, "join": join, "axis": axis}
         refer_to_files(view.buffer, stamps, arguments)
-    return array
+    return writing.with_attrs(array, found, may_change=writeable)

@@ -10,16 +10,18 @@ from duckdarray._array import unlabelled
 from duckdarray._base import one_of
 from duckdarray._io import opening
 from duckdarray._io.disk import OpenFile, absolute, is_path
+from duckdarray._io.libraries import attrs_of
 from duckdarray._storage import View, joined_view, sliced_view
 
 
-def _one(source: Any, name: Any, masked: Any, verify: bool) -> View:
+def _one(source: Any, name: Any, masked: Any, verify: bool) -> tuple[View, dict[str, Any]]:
     if is_path(source):
-        return opening.view_of(opening.contents_of(source, verify=verify), name, masked)
+        return opening.described(opening.contents_of(source, verify=verify), name, masked)
     if isinstance(source, list | tuple):
         raise TypeError("to open several files as one, pass join='stack' or join='concatenate'")
-    source = unlabelled(source if name is None else source[name])
-    return sliced_view(lambda: nullcontext(source), masked)
+    source = source if name is None else source[name]
+    array = unlabelled(source)
+    return sliced_view(lambda: nullcontext(array), masked), attrs_of(source)
 
 
 def listed(sources: Any, join: str | None, axis: int) -> list[Any]:
@@ -38,13 +40,14 @@ def listed(sources: Any, join: str | None, axis: int) -> list[Any]:
 
 def opened(
     sources: list[Any], name: Any, masked: Any, join: str | None, axis: int, verify: bool
-) -> View:
-    """Return a read-only view."""
-    views = [_one(source, name, masked, verify) for source in sources]
+) -> tuple[View, dict[str, Any]]:
+    """Return a read-only view, and the attrs on which the sources agree."""
+    views, (attrs, *others) = zip(*[_one(x, name, masked, verify) for x in sources], strict=True)
     if join is None:
-        return views[0]
+        return views[0], attrs
+    attrs = {key: x for key, x in attrs.items() if all(own.get(key) == x for own in others)}
     names = [repr(os.fsdecode(x)) if is_path(x) else f"array {n}" for n, x in enumerate(sources)]
-    return joined_view(views, names, join == "stack", axis)
+    return joined_view(views, names, join == "stack", axis), attrs
 
 
 def _stamp(path: str) -> tuple[int, ...]:

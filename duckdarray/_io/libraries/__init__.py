@@ -5,12 +5,12 @@ import zlib
 from contextlib import suppress
 
 from duckdarray._io.disk import OpenFile
-from duckdarray._io.libraries.container import Container
+from duckdarray._io.libraries.container import Container, attrs_of
 from duckdarray._io.libraries.groups import ZARR_METADATA, Hdf5, NetCdf, Zarr
 from duckdarray._io.libraries.images import Nifti, Tiff
 from duckdarray._io.libraries.npz import Npz
 
-__all__ = ["Container", "Hdf5", "NetCdf", "Zarr", "container_of"]
+__all__ = ["Container", "Hdf5", "NetCdf", "Zarr", "attrs_of", "container_of"]
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")

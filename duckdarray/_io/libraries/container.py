@@ -3,19 +3,43 @@
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from duckdarray._base import Shape
 from duckdarray._engine import prepare
+from duckdarray._io import attributes
 from duckdarray._io.disk import OpenFile
-from duckdarray._storage import View
+from duckdarray._storage import LIBRARY_LOCK, View, packages_of
 from duckdarray.errors import CorruptDataError
 
 #: In the CF conventions, these attributes name the arrays that only describe another.
 _DESCRIBING = "coordinates", "bounds", "climatology", "grid_mapping"
+#: These describe the stored values, and netCDF4 gives decoded ones.
+_PACKING = (
+    "scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value", "valid_range",
+    "valid_min", "valid_max",
+)  # fmt: skip
 _MOST_LISTED = 50
+
+
+def attrs_of(source: Any) -> dict[str, Any]:
+    """Return those attributes of another library's array that are plain data."""
+    attrs: Any = getattr(source, "attrs", None)
+    if "netCDF4" in packages_of(source):
+        with LIBRARY_LOCK:
+            applied = _PACKING if getattr(source, "scale", False) else ()
+            attrs = {key: x for key, x in source.__dict__.items() if key not in applied}
+    found: dict[str, Any] = {}
+    for key in attrs if isinstance(attrs, Mapping) else ():
+        with suppress(OSError, TypeError, ValueError):
+            value = attrs[key]
+            is_text = getattr(value, "dtype", None) == np.dtype(object)  # as h5py gives strings
+            found |= attributes.checked({key: value.tolist() if is_text else value})
+    return found
 
 
 class Entry(NamedTuple):
@@ -71,8 +95,8 @@ class Container(ABC):
         main = [name for name in entries if name not in lesser] or list(entries)
         return main[0] if len(main) == 1 else None
 
-    def view(self, name: str | None, masked: Any) -> View:
-        """Return an array. With no `name` there must be just one."""
+    def picked(self, name: str | None) -> str:
+        """Return the name of an array that exists. With no `name` there must be just one."""
         chosen = self.only() if name is None else name
         with self._reading():
             found = chosen is not None and self._has(chosen)
@@ -83,17 +107,23 @@ class Container(ABC):
             problem = "several arrays" if name is None else f"no array {name!r}"
             advice = f"{problem}; pick one by its name: {', '.join(listed)}"
             raise ValueError(f"{self.file.name!r} holds {advice if listed else 'no arrays'}")
-        view = self._view(chosen, masked)
+        return chosen
+
+    def view(self, name: str, masked: Any) -> View:
+        view = self._view(name, masked)
         array: Any = view.buffer.array  # type: ignore[attr-defined]
-        array.measure = partial(self._stored_nbytes, chosen)
+        array.measure = partial(self._stored_nbytes, name)
         return view
+
+    def attrs(self, name: str) -> dict[str, Any]:
+        return attrs_of(self.entries()[name])
 
     def _stored_nbytes(self, name: str) -> int:
         return self.file.size
 
     def verify(self, name: str | None) -> bool:
         """Decode one array, or all that can be opened. Return whether checksums were tested."""
-        for each in self.entries() if name is None else [name]:
+        for each in self.entries() if name is None else [self.picked(name)]:
             try:
                 view = self.view(each, 0)
             except TypeError:  # such as a netCDF file's labels

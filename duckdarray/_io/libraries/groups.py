@@ -11,7 +11,7 @@ from typing import Any
 
 from duckdarray._base import require
 from duckdarray._io.disk import OpenFile
-from duckdarray._io.libraries.container import Container, Entry
+from duckdarray._io.libraries.container import Container, Entry, attrs_of
 from duckdarray._storage import LIBRARY_LOCK, View, sliced_view
 
 ZARR_METADATA = "zarr.json", ".zarray", ".zgroup"
@@ -60,6 +60,10 @@ class _Groups(Container):
     def watch(self, name: str) -> Callable[[], None]:
         """Return a function that raises if an array has changed."""
         return self.file.check
+
+    def attrs(self, name: str) -> dict[str, Any]:
+        with self._borrow(name) as array:
+            return attrs_of(array)
 
     def _has(self, name: str) -> bool:
         with self._borrow(name) as array:

@@ -28,7 +28,9 @@ class Tiff(Container):
         self._files = {file.path: file}
         with self._opened() as tiff:
             self._require_all(tiff)
-            self._shapes = {str(n): Entry(x.shape) for n, x in enumerate(tiff.series)}
+            self._shapes = {
+                str(n): Entry(x.shape, (), {"axes": x.axes}) for n, x in enumerate(tiff.series)
+            }
             self._numbers = {x.name: n for n, x in enumerate(tiff.series)}
         self._numbers |= {name: int(name) for name in self._shapes}
 
@@ -52,6 +54,9 @@ class Tiff(Container):
 
     def _has(self, name: str) -> bool:
         return name in self._numbers
+
+    def attrs(self, name: str) -> dict[str, Any]:
+        return super().attrs(str(self._numbers[name]))
 
     def _view(self, name: str, masked: Any) -> View:
         with self._opened() as tiff:
@@ -115,10 +120,12 @@ class Nifti(Container):
         with self._reading():
             if packed:
                 self._fill = unpacked(gzip_ng.open(Stream(self._fill)))  # type: ignore[no-untyped-call]
-            self._proxy = kind.from_stream(Stream(self._fill)).dataobj
+            image = kind.from_stream(Stream(self._fill))
+        self._proxy = image.dataobj
+        self._attrs = {"affine": image.affine, "zooms": image.header.get_zooms()}
 
     def _entries(self) -> dict[str, Entry]:
-        return {"": Entry(self._proxy.shape)}
+        return {"": Entry(self._proxy.shape, (), self._attrs)}
 
     def _has(self, name: str) -> bool:
         return not name

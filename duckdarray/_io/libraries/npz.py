@@ -46,6 +46,9 @@ class Npz(Container):
     def _entries(self) -> dict[str, Entry]:
         return {name: Entry(self._header(name)[0]) for name in self._members}
 
+    def attrs(self, name: str) -> dict[str, Any]:
+        return {}
+
     def _has(self, name: str) -> bool:
         return name in self._members
 

@@ -62,6 +62,7 @@ nb::list to_list(const Vector<size_t> &numbers);
 
 void bind_tiles(nb::module_ &module);
 void bind_table(nb::module_ &module);
+void bind_files(nb::module_ &module);
 void bind_strips(nb::module_ &module);
 void bind_calls(nb::module_ &module);
 
