@@ -10,10 +10,10 @@ import numpy as np
 import numpy.typing as npt
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from duckdarray._array import DuckArray, as_view, refuse_masked, wrap
+from duckdarray._array import DuckArray, as_view, has_large_source, refuse_masked, unlabelled, wrap
 from duckdarray._base import Array, Axes, Box, Shape, check_dense_size, one_of
 from duckdarray._engine import HaloPass, Margin, Pass, empty, prepare
-from duckdarray._functions.conversion import imported, store, unlabelled
+from duckdarray._functions.conversion import imported, store
 from duckdarray._layout import box_shape, part_of, within
 from duckdarray._storage import Unstreamable, View, broadcast_shape, is_streamable, views_in
 
@@ -27,8 +27,10 @@ _ALIASES = {"grid-mirror": "reflect", "grid-wrap": "wrap", "grid-constant": "con
 def _operand(value: Any) -> Any:
     if np.isscalar(value) or value is None:
         return value
+    if hasattr(value := unlabelled(value), "shape") and has_large_source([value]):
+        value = store(value, "compressed")
     refuse_masked([value])
-    if not isinstance(value := unlabelled(value), (DuckArray, np.ndarray, list, tuple)):
+    if not isinstance(value, (DuckArray, np.ndarray, list, tuple)):
         value = value if imported(value) is None else store(value, "compressed")
     try:
         return as_view(value)
