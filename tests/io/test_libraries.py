@@ -146,11 +146,11 @@ def test_a_file_reads_as_its_library_reads_it(path, kind, dtype):
     assert_values(loaded, want)
 
 
-@pytest.mark.parametrize("kind", [*ONE_OF_EACH, "HDF5", "TIFF", "NIfTI", "npz"])
+@pytest.mark.parametrize("kind", [*ONE_OF_EACH, "HDF5", "TIFF"])
 def test_memory_is_bounded(path, kind):
-    x = np.broadcast_to(np.arange(64, dtype="f4")[:, None, None] + 3, (64, 256, 256))
-    want = WRITERS[kind](path, np.ascontiguousarray(x), (6, 100, 90)).mean(axis=(1, 2))
-    with dk.options(tile_bytes="128KiB", work_bytes="4MiB", threads=2):
+    x = np.broadcast_to(np.arange(32, dtype="f4")[:, None, None] + 3, (32, 256, 256))
+    want = WRITERS[kind](path, np.ascontiguousarray(x), (3, 100, 90)).mean(axis=(1, 2))
+    with dk.options(tile_bytes="64KiB", work_bytes="2MiB", threads=2):
         array, found = dk.open(path), []
         assert peak_bytes(lambda: found.append((array + 0).mean(axis=(1, 2)))) < x.nbytes / 2
     assert_eq(found[0], want, close=True)

@@ -109,6 +109,7 @@ ROUTES = {
     "assignment": lambda x, zeros, path: assigned(x, zeros),
     "operand": lambda x, zeros, path: np.where(zeros == 0, x, zeros),
     "join": lambda x, zeros, path: np.concatenate([zeros[:1], x])[1:],
+    "blocks": lambda x, zeros, path: dk.map_blocks(np.abs, x),
     "namespace": lambda x, zeros, path: dk.maximum(x, 0),
 }
 #: These libraries take over a call that is given one of their arrays.
