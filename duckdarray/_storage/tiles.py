@@ -199,7 +199,7 @@ class TileTable(Tiled):
     @contextmanager
     def undoing(self, layout: Layout) -> Iterator[None]:
         # The old tiles are kept meanwhile, which is worth it only where the disk may be needed.
-        is_risky = ledger.is_near_ceiling(2 * self.facts.nbytes) or self._file is not None
+        is_risky = ledger.is_near_ceiling(2 * self.facts.nbytes) or self.facts.name == "file"
         if not is_risky or layout.nbytes <= self._tile_bytes:
             yield
             return
