@@ -3,7 +3,7 @@
 The package is also a namespace of the Array API standard, and has NumPy's other names.
 """
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from duckdarray import _api
 from duckdarray import _interop as _interop
@@ -11,6 +11,7 @@ from duckdarray._api import *  # noqa: F403
 from duckdarray._api import __array_namespace_info__ as __array_namespace_info__
 from duckdarray._api import names as _names
 from duckdarray._array import DuckArray
+from duckdarray._array.pickling import _reopen as _reopen
 from duckdarray._array.pickling import _restore as _restore
 from duckdarray._base import get_options
 from duckdarray._codecs import Bound, Descriptor, UserCodec, list_codecs, register_codec
@@ -51,16 +52,19 @@ from duckdarray.errors import (
     WorkspaceMemoryError,
 )
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from duckdarray import fft as fft
     from duckdarray import gradients, nd4j
     from duckdarray import lib as lib
     from duckdarray import linalg as linalg
     from duckdarray import random as random
+    from duckdarray import special as special
+    from duckdarray._stubs import *  # noqa: F403
+else:
+    __getattr__, __dir__ = _names.look_up, _names.list_names
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
-__getattr__, __dir__ = _names.look_up, _names.list_names
 
 __all__ = [
     "Bound",

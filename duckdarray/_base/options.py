@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from duckdarray._base.hints import Fallback, StorageChoice
 from duckdarray._base.machine import usable_cores, usable_memory
 from duckdarray._base.sizes import format_size, parse_size
 from duckdarray.errors import DensifyError
 
 STORAGES = ("dense", "compressed", "sparse")
+STORAGE_CHOICES = (*STORAGES, "auto")
 _SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -20,7 +22,7 @@ _SWITCHES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "
 class Options:
     """The settings in force. See :func:`options` for their meanings."""
 
-    storage: str
+    storage: StorageChoice
     codec: str
     tile_bytes: int
     large_tile_bytes: int
@@ -28,7 +30,7 @@ class Options:
     fuse: bool
     work_bytes: int
     max_dense_bytes: int
-    fallback: str
+    fallback: Fallback
     progress: bool
     memory_bytes: int
     small_results: str
@@ -70,7 +72,7 @@ def _tile_bytes(value: Any, name: str) -> int:
 
 #: Each option's validator. Only a higher layer knows the codecs.
 CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "storage": lambda value, name: one_of(value, name, STORAGES),
+    "storage": lambda value, name: one_of(value, name, STORAGE_CHOICES),
     "codec": lambda value, name: value,
     "tile_bytes": _tile_bytes,
     "large_tile_bytes": _tile_bytes,
@@ -111,7 +113,7 @@ _process = Options(
     large_tile_bytes=_from_environment("tile_bytes", 2 << 20),
     threads=_from_environment("threads", usable_cores()),
     fuse=True,
-    work_bytes=min(256 << 20, _half // 2),
+    work_bytes=min(256 << 20, _half // 4),
     max_dense_bytes=_half,
     fallback="warn",
     progress=False,
@@ -138,7 +140,14 @@ _scope: ContextVar[_Scope | None] = ContextVar("duckdarray_options", default=Non
 
 
 def get_options() -> Options:
-    """Return the options in force, as a read-only object with an attribute for each."""
+    """Return the options in force, as a read-only object with an attribute for each.
+
+    Examples
+    --------
+    >>> with dk.options(tile_bytes="4 KiB"):
+    ...     dk.get_options().tile_bytes
+    4096
+    """
     scope = _scope.get()
     if scope is None:
         return _process

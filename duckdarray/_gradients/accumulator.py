@@ -6,6 +6,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray
 from duckdarray._base import Array
+from duckdarray._base.hints import StorageChoice
 from duckdarray._codecs import real_number
 from duckdarray._functions.creation import zeros
 from duckdarray._gradients import messages
@@ -35,7 +36,7 @@ class Accumulator:
         A cap: no message is longer than ``4 + max_entries`` words. The largest entries go first.
     dtype : dtype
         The residual's float type.
-    storage : {"dense", "compressed", "sparse"}, optional
+    storage : {"dense", "compressed", "sparse", "auto"}, optional
         Makes the residual a DuckArray with this storage. By default it is an ndarray.
 
     Attributes
@@ -48,6 +49,13 @@ class Accumulator:
         The last message's layout.
     bytes_sent, dense_bytes : int
         The total size of the messages, and of the gradients that they stand for.
+
+    Examples
+    --------
+    >>> worker = dk.gradients.Accumulator(3, threshold=0.5)
+    >>> message = worker.encode([0.75, 0.25, 0.0])
+    >>> dk.gradients.decode(message).tolist(), worker.residual.tolist()
+    ([0.5, 0.0, 0.0], [0.25, 0.25, 0.0])
     """
 
     __module__ = "duckdarray.gradients"
@@ -61,7 +69,7 @@ class Accumulator:
         min_threshold: float | None = None,
         max_entries: int | None = None,
         dtype: Any = np.float64,
-        storage: str | None = None,
+        storage: StorageChoice | None = None,
     ) -> None:
         self.threshold = messages.checked_threshold(threshold)
         self._density = None if density is None else real_number(density, "density")
@@ -92,8 +100,15 @@ class Accumulator:
     def encode(self, gradient: Any) -> Array:
         """Add `gradient` to the residual, and return the message to send to every worker.
 
-        `gradient` is left as it is. One that holds NaN or an infinity is refused, since it would
-        stay in the residual for ever.
+        Parameters
+        ----------
+        gradient : array_like
+            It is left as it is.
+
+        Raises
+        ------
+        ValueError
+            If its shape differs, or it holds NaN or an infinity, which would stay for ever.
         """
         threshold = messages.checked_threshold(self.threshold)
         gradient = self._checked(gradient)

@@ -65,7 +65,8 @@ class Npy(OpenArray):
         self.file.read_into(self.start + self.bounds[tile], out, "the array")
 
     def read_runs(self, where: Picks, out: Array) -> bool:
-        is_done = self._raw.read(self.file._descriptor.number, where, out)
+        held = self.file.descriptor()
+        is_done = self._raw.read(held.number, where, out)
         self.check()
         return is_done
 

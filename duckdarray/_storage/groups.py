@@ -12,9 +12,9 @@ import math
 from collections import OrderedDict
 from itertools import islice
 
-from duckdarray._base import Array, Box, DType, Read, Shape, get_options, new_lock, scoped
+from duckdarray._base import Array, Axes, Box, DType, Read, Shape, get_options, new_lock, scoped
 from duckdarray._codecs import get_codec
-from duckdarray._layout import Blocks, Layout, box_shape, meet, within
+from duckdarray._layout import Blocks, Layout, box_shape, inverse, meet, slicing, within
 from duckdarray._memory import Size, allocator, ledger, scratch
 from duckdarray._pool import check_cancelled
 from duckdarray._storage.tile import new_key
@@ -33,6 +33,45 @@ def _grown(shape: Shape, unit: Shape, elements: int) -> Shape:
         if group[axis] < shape[axis]:
             break
     return tuple(group)
+
+
+def follows_chunks(layout: Layout, chunks: Blocks | None, dtype: DType) -> bool:
+    """Tell whether a layout is a box of whole `chunks`, whose elements have `dtype`."""
+    if chunks is None or (found := slicing(layout, Layout.packed(chunks.shape, dtype))) is None:
+        return False
+    edges = zip(found.box, chunks.chunk, chunks.shape, strict=True)
+    is_aligned = all(p.start % u == 0 and (p.stop % u == 0 or p.stop == n) for p, u, n in edges)
+    return is_aligned and math.prod(box_shape(found.box)) == layout.size
+
+
+def layer_of(chunks: Blocks) -> Blocks:
+    """Return the smallest flat boxes that hold whole chunks."""
+    after = next((axis + 1 for axis, n in enumerate(chunks.chunk) if n > 1), len(chunks.shape))
+    return Blocks(chunks.shape, chunks.chunk[:after] + chunks.shape[after:])
+
+
+def cuts_chunks(view: View) -> bool:
+    """Tell whether the tiles of a source take only parts of its chunks."""
+    chunks, facts = view.facts.chunks, view.facts
+    return bool(chunks and layer_of(chunks).elements * facts.dtype.itemsize > facts.tile_bytes)
+
+
+def chunk_blocks(view: View, axes: Axes, order: Axes) -> Blocks | None:
+    """Return boxes of a source's whole chunks in which to reduce `axes`, if it has large ones."""
+    chunks, size = view.facts.chunks, view.dtype.itemsize
+    if chunks is None or chunks.elements * size > Size.LANE.nbytes:
+        return None
+    found = slicing(view.layout, Layout.packed(chunks.shape, view.facts.dtype))
+    if found is None or view.nbytes // view.lane_bytes(axes) * size > Size.RUN.nbytes:
+        return None  # a large result is better written in its own tiles
+    unit = [1] * view.ndim
+    for axis, (along, step) in found.moves.items():
+        unit[axis] = chunks.chunk[along]
+        if step != 1 or found.box[along].start % unit[axis]:
+            return None
+    shape, unit = ([x[axis] for axis in order] for x in (view.shape, unit))
+    box = _grown(tuple(shape), tuple(unit), Size.BAND.nbytes // size)
+    return Blocks(view.shape, tuple([box[place] for place in inverse(order)]), order)
 
 
 class ChunkGroups:

@@ -93,9 +93,8 @@ def open_for_writing(
     return array
 
 
-def with_attrs(array: DuckArray, contents: Any, *, may_change: bool) -> DuckArray:
-    """Give an array that was read the attrs of its file, if the format has any."""
-    attrs = getattr(contents, "attrs", {})
+def with_attrs(array: DuckArray, attrs: dict[str, Any], *, may_change: bool) -> DuckArray:
+    """Give an array that was read the attrs of its file."""
     array._holder.attrs = attrs if may_change else ReadOnlyAttrs(attrs)
     return array
 
