@@ -165,6 +165,7 @@ def write_until_killed(path):
 def serve(path):
     """Fork a writer for each line, so that a kill costs no start of Python."""
     for _ in sys.stdin:
+        dk.open(path, "r+").close()  # the imports
         if not (child := os.fork()):
             os.write(1, b"%d\n" % os.getpid())
             write_until_killed(path)

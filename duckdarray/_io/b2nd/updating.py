@@ -93,9 +93,10 @@ class FileTable(Owner, Growing, Durable):
         record = seal.unpack(source, index := source.index())
         if record is None or record.sparse is not None:
             what = "was written by blosc2, with no checksums" if record is None else "is sparse"
+            array = "dk.open(path)" if record is None else "dk.compressed(dk.open(path))"
             raise ValueError(
-                f"{file.name!r} {what}, and cannot be changed in place: first save "
-                "dk.compressed(dk.open(path)) over it, or open it with mode='c'"
+                f"{file.name!r} {what}, and cannot be changed in place: first run "
+                f"dk.save(path, {array}), or open it with mode='c'"
             )
         old, dtype = Sealed(source, index, record), record.dtype
         self.file, self.attrs = file, old.attrs
