@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.measure import MIB
+from benchmarks.workloads import Workload, arithmetic, count, distance, matvec
 
 #: The peers' chunks are whole rows of these sizes: the quickest of those tried on two cores.
 BLOSC2_CHUNK_BYTES = 8 * MIB
@@ -32,17 +33,21 @@ class Source:
 
     def fill(self, target: Any, roll: int = 0, height: int | None = None) -> Any:
         """Write the matrix, rolled down by `roll` rows, into `target` and return that."""
-        count, columns = self.shape
+        total, columns = self.shape
         height = height or self.height(8 * MIB)
-        for start in range(0, count, height):
-            stop = min(start + height, count)
-            rows = (np.arange(start, stop) - roll) % count
+        for start in range(0, total, height):
+            stop = min(start + height, total)
+            rows = (np.arange(start, stop) - roll) % total
             target[start:stop] = self._rows[rows * columns % self._period]
         return target
 
 
 class Backend:
     """Dense NumPy, and the interface of the others."""
+
+    def spelled(self, workload: Workload) -> Workload | None:
+        """Return a workload as this library needs it written, or None to leave it out."""
+        return workload
 
     def build(self, source: Source, roll: int = 0) -> Any:
         """Return `source` in this library's form."""
@@ -95,6 +100,9 @@ class Blosc2(Backend):
         self.blosc2 = blosc2
         self.cparams = {"codec": blosc2.Codec[codec], "clevel": 5} if codec else {}
 
+    def spelled(self, workload: Workload) -> Workload | None:
+        return None if workload is matvec else workload  # 15 s or more for 256 MiB
+
     def build(self, source: Source, roll: int = 0) -> Any:
         chunks = (source.height(BLOSC2_CHUNK_BYTES), source.shape[1])
         empty = self.blosc2.empty(
@@ -108,6 +116,24 @@ class Blosc2(Backend):
 
     def stored_nbytes(self, a: Any) -> int:
         return int(a.cbytes)
+
+
+class Numexpr(Backend):
+    """Dense arrays, with elementwise work given to numexpr as text. NumPy's sums beat its own."""
+
+    def spelled(self, workload: Workload) -> Workload | None:
+        from numexpr import evaluate
+
+        forms: dict[Workload, Workload] = {
+            arithmetic: lambda a, b: evaluate("a * b + 2 * a - 1", {"a": a, "b": b}),
+            distance: lambda a, b: np.sqrt(evaluate("(a - b) ** 2", {"a": a, "b": b}).sum()),
+            count: lambda a, b, t: np.int64(
+                np.count_nonzero(
+                    evaluate("(a > t) & (b < t)", {"a": a, "b": b, "t": a.dtype.type(t)})
+                )
+            ),
+        }
+        return forms.get(workload)
 
 
 class DaskZarr(Backend):
@@ -157,5 +183,6 @@ BACKENDS: dict[str, Callable[[], Backend]] = {
     "duckdarray-dense": partial(Duck, "dense"),
     "blosc2-lz4": partial(Blosc2, "LZ4"),
     "blosc2-default": partial(Blosc2, None),
+    "numexpr": Numexpr,
     "dask-zarr": DaskZarr,
 }

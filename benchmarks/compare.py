@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.backends import BACKENDS, Backend, Source
 from benchmarks.measure import MIB, Cost, in_fresh_process, measure, progress, rss
-from benchmarks.workloads import Workload, matvec, needs, small_operands
+from benchmarks.workloads import Workload, needs, small_operands
 
 #: The matrices, and the rows by which each is rolled.
 ROLLS = {"a": 0, "b": 1013}
@@ -66,6 +66,9 @@ def _run(
 ) -> tuple[Run, dict[str, np.ndarray]]:
     backend, source = BACKENDS[name](), Source(values, shape)
     operands = small_operands(values, shape[1])
+    workloads = {key: own for key, work in workloads.items() if (own := backend.spelled(work))}
+    if not workloads:
+        return Run(1, {}, {}, []), {}
     _warm_up(backend, values, workloads)
     baseline = rss()
     for key in ROLLS.keys() & {key for work in workloads.values() for key in needs(work)}:
@@ -100,16 +103,12 @@ def compare(
     """
     runs, answers = {}, {}
     for name in dict.fromkeys(["numpy", *backends]):
-        too_slow = matvec if name.startswith("blosc2") else None  # 15 s or more for 256 MiB
-        chosen = {label: work for label, work in workloads.items() if work is not too_slow}
-        if not chosen:
-            continue
         progress(f"  {name}")
-        runs[name], answers[name] = in_fresh_process(_run, name, values, shape, chosen, repeats)
+        runs[name], answers[name] = in_fresh_process(_run, name, values, shape, workloads, repeats)
         for label, answer in answers[name].items():
             if not _agree(answer, answers["numpy"][label], values.dtype):
                 runs[name].wrong.append(label)
-    return runs
+    return {name: run for name, run in runs.items() if run.seconds}
 
 
 def require_agreement(results: dict[str, dict[str, Run]]) -> None:

@@ -65,6 +65,7 @@ WORKLOADS: dict[str, Workload] = {
 
 #: The sets of workloads that are summed up by a geometric mean.
 GROUPS = {
+    "three expressions": ["arithmetic", "distance", "count"],
     "first six": list(WORKLOADS)[:6],
     "nine without matvec": list(WORKLOADS)[:9],
     "all ten": list(WORKLOADS),

@@ -28,11 +28,11 @@ class _Closed(Storage):
     def check(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError("this array has been closed: open its file again")
 
-    snapshot = stored_nbytes = _read = _write = check
+    check_age = snapshot = stored_nbytes = _read = _write = check
 
 
 def is_closed(array: Core) -> bool:
-    return type(array._holder.scope) is _Closed
+    return array._holder.scope is not None and type(array._holder.buffer) is _Closed
 
 
 def _durable(array: Core) -> Durable | None:
@@ -61,7 +61,8 @@ def close(array: Core) -> None:
         if array.storage != "file" or is_closed(array):
             return
         holder, view = Holder(), array._view()
-        holder.buffer = holder.scope = _Closed(view)
+        closed: Any = _Closed(view)
+        holder.buffer = holder.scope = closed
         holder.layout, holder.attrs = view.layout, ReadOnlyAttrs(old.attrs)
         try:
             if (buffer := _durable(array)) is not None:

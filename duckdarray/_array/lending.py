@@ -1,8 +1,9 @@
 """Lending an array as a writeable ndarray, and taking back what was changed in it."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,8 @@ def _on_disk(view: View) -> Array:
     work = prepare([view])
     try:
         with tempfile.TemporaryFile(prefix="duckdarray-") as file:
-            work.stream(lambda _, block: np.ascontiguousarray(block).view(BYTE), file.write)
+            write: Callable[[Any], object] = file.write
+            work.stream(lambda _, block: np.ascontiguousarray(block).view(BYTE), write)
             file.flush()
             return np.memmap(file, view.dtype, "r+", shape=view.shape)
     except OSError as error:

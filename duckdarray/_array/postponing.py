@@ -59,7 +59,7 @@ def _operand(array: Core) -> _Step | View | None:
         return None
     holder.scope.check_age()
     if holder.step is not None:
-        return holder.step if array._layout is None else None  # type: ignore[no-any-return]
+        return holder.step if array._layout is None else None
     view = View(buffer, array._layout or holder.layout)
     is_large = DENSE_TILES * get_options().tile_bytes < view.nbytes <= Size.SPARE.nbytes
     is_private = sys.getrefcount(buffer.memory) == 2
@@ -79,7 +79,7 @@ def postpone(ufunc: Any, inputs: tuple[Any, ...]) -> Core | None:
     """Return ``ufunc(*inputs)`` with its values still to come, or None if they cannot wait."""
     if not (allocator.current().postpones and get_options().fuse) or events.listeners:
         return None
-    if not isinstance(ufunc, np.ufunc) or ufunc is not getattr(np, ufunc.__name__, None):
+    if not isinstance(ufunc, np.ufunc) or ufunc != vars(np).get(ufunc.__name__):
         return None
     arrays = [x for x in inputs if not isinstance(x, int | float | complex | np.number)]
     if ufunc.nout != 1 or ufunc.signature or not all(isinstance(x, Core) for x in arrays):

@@ -33,7 +33,7 @@ def is_outside(frame: FrameType | None) -> bool:
     while frame is not None:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package != "numpy":
-            return package != "duckdarray"
+            return bool(package != "duckdarray")
         frame = frame.f_back
     return True
 
