@@ -62,7 +62,7 @@ def test_damage_never_gets_past_the_checksums_of_blocks(path):
     assert caught > 120
 
 
-@pytest.mark.parametrize("name", {KERNELS[-1], "python"})
+@pytest.mark.parametrize("name", sorted({KERNELS[-1], "python"}))
 @pytest.mark.parametrize("memory", [1 << 20, 1 << 30], ids=["too large to map", "mapped"])
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_rows_of_an_npy(tmp_path, name, memory, mode):
