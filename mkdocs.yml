@@ -8,6 +8,7 @@ validation:
 nav:
   - Home: index.md
   - Guide: guide.md
+  - Choosing a tool: choosing.md
   - Differences from NumPy: differences.md
   - Function coverage: functions.md
   - Codecs: codecs.md
