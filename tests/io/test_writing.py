@@ -250,9 +250,9 @@ def test_threads_append_write_and_flush_at_once(tmp_path, suffix):
             array[row] = (array * 2)[row] / 2 + 1
             array.flush() if step % 4 == row else None
 
-    with tiny(256), dk.open(path := tmp_path / f"a{suffix}", "w", shape=(4, 4)) as array:
-        with ThreadPoolExecutor(3) as pool:
-            list(pool.map(work, [1, 2, 3]))
+    path = tmp_path / f"a{suffix}"
+    with tiny(256), dk.open(path, "w", shape=(4, 4)) as array, ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, [1, 2, 3]))
     assert foreign(path)[:4, 0].tolist() == [0, 12, 12, 12]
     assert np.bincount(foreign(path)[4:].astype(int).ravel()).tolist() == [0, 432, 432, 432]
 
