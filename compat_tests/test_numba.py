@@ -68,3 +68,16 @@ def test_a_decode_past_the_limit_is_refused_unless_it_is_lent(kind):
                 invert(out, a)
         with a.as_ndarray() as x:
             assert weighted(x) == weighted.py_func(COINS)
+
+
+@numba.njit("f8(f8[:])")
+def first(row):
+    return row[0]
+
+
+def test_an_explicit_signature_needs_a_loan(kind):
+    a = stored(COINS, kind)
+    with pytest.raises(TypeError):
+        first(a[3])
+    with a[3].as_ndarray() as row:
+        assert first(row) == COINS[3, 0]

@@ -107,6 +107,15 @@ def _accept_in_fromarray(image: ModuleType) -> None:
     vars(image)["fromarray"] = _on_ndarrays(image.fromarray)
 
 
+def _register_collation(collate: ModuleType) -> None:
+    """Let PyTorch's DataLoader make a batch of samples that are views of a DuckArray."""
+
+    def collate_arrays(batch: list[Any], **keywords: Any) -> Any:
+        return collate.collate([np.array(sample) for sample in batch], **keywords)
+
+    collate.default_collate_fn_map[DuckArray] = collate_arrays
+
+
 #: Under dispatch these apply NumPy's functions to their input, and count on ndarrays coming back,
 #: which they hand to SciPy's compiled code. The first two then fail, and the last goes wrong.
 _NEED_NDARRAYS = {
@@ -131,3 +140,4 @@ when_imported("dask.array.backends", _register_percentile)
 when_imported("einops._backends", _add_einops_backend)
 when_imported("scipy.ndimage", _fill_ndimage_outputs)
 when_imported("xarray.core.indexing", _allow_pointwise_indexing)
+when_imported("torch.utils.data._utils.collate", _register_collation)
