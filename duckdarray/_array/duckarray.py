@@ -6,11 +6,21 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from copy import deepcopy
 from types import GenericAlias, ModuleType
-from typing import Any, Self, TypeAlias, TypedDict, Unpack, final
+from typing import Any, Literal, Self, TypedDict, Unpack, final
 
 import numpy as np
 
-from duckdarray._array import conversion, fast, interop, mutation, operators, pickling, residence
+from duckdarray._array import (
+    closing,
+    conversion,
+    fast,
+    growth,
+    interop,
+    mutation,
+    operators,
+    pickling,
+    residence,
+)
 from duckdarray._array.conversion import lone, to_array
 from duckdarray._array.core import Core, from_ndarray
 from duckdarray._array.dispatch import array_function, call, dispatch
@@ -34,14 +44,26 @@ from duckdarray._array.printing import array2string, array_repr
 from duckdarray._array.residence import birth_of, moved, workspace_called
 from duckdarray._array.small_results import guard
 from duckdarray._base import NO_VALUE, Array, DType, Shape
+from duckdarray._base.hints import (
+    ArrayLike,
+    Axis,
+    Casting,
+    ClipMode,
+    CodecParameters,
+    DTypeLike,
+    Fields,
+    Order,
+    ShapeLike,
+    SortKind,
+    StorageName,
+    UfuncKeywords,
+)
 from duckdarray._codecs import Descriptor
 from duckdarray._engine import decode
 from duckdarray._memory import Workspace, current_workspace, parent_workspace
 
 #: NumPy's own stubs take no array but an ndarray.
 _np: Any = np
-Axis: TypeAlias = int | tuple[int, ...] | None
-DTypeLike: TypeAlias = Any
 
 
 class Sorting(TypedDict, total=False):
@@ -49,9 +71,13 @@ class Sorting(TypedDict, total=False):
     descending: bool
 
 
+class Storing(CodecParameters, total=False):
+    fill_value: object
+
+
 class Spread(TypedDict, total=False):
-    where: Any
-    mean: Any
+    where: ArrayLike
+    mean: ArrayLike
     correction: float
 
 
@@ -68,7 +94,7 @@ def _logical(a: Core, name: str, axis: Any, dtype: Any, out: Any, keepdims: Any,
 
 
 def _array(key: Any, *args: Any, **kwargs: Any) -> "DuckArray":
-    return dispatch(key, key, args, kwargs)  # type: ignore[no-any-return]
+    return dispatch(key, key, args, kwargs)
 
 
 @final
@@ -76,6 +102,13 @@ class DuckArray(Core):
     """An array that behaves as an ndarray does, over dense, compressed, sparse or file storage.
 
     Make one with :func:`asarray`, :func:`compressed`, :func:`zeros` and their relatives.
+
+    Examples
+    --------
+    >>> a = dk.compressed(np.zeros((1000, 1000)))
+    >>> a.T[5, :3] += 1
+    >>> float(a.sum()), a.storage, a.compression_ratio > 100
+    (3.0, 'compressed', True)
     """
 
     __module__ = "duckdarray"
@@ -86,7 +119,9 @@ class DuckArray(Core):
 
     # Storage
 
-    def store_as(self, storage: str, codec: str | None = None, **parameters: Any) -> Self:
+    def store_as(
+        self, storage: StorageName, codec: str | None = None, **parameters: Unpack[Storing]
+    ) -> Self:
         """Change the storage in place, for this array and every view of it. Return the array.
 
         Leaving dense storage detaches ndarrays that shared its memory. They stay valid.
@@ -94,16 +129,36 @@ class DuckArray(Core):
         Parameters
         ----------
         storage : {"dense", "compressed", "sparse"}
+            The new storage.
         codec : str, optional
             For compressed storage. Without it, an array that is already compressed stays as it is.
         **parameters
             The codec's parameters, or ``fill_value`` for sparse storage.
+
+        Raises
+        ------
+        TypeError
+            If the storage cannot hold the dtype, or does not take a parameter.
+        DensifyError
+            If dense storage would take more than ``max_dense_bytes``.
+
+        Examples
+        --------
+        >>> a = dk.ones(100)
+        >>> view = a[::2]
+        >>> a.store_as("compressed").storage, view.storage
+        ('compressed', 'compressed')
         """
-        residence.store_as(self, storage, codec, parameters)
+        residence.store_as(self, storage, codec, dict(parameters))
         return self
 
     def evaluate(self) -> Self:
-        """Finish deferred work and encode pending writes. Return the array."""
+        """Finish deferred work and encode pending writes. Return the array.
+
+        Examples
+        --------
+        >>> b = (dk.ones(10**6, storage="compressed") + 1).evaluate()
+        """
         residence.evaluated(self)
         return self
 
@@ -124,7 +179,18 @@ class DuckArray(Core):
         return residence.descriptor(self)
 
     def to_numpy(self) -> Array:
-        """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other."""
+        """Return ``np.asarray(a)``: a view of dense storage, and a read-only copy of any other.
+
+        Raises
+        ------
+        DensifyError
+            If it would decode more than ``max_dense_bytes``.
+
+        Examples
+        --------
+        >>> dk.compressed([1, 2]).to_numpy()
+        array([1, 2])
+        """
         return conversion.decoded(self)
 
     def as_ndarray(self) -> AbstractContextManager[Array]:
@@ -149,6 +215,68 @@ class DuckArray(Core):
         """
         return lend(self)
 
+    # Growing, and files
+
+    def append(self, rows: Any) -> None:
+        """Add to the first axis, in place. Views stay views, and keep their shapes.
+
+        Parameters
+        ----------
+        rows : array_like
+            One row, or any number of rows. They are cast as in an assignment.
+
+        Raises
+        ------
+        ValueError
+            If the rows have another shape, or this is a view or is read-only. Nothing changes.
+
+        Examples
+        --------
+        >>> import duckdarray as dk
+        >>> a = dk.zeros((0, 2), storage="compressed")
+        >>> a.append([1, 2])
+        >>> a.append([[3, 4], [5, 6]])
+        >>> a.shape
+        (3, 2)
+        """
+        growth.append(self, rows)
+
+    def flush(self) -> None:
+        """Sync every write so far to the array's file, if it is open for writing.
+
+        Raises
+        ------
+        OSError
+            If the disk fails or is full. A ``.b2nd`` then holds the last flush, and the array
+            keeps its changes, so this can be tried again.
+        """
+        closing.flush(self)
+
+    def close(self) -> None:
+        """Flush, and let go of the file, as the end of a ``with`` block does.
+
+        Using the array then raises ValueError. Its views and deferred results can still be read.
+        An array in memory stays as it is.
+        """
+        closing.close(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        closing.close(self)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Plain data, such as units, that a ``.b2nd`` keeps. Views share it; results have none."""
+        return self._holder.attrs
+
+    @attrs.setter
+    def attrs(self, attrs: dict[str, Any]) -> None:
+        attrs = dict(attrs)
+        self._holder.attrs.clear()
+        self._holder.attrs.update(attrs)
+
     # Sparse entries
 
     @property
@@ -165,21 +293,51 @@ class DuckArray(Core):
         """Return new ndarrays (coords, values) of the elements that `nnz` counts, in C order.
 
         `coords` has a row for each axis. See :func:`from_coo`.
+
+        Examples
+        --------
+        >>> [x.tolist() for x in dk.sparse([[0, 5], [7, 0]]).to_coo()]
+        [[[0, 1], [1, 0]], [5, 7]]
         """
         listed = listed_entries(self)
         return listed.coordinates(), listed.values.copy()
 
     def to_csr(self) -> tuple[Array, Array, Array]:
-        """Return a matrix as new ndarrays (data, indices, indptr). See :func:`from_csr`."""
+        """Return a matrix as new ndarrays (data, indices, indptr). See :func:`from_csr`.
+
+        Raises
+        ------
+        ValueError
+            Unless there are two axes.
+
+        Examples
+        --------
+        >>> [x.tolist() for x in dk.sparse([[0, 5], [7, 0]]).to_csr()]
+        [[5, 7], [1, 0], [0, 1, 2]]
+        """
         return to_csr(self)
 
-    def to_scipy(self, format: str = "csr") -> Any:
+    def to_scipy(
+        self, format: Literal["csr", "csc", "coo", "bsr", "dia", "dok", "lil"] = "csr"
+    ) -> Any:
         """Return a copy as a ``scipy.sparse`` array. The fill value must be zero.
 
         Parameters
         ----------
         format : {"csr", "csc", "coo", "bsr", "dia", "dok", "lil"}
             Only "coo" takes more than two axes.
+
+        Raises
+        ------
+        ValueError
+            If the fill value is not zero.
+        ImportError
+            Without SciPy.
+
+        Examples
+        --------
+        >>> dk.sparse([[0, 5], [7, 0]]).to_scipy("csc").format
+        'csc'
         """
         return to_scipy(self, format)
 
@@ -201,20 +359,60 @@ class DuckArray(Core):
         return birth.in_scope if (birth := birth_of(self)) else True
 
     def detach(self) -> Self:
-        """Return a copy that belongs to no workspace. An array in none returns itself."""
+        """Return a copy that belongs to no workspace. An array in none returns itself.
+
+        Examples
+        --------
+        >>> with dk.workspace():
+        ...     dk.ones(3).detach().is_attached
+        False
+        """
         return moved(self, None)
 
     def leverage(self) -> Self:
-        """Return a copy in the workspace around the current one, or else a detached one."""
+        """Return a copy in the workspace around the current one, or else a detached one.
+
+        Examples
+        --------
+        >>> with dk.workspace() as outer, dk.workspace():
+        ...     dk.ones(3).leverage().workspace is outer
+        True
+        """
         return moved(self, parent_workspace()) if self.is_attached else self
 
     def leverage_to(self, name: str) -> Self:
-        """Return a copy in the workspace called `name`. An array in none returns itself."""
+        """Return a copy in the workspace called `name`. An array in none returns itself.
+
+        Parameters
+        ----------
+        name : str
+            A workspace of this thread or asyncio task.
+
+        Raises
+        ------
+        ValueError
+            If there is none of that name.
+
+        Examples
+        --------
+        >>> with dk.workspace("epoch") as outer, dk.workspace():
+        ...     dk.ones(3).leverage_to("epoch").workspace is outer
+        True
+        >>> outer.release()
+        """
         target = workspace_called(name)
         return moved(self, target) if self.is_attached else self
 
     def migrate(self) -> Self:
-        """Return a copy in the current workspace. Outside any, return the array itself."""
+        """Return a copy in the current workspace. Outside any, return the array itself.
+
+        Examples
+        --------
+        >>> a = dk.ones(3)
+        >>> with dk.workspace():
+        ...     a.migrate().is_attached
+        True
+        """
         return self if (target := current_workspace()) is None else moved(self, target)
 
     # ndarray's attributes
@@ -270,7 +468,7 @@ class DuckArray(Core):
         return conversion.memory_of(self, "ctypes").ctypes
 
     @property
-    def device(self) -> str:
+    def device(self) -> Literal["cpu"]:
         """Where the array is: always ``"cpu"``."""
         return "cpu"
 
@@ -310,10 +508,10 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         *,
-        where: Any = True,
+        where: ArrayLike = True,
     ) -> Any:
         """See :func:`numpy.all`."""
         return _logical(self, "all", axis, dtype, out, keepdims, where)
@@ -322,57 +520,73 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         *,
-        where: Any = True,
+        where: ArrayLike = True,
     ) -> Any:
         """See :func:`numpy.any`."""
         return _logical(self, "any", axis, dtype, out, keepdims, where)
 
-    def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = NO_VALUE) -> Any:
+    def argmax(
+        self, axis: int | None = None, out: ArrayLike | None = None, *, keepdims: bool = NO_VALUE
+    ) -> Any:
         """See :func:`numpy.argmax`."""
         return _np.argmax(self, axis, out, keepdims=keepdims)
 
-    def argmin(self, axis: int | None = None, out: Any = None, *, keepdims: bool = NO_VALUE) -> Any:
+    def argmin(
+        self, axis: int | None = None, out: ArrayLike | None = None, *, keepdims: bool = NO_VALUE
+    ) -> Any:
         """See :func:`numpy.argmin`."""
         return _np.argmin(self, axis, out, keepdims=keepdims)
 
     def argpartition(
-        self, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
-    ) -> Any:
+        self,
+        kth: ArrayLike,
+        axis: int | None = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: Fields = None,
+    ) -> "DuckArray":
         """See :func:`numpy.argpartition`."""
         return _np.argpartition(self, kth, axis, kind, order)
 
     def argsort(
-        self, axis: int | None = -1, kind: Any = None, order: Any = None, **how: Unpack[Sorting]
-    ) -> Any:
+        self,
+        axis: int | None = -1,
+        kind: SortKind = None,
+        order: Fields = None,
+        **how: Unpack[Sorting],
+    ) -> "DuckArray":
         """See :func:`numpy.argsort`."""
         return _np.argsort(self, axis, kind, order, **how)
 
-    def cumprod(self, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Any:
+    def cumprod(
+        self, axis: int | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+    ) -> "DuckArray":
         """See :func:`numpy.cumprod`."""
         return _np.cumprod(self, axis, dtype, out)
 
-    def cumsum(self, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Any:
+    def cumsum(
+        self, axis: int | None = None, dtype: DTypeLike = None, out: ArrayLike | None = None
+    ) -> "DuckArray":
         """See :func:`numpy.cumsum`."""
         return _np.cumsum(self, axis, dtype, out)
 
-    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "DuckArray":
         """See :func:`numpy.diagonal`."""
         return _np.diagonal(self, offset, axis1, axis2)
 
-    def dot(self, b: Any, out: Any = None) -> Any:
+    def dot(self, b: ArrayLike, out: ArrayLike | None = None) -> Any:
         """See :func:`numpy.dot`."""
         return _np.dot(self, b, out)
 
     def max(
         self,
         axis: Axis = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.max`."""
         return _np.max(self, axis, out, keepdims, initial, where)
@@ -380,10 +594,10 @@ class DuckArray(Core):
     def min(
         self,
         axis: Axis = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.min`."""
         return _np.min(self, axis, out, keepdims, initial, where)
@@ -392,15 +606,15 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         *,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.mean`."""
         return _np.mean(self, axis, dtype, out, keepdims, where=where)
 
-    def nonzero(self) -> Any:
+    def nonzero(self) -> "tuple[DuckArray, ...]":
         """See :func:`numpy.nonzero`."""
         return _np.nonzero(self)
 
@@ -408,10 +622,10 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.prod`."""
         return _np.prod(self, axis, dtype, out, keepdims, initial, where)
@@ -420,31 +634,33 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         keepdims: bool = NO_VALUE,
         initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
+        where: ArrayLike = NO_VALUE,
     ) -> Any:
         """See :func:`numpy.sum`."""
         return _np.sum(self, axis, dtype, out, keepdims, initial, where)
 
-    def ravel(self, order: Any = "C") -> Any:
+    def ravel(self, order: Order = "C") -> "DuckArray":
         """See :func:`numpy.ravel`."""
         return _np.ravel(self, order)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> Any:
+    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> "DuckArray":
         """See :func:`numpy.repeat`."""
         return _np.repeat(self, repeats, axis)
 
-    def round(self, decimals: int = 0, out: Any = None) -> Any:
+    def round(self, decimals: int = 0, out: ArrayLike | None = None) -> Any:
         """See :func:`numpy.round`."""
         return _np.round(self, decimals, out)
 
-    def searchsorted(self, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    def searchsorted(
+        self, v: ArrayLike, side: Literal["left", "right"] = "left", sorter: Any = None
+    ) -> Any:
         """See :func:`numpy.searchsorted`."""
         return _np.searchsorted(self, v, side, sorter)
 
-    def squeeze(self, axis: Axis = None) -> Any:
+    def squeeze(self, axis: Axis = None) -> "DuckArray":
         """See :func:`numpy.squeeze`."""
         return _np.squeeze(self, axis)
 
@@ -452,7 +668,7 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         ddof: float = 0,
         keepdims: bool = NO_VALUE,
         **more: Unpack[Spread],
@@ -464,7 +680,7 @@ class DuckArray(Core):
         self,
         axis: Axis = None,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
         ddof: float = 0,
         keepdims: bool = NO_VALUE,
         **more: Unpack[Spread],
@@ -472,12 +688,16 @@ class DuckArray(Core):
         """See :func:`numpy.var`."""
         return _np.var(self, axis, dtype, out, ddof, keepdims, **more)
 
-    def swapaxes(self, axis1: int, axis2: int) -> Any:
+    def swapaxes(self, axis1: int, axis2: int) -> "DuckArray":
         """See :func:`numpy.swapaxes`."""
         return _np.swapaxes(self, axis1, axis2)
 
     def take(
-        self, indices: Any, axis: int | None = None, out: Any = None, mode: Any = "raise"
+        self,
+        indices: ArrayLike,
+        axis: int | None = None,
+        out: ArrayLike | None = None,
+        mode: ClipMode = "raise",
     ) -> Any:
         """See :func:`numpy.take`."""
         return _np.take(self, indices, axis, out, mode)
@@ -488,7 +708,7 @@ class DuckArray(Core):
         axis1: int = 0,
         axis2: int = 1,
         dtype: DTypeLike = None,
-        out: Any = None,
+        out: ArrayLike | None = None,
     ) -> Any:
         """See :func:`numpy.trace`."""
         return _np.trace(self, offset, axis1, axis2, dtype, out)
@@ -496,39 +716,51 @@ class DuckArray(Core):
     def astype(
         self,
         dtype: DTypeLike,
-        order: Any = "K",
-        casting: Any = "unsafe",
+        order: Order = "K",
+        casting: Casting = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> "DuckArray":
         """See :meth:`numpy.ndarray.astype`."""
         return _array(np.ndarray.astype, self, dtype, order, casting, subok, copy)
 
-    def byteswap(self, inplace: bool = False) -> Any:
+    def byteswap(self, inplace: bool = False) -> "DuckArray":
         """See :meth:`numpy.ndarray.byteswap`."""
         return mutation.byteswap(self, inplace)
 
-    def choose(self, *choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    def choose(self, *choices: Any, out: ArrayLike | None = None, mode: ClipMode = "raise") -> Any:
         """See :func:`numpy.choose`."""
         return call(np.choose, self, _one_or_many(choices), out, mode)
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+    def clip(
+        self,
+        min: Any = None,
+        max: Any = None,
+        out: ArrayLike | None = None,
+        **kwargs: Unpack[UfuncKeywords],
+    ) -> Any:
         """See :func:`numpy.clip`."""
         return call(np.clip, self, min, max, out, **kwargs)
 
-    def compress(self, condition: Any, axis: int | None = None, out: Any = None) -> Any:
+    def compress(
+        self, condition: ArrayLike, axis: int | None = None, out: ArrayLike | None = None
+    ) -> "DuckArray":
         """See :func:`numpy.compress`. To compress the storage, see :meth:`store_as`."""
         return call(np.compress, condition, self, axis, out)
 
-    def conjugate(self, out: Any = None, /) -> Any:
+    def conjugate(self, out: ArrayLike | None = None, /) -> Any:
         """Return the complex conjugate. As in NumPy, that of a real array is the array itself."""
         return operators.conjugate(self, out)
 
     conj = conjugate
 
-    def copy(self, order: Any = "C") -> "DuckArray":
+    def copy(self, order: Order = "C") -> "DuckArray":
         """Return a copy. That of a whole compressed array shares its tiles, and decodes nothing."""
-        return _array(np.copy, self, order)
+        return (
+            view
+            if (view := interop.view_for_dask(self)) is not None
+            else _array(np.copy, self, order)
+        )
 
     def dump(self, file: Any) -> None:
         """Write a pickle of the array, which keeps its storage, to a path or an open file."""
@@ -542,7 +774,7 @@ class DuckArray(Core):
         """Set every element to a scalar. Compressed tiles that it covers are not decoded."""
         mutation.fill(self, value)
 
-    def flatten(self, order: Any = "C") -> "DuckArray":
+    def flatten(self, order: Order = "C") -> "DuckArray":
         """See :meth:`numpy.ndarray.flatten`."""
         return _array(np.ndarray.flatten, self, order)
 
@@ -555,22 +787,28 @@ class DuckArray(Core):
         return conversion.item(self, args)
 
     def partition(
-        self, kth: Any, axis: int = -1, kind: Any = "introselect", order: Any = None
+        self,
+        kth: ArrayLike,
+        axis: int = -1,
+        kind: Literal["introselect"] = "introselect",
+        order: Fields = None,
     ) -> None:
         """Partition in place. See :func:`numpy.partition`."""
         mutation.rearrange(self, "partition", kth, axis=axis, kind=kind, order=order)
 
-    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+    def put(self, indices: ArrayLike, values: Any, mode: ClipMode = "raise") -> None:
         """See :func:`numpy.put`."""
         call(np.put, self, indices, values, mode)
 
-    def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> "DuckArray":
+    def reshape(
+        self, *shape: ShapeLike, order: Order = "C", copy: bool | None = None
+    ) -> "DuckArray":
         """See :meth:`numpy.ndarray.reshape`."""
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return _array(np.reshape, self, _one_or_many(shape), order=order, copy=copy)
 
-    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+    def resize(self, *new_shape: ShapeLike, refcheck: bool = True) -> None:
         """Change the shape and size in place. See :meth:`numpy.ndarray.resize`.
 
         With ``refcheck=False`` it goes ahead although views exist. They keep the old elements.
@@ -586,17 +824,17 @@ class DuckArray(Core):
         set_flags(self, write, align, uic)
 
     def sort(
-        self, axis: int = -1, kind: Any = None, order: Any = None, **how: Unpack[Sorting]
+        self, axis: int = -1, kind: SortKind = None, order: Fields = None, **how: Unpack[Sorting]
     ) -> None:
         """Sort in place. See :func:`numpy.sort`."""
         mutation.rearrange(self, "sort", axis=axis, kind=kind, order=order, **how)
 
-    def to_device(self, device: Any, /, *, stream: Any = None) -> Self:
+    def to_device(self, device: Literal["cpu"], /, *, stream: Any = None) -> Self:
         """Return the array itself, since ``"cpu"`` is the only device."""
         interop.check_move(device, stream)
         return self
 
-    def tobytes(self, order: Any = "C") -> bytes:
+    def tobytes(self, order: Order = "C") -> bytes:
         """Return the decoded bytes. See :meth:`numpy.ndarray.tobytes`."""
         return conversion.to_bytes(self, order)
 
@@ -609,7 +847,7 @@ class DuckArray(Core):
         values = self._ndarray()
         return (decode(self._view(), action="tolist") if values is None else values).tolist()
 
-    def transpose(self, *axes: Any) -> "DuckArray":
+    def transpose(self, *axes: ShapeLike | None) -> "DuckArray":
         """See :meth:`numpy.ndarray.transpose`."""
         return _array(np.transpose, self, _one_or_many(axes) if axes else None)
 
@@ -697,13 +935,19 @@ class DuckArray(Core):
         return array2string(self) if self.ndim else str(lone(self))
 
     def __repr__(self) -> str:
-        return array_repr(self)
+        return (
+            f"DuckArray(shape={self.shape}, closed)"
+            if closing.is_closed(self)
+            else array_repr(self)
+        )
 
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + interop.share_of_storage(self)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return pickling._restore, (pickling.VERSION, pickling.state_of(self, protocol))
+        call = pickling.reduced(self, protocol)
+        has_attrs = self.attrs and call[0] is pickling._restore  # or else the file has them
+        return (*call, (None, {"attrs": dict(self.attrs)})) if has_attrs else call
 
     def __copy__(self) -> "DuckArray":
         return self.copy("K")
@@ -741,7 +985,7 @@ class DuckArray(Core):
     def _repr_html_(self) -> str:
         from duckdarray._array.html import render_html
 
-        return render_html(self)
+        return repr(self) if closing.is_closed(self) else render_html(self)
 
     def _repr_inline_(self, max_width: int) -> str:
         """One line for xarray's summary of a Dataset. It reads no element."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from duckdarray._array import DuckArray, call_numpy
 from duckdarray._interop.hooks import when_imported
+from duckdarray._pool import needed_locks
 
 
 def _register_chunk_type(chunk_types: ModuleType) -> None:
@@ -138,6 +139,8 @@ when_imported("numba", lambda _: importlib.import_module("duckdarray._interop.ji
 when_imported("dask.array.chunk_types", _register_chunk_type)
 when_imported("dask.array.backends", _register_percentile)
 when_imported("einops._backends", _add_einops_backend)
+# h5py holds its lock throughout a loop over a group.
+when_imported("h5py", lambda h5py: needed_locks.append(h5py._objects.phil))
 when_imported("scipy.ndimage", _fill_ndimage_outputs)
 when_imported("xarray.core.indexing", _allow_pointwise_indexing)
 when_imported("torch.utils.data._utils.collate", _register_collation)

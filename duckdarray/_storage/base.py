@@ -4,16 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from duckdarray._base import BYTE, Array, DType, get_options
 from duckdarray._codecs import Codec
-from duckdarray._layout import Layout, halves
+from duckdarray._layout import Blocks, Layout, halves
 from duckdarray._memory import scratch
 from duckdarray._storage import picks
 from duckdarray._storage.where import Apply, Masked, Picks, put
+
+if TYPE_CHECKING:
+    from duckdarray._storage.expression import Expression
 
 F = TypeVar("F")
 
@@ -35,7 +38,7 @@ class Facts(NamedTuple):
     codec: Codec | None = None
     #: Whether arrays over it may be written.
     writeable: bool = True
-    #: Whether only the thread that made it may read it. It is only copied from, at once.
+    #: Whether a copy of it is made on the calling thread alone.
     one_thread: bool = False
     #: The most elements that one operation may visit, unless they would fit in memory.
     visit_limit: float = math.inf
@@ -43,6 +46,8 @@ class Facts(NamedTuple):
     random_access: bool = False
     #: Whether it is dense, or passes for it, only because it is a small result of stored operands.
     derived: bool = False
+    #: Another library's grid of chunks over the contents, each of which is best read whole.
+    chunks: Blocks | None = None
 
 
 class Storage(ABC):
@@ -55,6 +60,9 @@ class Storage(ABC):
     facts: Facts
     #: For the array's compiled methods: the port of a table that they may use. See `hot`.
     fast_path: Any = None
+    #: While the contents are deferred, what computes them, and its operations for one element.
+    expression: "Expression | None" = None
+    depth = 0
 
     @property
     def version(self) -> int:

@@ -32,6 +32,7 @@ NB_MODULE(_core, module) { // NOLINT(performance-unnecessary-value-param)
     });
     dk::bind_tiles(module);
     dk::bind_table(module);
+    dk::bind_files(module);
     dk::bind_strips(module);
     dk::bind_calls(module);
 }
