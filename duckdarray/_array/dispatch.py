@@ -132,6 +132,12 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: A
         if "where" in kwargs:
             kwargs["where"] = np.asarray(kwargs["where"])
         return getattr(ufunc, method)(*inputs, **kwargs)
+    if type(ufunc).__name__ == "DUFunc":  # numba's, which compiles its loops when called plainly
+        if method == "__call__":
+            ufunc(
+                *[np.empty(0, (x if isinstance(x, Core) else np.asarray(x)).dtype) for x in inputs]
+            )
+        ufunc = ufunc.ufunc  # type: ignore[attr-defined]
     if ufunc.signature is not None and method == "__call__":
         return dispatch(ufunc, ufunc, inputs, kwargs)
     key = getattr(np.ufunc, method)
