@@ -35,7 +35,10 @@ def invert(image, out):
     for i in range(image.shape[0]):
         for j in range(image.shape[1]):
             out[i, j] = 1 / image[i, j]
-    return out[0]
+    row = out[0]
+    if not image.size:
+        image = np.zeros((1, 1))  # so that the two types must unify
+    return row[: len(image.T)]
 
 
 def test_any_array_is_read(kind):
@@ -81,3 +84,10 @@ def test_an_explicit_signature_needs_a_loan(kind):
         first(a[3])
     with a[3].as_ndarray() as row:
         assert first(row) == COINS[3, 0]
+
+
+def test_a_vectorized_function_streams(kind):
+    stretch = numba.vectorize(lambda x, gain: min(x * gain, 255.0))
+    with dk.options(max_dense_bytes=1000):
+        got = stretch(stored(COINS, kind), 2)
+    assert_close(got, np.minimum(COINS * 2, 255), 0)

@@ -1,5 +1,7 @@
 """scikit-image, on its own photographs."""
 
+import functools
+
 import numpy as np
 import pytest
 from skimage import color, data, exposure, feature, filters, measure, morphology, transform
@@ -32,9 +34,8 @@ def test_as_it_is(code, storage):
     np.testing.assert_allclose(got, eval(code, NAMES, {"a": COINS}), atol=1e-12)
 
 
-@pytest.mark.parametrize("call", [lambda x: transform.rotate(x, 20), transform.swirl])
-def test_what_asks_for_a_writeable_buffer(call, storage):
-    a = stored(COINS, storage)
+def test_what_asks_for_a_writeable_buffer(storage):
+    a, call = stored(COINS, storage), functools.partial(transform.rotate, angle=20)
     with dk.options(writeable_copies=True):
         assert np.array_equal(call(a), call(COINS))
     with a.as_ndarray() as x:

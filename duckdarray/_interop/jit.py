@@ -26,6 +26,11 @@ class DuckType(types.Array):  # type: ignore[misc]
 extending.register_model(DuckType)(extending.models.ArrayModel)
 
 
+@extending.lower_cast(DuckType, types.Array)  # type: ignore[untyped-decorator]
+def _as_array(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return value
+
+
 @extending.typeof_impl.register(DuckArray)  # type: ignore[untyped-decorator]
 def _type_of(array: DuckArray, context: Any) -> DuckType:
     flags = array.flags
