@@ -86,7 +86,9 @@ def view_for_dask(array: Core) -> Any:
 
     dask copies every array so that later writes cannot reach it, and offers no way to decline.
     """
-    caller = sys._getframe(1).f_back
+    caller = sys._getframe().f_back
+    while caller is not None and caller.f_globals.get("__package__") == __package__:
+        caller = caller.f_back  # the method, and whatever wraps it
     if caller is None or caller.f_code.co_name != "from_array" or array._ndarray() is not None:
         return None
     view = array._view()
