@@ -19,6 +19,7 @@ nav:
   - Sparse arrays: sparse.md
   - Other libraries and dask: libraries.md
   - Coming from ND4J: nd4j.md
+  - Platforms, wheels and types: platforms.md
   - Design: design.md
   - Benchmarks: benchmarks.md
   - API reference: reference.md

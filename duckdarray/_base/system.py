@@ -20,7 +20,7 @@ from duckdarray._base.locks import new_lock
 
 #: On Linux, the way to give a name to a file that has none.
 _DESCRIPTORS = "/proc/self/fd"
-_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.ENOTTY)
+_UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.ENOTTY)
 #: Windows bars others from a locked byte, so the lock is on one far past the end.
 _LOCKED_BYTE = 1 << 43
 _PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
@@ -54,14 +54,14 @@ def open_existing(path: str, flags: int = os.O_RDONLY) -> int:
     return open_descriptor(path, flags | _NO_WAIT)
 
 
-def opens_folders() -> bool:
-    """Tell whether a folder can have a descriptor. On Windows it is known only by its path."""
-    return bool(os.supports_dir_fd)
+def is_known_by_path(path: str) -> bool:
+    """Tell whether this is a folder on Windows, which cannot have a descriptor."""
+    return not os.supports_dir_fd and os.path.isdir(path)
 
 
-def open_within(name: str, folder: str, descriptor: int | None) -> int:
+def open_within(name: str, folder: str, descriptor: int) -> int:
     """Open a file in a folder, to read. A link is refused, since it could lead out of there."""
-    if descriptor is not None and hasattr(os, "O_NOFOLLOW"):
+    if os.supports_dir_fd and hasattr(os, "O_NOFOLLOW"):
         return os.open(name, os.O_RDONLY | _NO_WAIT | os.O_NOFOLLOW, dir_fd=descriptor)
     if os.path.islink(path := os.path.join(folder, name)):
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name)
@@ -80,7 +80,7 @@ def create_nameless(directory: str, mode: int) -> int | None:
     """Return a new file that a kill leaves no trace of until `give_name`, if there are such."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir(_DESCRIPTORS):
         with suppress(OSError):  # NFS, among others, has none
-            return os.open(directory, os.O_TMPFILE | os.O_RDWR, mode)
+            return os.open(directory, os.O_TMPFILE | os.O_WRONLY, mode)
     return None
 
 
@@ -99,17 +99,29 @@ def inherit(descriptor: int, old: os.stat_result) -> None:
             os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
-def try_lock(descriptor: int) -> bool:
-    """Take the writer's lock on a file until it is closed. Return False if another has it."""
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Lock a file until `unlock` or its closing, if its file system can. False: another has it."""
     try:
-        if (fcntl := _module("fcntl")) is not None:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        elif (msvcrt := _module("msvcrt")) is not None:
-            with _at(descriptor, _LOCKED_BYTE):
-                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        with _unless_unsupported():
+            if (fcntl := _module("fcntl")) is not None:
+                fcntl.flock(
+                    descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
+                )
+            elif (msvcrt := _module("msvcrt")) is not None:
+                with _at(descriptor, _LOCKED_BYTE):
+                    msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
     except (BlockingIOError, PermissionError):
         return False
     return True
+
+
+def unlock(descriptor: int) -> None:
+    with suppress(OSError):
+        if (fcntl := _module("fcntl")) is not None:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        elif (msvcrt := _module("msvcrt")) is not None:
+            with _at(descriptor, _LOCKED_BYTE):
+                msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
 
 
 # Reading and writing at a position, from any thread
@@ -145,8 +157,8 @@ def read_into(descriptor: int, out: memoryview, offset: int) -> int:
 
 
 def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
-    """Write all of `data`."""
-    left = memoryview(data).cast("B")
+    """Write all of `data`, whose items are bytes."""
+    left = memoryview(data)
     while left:
         if hasattr(os, "pwrite"):
             count = os.pwrite(descriptor, left, offset)

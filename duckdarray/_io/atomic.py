@@ -4,53 +4,28 @@ import errno
 import os
 import shutil
 import stat
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import IO, BinaryIO, cast
 
+from duckdarray._base import system
 from duckdarray._io.disk import Path, is_being_read
 
-#: On Linux, the way to give a name to a file that has none.
-_DESCRIPTORS = "/proc/self/fd"
 #: How a folder refuses a new name, or a file its replacement, though the file may be written.
 _FIXED = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS)
-_UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 
 def _os_error(code: int, name: str) -> OSError:
     return OSError(code, os.strerror(code), name)
 
 
-def sync(descriptor: int) -> None:
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in _UNSUPPORTED:
-            raise
-
-
 def lock(descriptor: int, name: str, *, shared: bool = False) -> None:
-    """Keep other writers out, until `unlock` or until the descriptor closes."""
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
+    """Keep other writers out, until ``system.unlock`` or until the descriptor closes."""
+    if not system.try_lock(descriptor, shared=shared):
         problem = "It is open for writing, in this process or another, and must be closed first"
-        raise BlockingIOError(errno.EAGAIN, problem, name) from None
-    except OSError as error:
-        if error.errno not in (*_UNSUPPORTED, errno.ENOLCK):
-            raise
-
-
-def unlock(descriptor: int) -> None:
-    import fcntl
-
-    with suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        raise BlockingIOError(errno.EAGAIN, problem, name)
 
 
 class Writeback:
@@ -67,9 +42,7 @@ class Writeback:
         self._waiting += nbytes
         if self._waiting < self.STEP:
             return
-        if sys.platform == "linux":
-            # Pages that are not on disk yet are sent there, and stay in the cache.
-            os.posix_fadvise(self._descriptor, self._start, self._waiting, os.POSIX_FADV_DONTNEED)
+        system.start_writing_back(self._descriptor, self._start, self._waiting)
         self._start, self._waiting = self._start + self._waiting, 0
         if self._syncing is None or not self._syncing.is_alive():
             thread = threading.Thread(target=self._sync, name="duckdarray-sync")
@@ -79,7 +52,7 @@ class Writeback:
 
     def _sync(self) -> None:
         try:
-            sync(self._descriptor)
+            system.sync(self._descriptor)
         except OSError as error:  # the system reports a failed write only once
             self._error = error
 
@@ -95,18 +68,9 @@ class Writeback:
 
 def _create(temporary: str, mode: int) -> tuple[int, bool]:
     """Return a new file, and whether it is still without a name, so that a kill leaves nothing."""
-    if sys.platform == "linux" and os.path.isdir(_DESCRIPTORS):
-        with suppress(OSError):  # NFS, among others, has no such files
-            return os.open(os.path.dirname(temporary), os.O_TMPFILE | os.O_WRONLY, mode), True
-    return os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), False
-
-
-def _inherit(descriptor: int, old: os.stat_result) -> None:
-    """Only root may give a file away, and some systems have no owners or permissions."""
-    with suppress(AttributeError, OSError):
-        os.fchown(descriptor, old.st_uid, old.st_gid)
-    with suppress(AttributeError, OSError):
-        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+    if (descriptor := system.create_nameless(os.path.dirname(temporary), mode)) is not None:
+        return descriptor, True
+    return system.open_descriptor(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), False
 
 
 def _check_not_read(name: str) -> None:
@@ -117,7 +81,7 @@ def _check_not_read(name: str) -> None:
         )
 
 
-def _copy_over(name: str, source: BinaryIO) -> None:
+def _copy_over(name: str, source: IO[bytes]) -> None:
     """Write a file in place. It grows first, so that a full disk leaves the old contents."""
     size = os.path.getsize(name)
     try:
@@ -127,11 +91,11 @@ def _copy_over(name: str, source: BinaryIO) -> None:
     except BaseException:
         os.truncate(name, size)
         raise
-    with open(os.open(name, os.O_WRONLY), "wb") as file:
+    with open(system.open_descriptor(name, os.O_WRONLY), "wb") as file:
         source.seek(0)
         shutil.copyfileobj(source, file)
         file.truncate()
-        sync(file.fileno())
+        system.sync(file.fileno())
 
 
 def _move(temporary: str, target: str) -> None:
@@ -172,7 +136,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     if old is not None:  # an array that writes to the file would go on, and all that would be lost
         with suppress(FileNotFoundError, PermissionError), open(name, "rb") as current:
             lock(current.fileno(), name, shared=True)
-            unlock(current.fileno())
+            system.unlock(current.fileno())
     target = os.path.realpath(name)
     directory, base = os.path.split(target)
     temporary = os.path.join(directory, f".{base[:40]}.{os.urandom(6).hex()}.tmp")
@@ -186,18 +150,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         if descriptor is None:
             _check_not_read(name)
             with tempfile.TemporaryFile(prefix="duckdarray-") as aside:
-                yield aside
+                yield cast("BinaryIO", aside)
                 _copy_over(name, aside)
             return
         with open(descriptor, "wb") as file:
             yield file
             file.flush()
             if old is not None:
-                _inherit(descriptor, old)
-            sync(descriptor)
+                system.inherit(descriptor, old)
+            system.sync(descriptor)
             if nameless:
-                # With a descriptor, which an absolute path ignores, Python follows the link.
-                os.link(f"{_DESCRIPTORS}/{descriptor}", temporary, src_dir_fd=descriptor)
+                system.give_name(descriptor, temporary)
         _move(temporary, target)
     except BaseException as error:
         with suppress(OSError):
@@ -206,13 +169,4 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             if error.filename is None or temporary in (error.filename, error.filename2):
                 raise _os_error(error.errno, name) from error
         raise
-    _sync_directory(directory)
-
-
-def _sync_directory(directory: str) -> None:
-    with suppress(OSError):  # the file is in place, and some file systems cannot do this
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    system.sync_directory(directory)

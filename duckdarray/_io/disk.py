@@ -1,15 +1,13 @@
 """Reading a file that must not change."""
 
 import os
-import resource
 import stat
-import sys
 import weakref
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
-from duckdarray._base import Array, after_fork, new_lock
+from duckdarray._base import Array, after_fork, new_lock, system
 from duckdarray._memory import Descriptor
 from duckdarray.errors import CorruptDataError
 
@@ -48,10 +46,9 @@ class _Shelf:
         self._files: weakref.WeakKeyDictionary[OpenFile, None] = weakref.WeakKeyDictionary()
 
     def add(self, file: "OpenFile") -> None:
-        allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         with _lock:
             self._files[file] = None
-        self.shrink(self._limit(allowed if allowed > 0 else sys.maxsize))
+        self.shrink(self._limit(system.descriptor_limit()))
 
     def shrink(self, limit: int) -> None:
         with _lock:
@@ -66,7 +63,6 @@ class _Shelf:
 _descriptors = _Shelf("_descriptor", lambda allowed: allowed // 2)
 _handles = _Shelf("_handle", lambda allowed: min(32, allowed // 8))
 after_fork(lambda: _handles.shrink(0))  # a library's descriptor has a position, which is shared
-_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # opening a pipe would otherwise wait for a writer
 
 
 class OpenFile:
@@ -82,14 +78,15 @@ class OpenFile:
         """Open a file or a directory. `within` is a directory that `path` may not lead out of."""
         name = os.fsdecode(path)
         self.name: str = os.path.join(within.name, name) if within else name
+        self._by_path = within is None and system.is_known_by_path(name)
         if within is None:
-            number = os.open(name, _FLAGS)
+            number = self._open(name)
         else:
             folder = within.descriptor()
-            number = os.open(name, _FLAGS | os.O_NOFOLLOW, dir_fd=folder.number)
+            number = system.open_within(name, within.path, folder.number)
         self._descriptor = Descriptor(number)
         self.path: str = os.path.join(within.path, name) if within else absolute(name)
-        self._status = status = os.fstat(number)
+        self._status = status = self._stat(number)
         self.is_directory = stat.S_ISDIR(status.st_mode)
         if not self.is_directory and not stat.S_ISREG(status.st_mode):
             raise ValueError(f"{self.name!r} is a pipe or a device; arrays are read from files")
@@ -97,6 +94,12 @@ class OpenFile:
         with _lock:
             self._reading = _readings.setdefault((status.st_dev, status.st_ino), _Reading())
         _descriptors.add(self)
+
+    def _open(self, path: str) -> int:
+        return system.open_existing(os.devnull if self._by_path else path)
+
+    def _stat(self, number: int) -> os.stat_result:
+        return os.stat(self.path) if self._by_path else os.fstat(number)
 
     def is_at_path(self) -> bool:
         """Tell whether the path still leads to this file."""
@@ -130,10 +133,10 @@ class OpenFile:
         """Return the descriptor. Keep the object for as long as its number is in use."""
         if (held := self._descriptor) is None:
             try:
-                held = Descriptor(os.open(self.path, _FLAGS))
+                held = Descriptor(self._open(self.path))
             except (FileNotFoundError, NotADirectoryError):
                 raise self._lost() from None
-            if not self._is_same(os.fstat(held.number), False):
+            if not self._is_same(self._stat(held.number), False):
                 raise self._lost()
             self._descriptor = held
             _descriptors.add(self)
@@ -156,7 +159,7 @@ class OpenFile:
 
     def check(self) -> None:
         held = self.descriptor()
-        status = os.fstat(held.number)
+        status = self._stat(held.number)
         if (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
             raise CorruptDataError(f"{self.name!r} was changed in place after it was opened")
 
@@ -173,7 +176,7 @@ class OpenFile:
     def read_unchecked(self, offset: int, size: int) -> bytes:
         """For bytes that have a checksum of their own."""
         held = self.descriptor()
-        return os.pread(held.number, size, offset)
+        return system.read_at(held.number, size, offset)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
         self.require(offset, size, what)
@@ -185,7 +188,7 @@ class OpenFile:
 
     def read_into(self, offset: int, out: Array, what: str) -> None:
         held = self.descriptor()
-        count = os.preadv(held.number, [out.data], offset)
+        count = system.read_into(held.number, out.data, offset)
         self.check()
         if count != out.nbytes:
             raise self.corrupt(f"{what} cannot be read in full")

@@ -2,13 +2,12 @@
 
 import copy
 import math
-import os
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-from duckdarray._base import BYTE, Array, DType, Shape, get_options
+from duckdarray._base import BYTE, Array, DType, Shape, get_options, system
 from duckdarray._codecs import get_codec
 from duckdarray._io import limits, npy
 from duckdarray._io.atomic import replacing
@@ -109,7 +108,7 @@ class NpyInPlace(Owner, Tiled, Durable):
     def _load(self, start: int, out: Array) -> Array:
         """Fill contiguous uint8 with bytes from one tile, or from any if this is no snapshot."""
         stop = min(start + out.size, self.facts.nbytes if self._shown else self.bounds[-1])
-        count = os.preadv(self.file.number, [out.data], self._first.start + start)
+        count = system.read_into(self.file.number, out.data, self._first.start + start)
         # A tile is kept before it is overwritten, so this order needs no lock.
         if self._kept and (tile := self._kept.get(number := self._tiles_between(start, stop)[0])):
             skipped = start - self.bounds[number]

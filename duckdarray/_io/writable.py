@@ -8,7 +8,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from duckdarray._base import Array, new_lock, scoped
+from duckdarray._base import Array, new_lock, scoped, system
 from duckdarray._io import atomic
 from duckdarray._io.disk import OpenFile
 from duckdarray._memory import Descriptor
@@ -33,7 +33,7 @@ _shared: "weakref.WeakValueDictionary[tuple[int, int], _Shared]" = weakref.WeakV
 class WritableFile:
     def __init__(self, name: str) -> None:
         self.name, self._process = name, os.getpid()
-        self._descriptor = Descriptor(os.open(name, os.O_RDWR | os.O_NONBLOCK))
+        self._descriptor = Descriptor(system.open_existing(name, os.O_RDWR))
         self.number = self._descriptor.number
         atomic.lock(self.number, name)
         #: For reading what the file holds at the start.
@@ -77,21 +77,18 @@ class WritableFile:
             raise FileNotFoundError(errno.ENOENT, problem, self.name)
 
     def read(self, offset: int, size: int) -> bytes:
-        return os.pread(self.number, size, offset)
+        return system.read_at(self.number, size, offset)
 
     def write(self, offset: int, data: bytes | Array) -> None:
         self.check_ours()
-        rest = memoryview(data)  # type: ignore[arg-type]
         try:
-            while rest:
-                count = os.pwrite(self.number, rest, offset)
-                rest, offset = rest[count:], offset + count
+            system.write_at(self.number, memoryview(data), offset)  # type: ignore[arg-type]
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.name) from None
 
     def sync(self) -> None:
         try:
-            atomic.sync(self.number)
+            system.sync(self.number)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.name) from None
 
@@ -105,7 +102,7 @@ class WritableFile:
         """Let other writers in. The descriptor stays for as long as anything reads it."""
         if self.is_ours:
             self._shared.stamp = self._stamp()
-            atomic.unlock(self.number)
+            system.unlock(self.number)
         self._is_open = False
 
 

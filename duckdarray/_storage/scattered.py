@@ -1,12 +1,11 @@
 """Picks as runs of bytes, and reading those from a file that holds them as they are."""
 
 import math
-import os
 from contextlib import suppress
 from typing import Any
 
 from duckdarray import _native
-from duckdarray._base import BYTE, Array
+from duckdarray._base import BYTE, Array, system
 from duckdarray._memory import Charge, ledger
 from duckdarray._storage.where import Picks
 
@@ -50,7 +49,7 @@ class RawFile:
         if core is not None:
             return bool(core.read_runs(descriptor, offsets, out))
         rows = zip(out.reshape(-1).view(BYTE).reshape(-1, size), offsets.tolist(), strict=True)
-        return all(os.preadv(descriptor, [row.data], offset) == size for row, offset in rows)
+        return all(system.read_into(descriptor, row.data, start) == size for row, start in rows)
 
     def _mapped(self, descriptor: int) -> tuple[Any, Charge] | None:
         if self._size and (charge := ledger.charge_map(self._size)) is not None:

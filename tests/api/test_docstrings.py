@@ -15,7 +15,7 @@ from duckdarray._codecs import registry
 #: Of numpydoc's checks, those on sections, the summary, parameters and examples.
 CHECKS = {"GL06", "GL07", "GL08", "SS01", "SS03", "PR01", "PR02", "PR10", "EX01"}
 #: NumPy has these names too, but ours do more.
-EXTENDED = "asarray", "zeros", "random.default_rng"
+EXTENDED = "asarray", "load", "open", "save", "zeros", "random.default_rng"
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
+from duckdarray._base import system
 from duckdarray._io import atomic
 from tests.helpers import ROOT, assert_eq, on_linux, run_python
 
@@ -33,7 +34,7 @@ every_writer = pytest.mark.parametrize(("name", "write"), WRITERS.items(), ids=l
 def either_temporary(request, monkeypatch):
     """Also run as on a system whose temporary files must have names."""
     if request.param == "named":
-        monkeypatch.setattr(atomic, "_DESCRIPTORS", "")
+        monkeypatch.setattr(system, "_DESCRIPTORS", "")
 
 
 @every_writer
