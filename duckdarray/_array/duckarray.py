@@ -249,6 +249,14 @@ class DuckArray(Core):
         OSError
             If the disk fails or is full. A ``.b2nd`` then holds the last flush, and the array
             keeps its changes, so this can be tried again.
+
+        Examples
+        --------
+        >>> with dk.open("a.b2nd", "w", shape=3) as a:
+        ...     a[0] = 5
+        ...     a.flush()
+        ...     dk.load("a.b2nd").tolist()
+        [5.0, 0.0, 0.0]
         """
         closing.flush(self)
 
@@ -257,6 +265,11 @@ class DuckArray(Core):
 
         Using the array then raises ValueError. Its views and deferred results can still be read.
         An array in memory stays as it is.
+
+        Examples
+        --------
+        >>> a = dk.open("a.b2nd", "w", shape=3)
+        >>> a.close()
         """
         closing.close(self)
 

@@ -49,6 +49,8 @@ MISTAKES = [
     "dk.linalg.nrom(a)",
     "dk.fft.fft(a, norm='orto')",
     "dk.workspace(spill='file')",
+    "dk.open('a.npy', mode='rw')",
+    "dk.save('a.b2nd', a, codec='zstd', levle=3)",
     "dk.build_info()['kernel']",
     "dk.nd4j.write('a.bin', a, compression='zstd')",
     "dk.random.rand(3, storage='compresed')",

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from duckdarray._array import DuckArray, refer_to_files, unlabelled, wrap
 from duckdarray._base import one_of, scoped
+from duckdarray._base.hints import ArrayLike, CodecParameters, DTypeLike, Shaped
 from duckdarray._codecs import get_codec, requested_codec
 from duckdarray._engine import copy
 from duckdarray._functions.conversion import imported, refuse_container, store
@@ -47,12 +48,12 @@ def checked_path(path: Any, function: str) -> str:
 
 def save(
     path: Path,
-    a: Any,
+    a: ArrayLike | Shaped,
     codec: str | None = None,
     *,
     masked: Any = None,
     attrs: Mapping[str, Any] | None = None,
-    **parameters: Any,
+    **parameters: Unpack[CodecParameters],
 ) -> None:
     """Write an array, tile by tile, to a ``.b2nd`` file with checksums that blosc2 also reads.
 
@@ -74,6 +75,17 @@ def save(
         Plain data to keep with the array, such as units. By default a DuckArray's own ``attrs``.
     **parameters
         The codec's parameters.
+
+    Raises
+    ------
+    TypeError
+        If `a` holds Python objects.
+    OSError
+        If the file cannot be written. The path then holds the old one.
+
+    Examples
+    --------
+    >>> dk.save("a.b2nd", np.arange(1000), "zstd", attrs={"units": "m"})
     """
     from duckdarray._functions.files.writing import notes_for
     from duckdarray._io import npy, other_formats
@@ -81,7 +93,7 @@ def save(
 
     name = checked_path(path, "save")
     notes, view = notes_for(name, a, attrs), view_to_write(a, masked)
-    chosen = requested_codec(codec, parameters, view.codec)
+    chosen = requested_codec(codec, dict(parameters), view.codec)
     with running("save", view):
         if not name.endswith(".npy"):
             other_formats.warn_if_misnamed(name)
@@ -102,7 +114,7 @@ def load(
     masked: Any = None,
     join: Literal["stack", "concatenate"] | None = None,
     axis: int = 0,
-    **parameters: Any,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Read a file that :func:`open` reads into compressed memory. A sparse array stays sparse.
 
@@ -126,6 +138,12 @@ def load(
         If the file is damaged, truncated or in another format.
     FormatVersionError
         If it comes from a newer duckdarray.
+
+    Examples
+    --------
+    >>> np.save("a.npy", np.arange(1000))
+    >>> dk.load("a.npy").storage
+    'compressed'
     """
     from duckdarray._functions.files import reading, writing
     from duckdarray._io import opening
@@ -139,20 +157,20 @@ def load(
     with running("load"):
         contents = None if join else opening.contents_of(sources[0], verify=verify)
         if name is None and isinstance(contents, OpenArray):
-            view = opening.load(contents, requested_codec(codec, parameters, contents.codec))
+            view = opening.load(contents, requested_codec(codec, dict(parameters), contents.codec))
             return writing.with_attrs(wrap(view), getattr(contents, "attrs", {}), may_change=True)
         if contents is None:
             view, attrs = reading.opened(sources, name, masked, join, axis, verify)
         else:
             view, attrs = opening.described(contents, name, masked)
-        chosen = requested_codec(codec, parameters, None) or get_codec()
+        chosen = requested_codec(codec, dict(parameters), None) or get_codec()
         view = copy(view, copy_order(view.layout), "compressed", codec=chosen)
         return writing.with_attrs(wrap(view), attrs, may_change=True)
 
 
 def open(
     path: Any,
-    mode: str = "r",
+    mode: Literal["r", "c", "r+", "w", "x"] = "r",
     *,
     verify: bool = True,
     name: str | int | None = None,
@@ -161,10 +179,10 @@ def open(
     axis: int = 0,
     pickle: Literal["data", "path"] = "data",
     shape: int | Sequence[int] | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike = None,
     codec: str | None = None,
     attrs: Mapping[str, Any] | None = None,
-    **parameters: Any,
+    **parameters: Unpack[CodecParameters],
 ) -> DuckArray:
     """Return an array that reads a file, or another library's array, on demand in bounded memory.
 
@@ -221,7 +239,13 @@ def open(
     by_path = one_of(pickle, "pickle", ("data", "path")) == "path"
     if by_path and mode != "r":
         raise ValueError("pickle='path' is for mode='r': the file would lack what is written")
-    settings = {"shape": shape, "dtype": dtype, "codec": codec, "attrs": attrs, **parameters}
+    settings: dict[str, Any] = {
+        "shape": shape,
+        "dtype": dtype,
+        "codec": codec,
+        "attrs": attrs,
+        **parameters,
+    }
     if writing.writes(mode, settings, verify=verify):
         if axis != 0 or any(value is not None for value in (name, masked, join)):
             raise TypeError(f"name, masked, join and axis are for reading, not for mode={mode!r}")
