@@ -146,7 +146,7 @@ for moment in itertools.count():
         calls = itertools.count()
         def hook(frame, event, function):
             if event == "c_return" and frame.f_code.co_name in (
-                "replacing", "_sync_directory", "write", "append"
+                "replacing", "sync_directory", "write", "append"
             ) and next(calls) == moment:
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.setprofile(hook)
