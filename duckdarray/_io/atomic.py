@@ -13,6 +13,9 @@ from typing import BinaryIO
 
 from duckdarray._io.disk import Path, is_being_read
 
+if sys.platform != "win32":  # now, since a process may give up the right to read its modules
+    import fcntl
+
 #: On Linux, the way to give a name to a file that has none.
 _DESCRIPTORS = "/proc/self/fd"
 #: How a folder refuses a new name, or a file its replacement, though the file may be written.
@@ -34,8 +37,6 @@ def sync(descriptor: int) -> None:
 
 def lock(descriptor: int, name: str, *, shared: bool = False) -> None:
     """Keep other writers out, until `unlock` or until the descriptor closes."""
-    import fcntl
-
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -47,8 +48,6 @@ def lock(descriptor: int, name: str, *, shared: bool = False) -> None:
 
 
 def unlock(descriptor: int) -> None:
-    import fcntl
-
     with suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_UN)
 
