@@ -33,6 +33,9 @@ def _module(name: str) -> Any:
         return sys.modules.get(name) or importlib.import_module(name)
 
 
+_module("fcntl")  # now, since a process may later give up the right to read its modules
+
+
 @functools.cache
 def _libc(name: str, *arguments: Any) -> Callable[..., int] | None:
     call = getattr(ctypes.CDLL(None), name, None) if sys.platform == "linux" else None

@@ -85,6 +85,7 @@ def test_endless_small_writes_hold_bounded_memory():
     assert a.sum() == len(set(rows)) * row.sum()
 
 
+@dk.options(threads=1)  # each thread keeps blocks for reuse
 def test_dropping_an_array_frees_what_the_core_holds():
     values = np.random.default_rng(0).random((500, 1000))
     dk.compressed(values)[::50] = 1  # so that caches are warm
