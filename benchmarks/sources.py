@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sources", description=__doc__)
     add_selection(parser, "--datasets", datasets.DATASETS)
     parser.set_defaults(datasets=["climate", "mri"])
-    parser.add_argument("--mib", type=positive, default=192, help="size of the array (192)")
+    parser.add_argument("--mib", type=positive, default=128, help="size of the array (128)")
     parser.add_argument("--repeats", type=positive, default=2, help="the quickest counts (2)")
     args = parser.parse_args()
     rows = []
