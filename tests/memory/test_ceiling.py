@@ -52,7 +52,8 @@ def test_a_lower_ceiling_applies_at_once(before):
 
 def test_the_cache_is_reported():
     a = dk.compressed(NOISE) + 1
-    assert a[3, 3] == NOISE[3, 3] + 1
+    for row in 3, 103:  # two tiles, since the newest two entries stay whatever their size
+        assert a[row, 3] == NOISE[row, 3] + 1
     assert 16 * KIB <= dk.memory().cache <= 256 * KIB
 
 

@@ -26,7 +26,12 @@ template <class T> T &unshared(std::shared_ptr<T> &pointer) {
     if (pointer.use_count() > 1) {
         pointer = share<T>(*pointer);
     }
-    std::atomic_thread_fence(std::memory_order_acquire); // the last reader has finished
+    // The last reader has finished. ThreadSanitizer sees no fence, but does see a count change.
+#ifdef __SANITIZE_THREAD__
+    std::shared_ptr<T>(pointer).reset();
+#else
+    std::atomic_thread_fence(std::memory_order_acquire);
+#endif
     return *pointer;
 }
 
