@@ -1,6 +1,7 @@
 """Calling NumPy itself: on dense memory as it is, or on decoded copies (the fallback)."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -176,11 +177,14 @@ def call_numpy(
     outputs = kwargs.get("out")
     theirs = [x for x in (*args, *kwargs.values()) if type(x) is np.ndarray]
     theirs += [x for x in outputs if type(x) is np.ndarray] if type(outputs) is tuple else []
-    args = substitute(args, call.unwrap, Core)
-    kwargs = {key: substitute(value, call.unwrap, Core) for key, value in kwargs.items()}
-    result = function(*args, **kwargs)
-    for copy in call.copies:
-        copy.write_back()
+    targets = find((outputs,), [])
+    # Or else another thread's `store_as` could part the target from the memory that NumPy fills.
+    with targets[0]._holder.lock if targets else nullcontext():
+        args = substitute(args, call.unwrap, Core)
+        kwargs = {key: substitute(value, call.unwrap, Core) for key, value in kwargs.items()}
+        result = function(*args, **kwargs)
+        for copy in call.copies:
+            copy.write_back()
     return substitute(result, lambda values: call.rewrap(values, theirs), np.ndarray)
 
 
