@@ -16,7 +16,7 @@ from duckdarray._codecs.chunk_header import (
     NeedsPlugin,
     select_blocks,
 )
-from duckdarray._memory import scratch
+from duckdarray._memory import lifetime, scratch
 from duckdarray.errors import CorruptDataError
 
 Bytes: TypeAlias = bytes | memoryview
@@ -38,6 +38,7 @@ _BLOCK_ELEMENTS = 1 << 15
 @functools.cache
 def load_blosc2() -> Any:
     """Import blosc2, which is slow, and have it release the GIL."""
+    lifetime.import_thread_pools()
     import blosc2
 
     blosc2.set_releasegil(True)

@@ -23,7 +23,7 @@ class Descriptor:
             os.close(number)
 
 
-def _import_thread_pools() -> None:
+def import_thread_pools() -> None:
     """blosc2, which loads on first use, needs a module that refuses to load while Python exits."""
     name = "concurrent.futures.thread"
     try:
@@ -35,6 +35,3 @@ def _import_thread_pools() -> None:
             importlib.import_module(name)
         finally:
             hooks["_register_atexit"] = register
-
-
-_import_thread_pools()
