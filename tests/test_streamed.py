@@ -49,7 +49,10 @@ TILE, WORK, CEILING = 64 * KIB, 1024 * KIB, 256 * KIB
 #: Beyond both limits: the blocks that two threads keep for reuse, and the handles of tiles on disk.
 CONSTANT = 24 * TILE
 #: These sort several columns in pieces of 4 KiB, where each handle is a tenth of its piece.
-MANY_HANDLES = dict.fromkeys([np.setdiff1d, np.isin, np.searchsorted, np.lexsort], 20 * TILE)
+MANY_HANDLES = dict.fromkeys(
+    [np.setdiff1d, np.isin, np.searchsorted, np.lexsort, np.unique_inverse, np.unique_all],
+    20 * TILE,
+)
 large_operand = functools.cache(lambda kind: operand(kind, 12 * CEILING // 128))
 
 

@@ -21,13 +21,13 @@ from duckdarray._storage.masks import filled, holds_arrays
 _DIRECT = frozenset({"blosc2", "h5py", "nibabel", "xarray", "zarr"})
 
 
-def unlabelled(obj: Any) -> Any:
+def unlabelled(obj: Any, load_small: bool = True) -> Any:
     """Return the DuckArray, ndarray or dask array that an xarray object holds; or else `obj`."""
     xarray = sys.modules.get("xarray")
     if xarray is None or not isinstance(obj, (xarray.DataArray, xarray.Variable)):
         return obj
     # Asking for its data would load an array that xarray has left on disk, so ask for none of it.
-    if obj.size and obj.ndim and not obj._in_memory:
+    if obj.ndim and obj.nbytes > Size.TILE.nbytes * load_small and not obj._in_memory:
         if type(obj[(slice(0, 0),) * obj.ndim].data) is np.ndarray:
             return getattr(obj, "variable", obj)
     data = obj.data

@@ -100,6 +100,11 @@ def _stacked(obj: Any) -> Any:
     return np.stack([_stacked(item) for item in obj]) if _holds_stored(obj) else obj
 
 
+def _wraps_memory(obj: Any) -> bool:
+    """Tell whether ``np.asarray(obj)`` may be the object's own memory, as it has no chunks."""
+    return hasattr(obj, "__array__") and not (hasattr(obj, "chunks") or hasattr(obj, "chunking"))
+
+
 def _must_copy(copy: bool | None) -> None:
     if copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
@@ -135,9 +140,10 @@ def store(
 ) -> DuckArray:
     """Return `obj` as an array of `storage`. Without one, a DuckArray keeps its own."""
     obj = unlabelled(obj)
-    shares = isinstance(obj, np.ndarray) or copy is False
-    if (storage or get_options().storage) == "dense" and hasattr(obj, "__array__") and not copy:
-        shares = shares or not (hasattr(obj, "chunks") or hasattr(obj, "chunking"))
+    place = storage if isinstance(storage, Place) else place_for(storage, None, {})
+    may_share = not copy and (place.storage or get_options().storage) == "dense"
+    is_wrapper = may_share and _wraps_memory(obj)
+    shares = isinstance(obj, np.ndarray) or copy is False or is_wrapper
     source = None if shares else imported(obj, masked, dtype)
     if source is None:  # or else it deals with masked elements itself, as it reads them
         if masked is not None and is_masked(obj):
@@ -146,7 +152,6 @@ def store(
     if _holds_stored(obj):
         _must_copy(copy)
         obj, copy = _stacked(obj), None
-    place = storage if isinstance(storage, Place) else place_for(storage, None, {})
     if copy is False and place.storage in (None, "auto"):  # which outweighs a default
         place = ANYWHERE if isinstance(obj, DuckArray) else DENSE
     request = _Request(place, dtype, copy, order)
@@ -156,7 +161,7 @@ def store(
         request = request.settled(obj)
     stays_dense = (request.place.storage or get_options().storage) == "dense"
     if source is None and not (stays_dense and isinstance(obj, np.ndarray)):
-        source = imported(obj)
+        source = sparse_view(obj) if is_wrapper else imported(obj)
     if source is None:
         return _from_values(obj, request, stays_dense)
     if fill_of(source) is not None and place in (ANYWHERE, Place("auto")):

@@ -30,7 +30,7 @@ def _of_one_array(path: str, name: str | None, decoders: dict[str, Any]) -> Any:
 
 def _lazily(variable: Any, check: Callable[[], None], safe: bool) -> Any:
     """Return a variable's data, which xarray decodes a box at a time."""
-    if not isinstance(source := unlabelled(variable), xarray.Variable):
+    if not isinstance(source := unlabelled(variable, load_small=False), xarray.Variable):
         return source if isinstance(source, DuckArray) else variable
     view = sliced_view(lambda: nullcontext(source), check=check, safe=safe)
     return wrap(opening.writeable(view))

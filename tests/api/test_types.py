@@ -81,8 +81,12 @@ ARRAYS = [
     "rng.normal(0, 1, (2, 2), storage='auto')",
     "(2 * a - a).ravel().cumsum().reshape(3, -1)",
 ]
+#: A page's examples are one program, until one of them gives `np` another meaning.
+NEW_NP = re.compile(r"^(?=import duckdarray as np$)", re.MULTILINE)
 EXAMPLES = {
-    f"manual_{page.stem}.py": "\n".join(BLOCK.findall(page.read_text("utf-8"))) for page in PAGES
+    f"manual_{page.stem}_{part}.py": text
+    for page in PAGES
+    for part, text in enumerate(NEW_NP.split("\n".join(BLOCK.findall(page.read_text("utf-8")))))
 } | {"quickstart.py": (ROOT / "docs" / "examples" / "quickstart.py").read_text("utf-8")}
 
 
@@ -99,7 +103,7 @@ def errors(tmp_path_factory):
     # Other libraries' own types are not at issue, and would take most of the time.
     (folder / "mypy.ini").write_text(
         f"[mypy]\nmypy_path = {ROOT}\nfollow_imports = skip\nignore_missing_imports = True\n"
-        "disable_error_code = no-redef\n"  # a page's examples are joined, and may import `np` anew
+        "disable_error_code = no-redef\n"  # a page's examples are joined, and may use a name anew
         "[mypy-duckdarray.*,numpy.*]\nfollow_imports = silent\n"
     )
     command = [sys.executable, "-m", "mypy", "--config-file", "mypy.ini", *files]

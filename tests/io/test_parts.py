@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 import duckdarray as dk
 from duckdarray._io import npy
-from duckdarray._io.b2nd import chunks, plain, reader
+from duckdarray._io.b2nd import chunks, reader
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
 from duckdarray._layout.slices import slicing
+from duckdarray._storage import boxed
 from tests.helpers import assert_eq, sample, shapes, tiny
 
 VALUES = np.random.default_rng(0).random((600, 800))
@@ -22,7 +23,7 @@ VALUES = np.random.default_rng(0).random((600, 800))
 def cheap_calls():
     """As if these small files were large, so that going around their tiles pays."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plain, "_CALL_BYTES", 8)
+        patch.setattr(boxed, "_CALL_BYTES", 8)
         patch.setattr(reader, "_CALL_BYTES", 8)
         patch.setattr(npy, "_CALL_BYTES", 8)
         yield
