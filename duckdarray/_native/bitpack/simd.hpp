@@ -28,10 +28,10 @@ inline void unpack(const uint8_t *codes, [[maybe_unused]] const uint8_t *end, un
         const Eight shift = bit % 8;
         const auto mask = static_cast<uint32_t>(low_bits(width));
         const int64_t room = end - codes - 32;
-        const unsigned safe = room < 0 ? 0
-                              : room >= int64_t{count} * width / 8
-                                  ? count
-                                  : static_cast<unsigned>(room / std::max(width, 1U) * 8);
+        const unsigned safe =
+            room >= int64_t{count} * width / 8
+                ? count
+                : static_cast<unsigned>(std::max<int64_t>(room, 0) / std::max(width, 1U) * 8);
 #pragma GCC unroll 4
         for (const uint8_t *at = codes; done < safe; at += width, done += 8) {
             const __m256i both = _mm256_loadu2_m128i(reinterpret_cast<const __m128i *>(at + half),
@@ -126,9 +126,7 @@ constexpr Moves moves_for(Move move) {
     }
     return moves;
 }
-constexpr Moves kSpread = moves_for(Move::spread);
-constexpr Moves kRepeat = moves_for(Move::repeat);
-constexpr Moves kCompact = moves_for(Move::compact);
+template <Move move> constexpr Moves kMoves = moves_for(move);
 
 // Reads eight lanes, and writes eight as `move` says.
 template <class T>
@@ -220,8 +218,7 @@ inline void move_group(const T *from, unsigned bits, T fill, void *to) {
         return;
     }
 #endif
-    const Moves &moves = move == Move::spread ? kSpread : move == Move::repeat ? kRepeat : kCompact;
-    move_eight(from - (move == Move::repeat ? ~bits & 1 : 0), moves[bits], fill, to);
+    move_eight(from - (move == Move::repeat ? ~bits & 1 : 0), kMoves<move>[bits], fill, to);
 }
 
 // Returns a bit for each of 64 flags, which are 0 or 1.

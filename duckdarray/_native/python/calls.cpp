@@ -178,7 +178,35 @@ nb::object update(Call &call, PyObject *target, Strides strides, Apply apply) {
     return nb::borrow(target);
 }
 
-nb::object call_ufunc(Arguments given) { // the array, the ufunc, its method, and the inputs
+// `target` is the `out` that follows the inputs, or null.
+nb::object call_elementwise(PyObject *ufunc, bool is_exact, Arguments inputs, PyObject *target) {
+    Call call;
+    const bool is_in_place = target == inputs.values[0];
+    if (target != nullptr && !is_in_place && !call.add(target)) {
+        return {};
+    }
+    const size_t first = call.count;
+    for (size_t index = 0; index < inputs.count; ++index) {
+        if (!call.add(inputs.values[index])) {
+            return {};
+        }
+    }
+    const auto apply = [&] {
+        std::array<PyObject *, Call::kMost + 1> all;
+        for (size_t index = 0; index < inputs.count; ++index) {
+            all[index] = call[first + index];
+        }
+        all[inputs.count] = call[0];
+        return PyObject_Vectorcall(ufunc, all.data(), inputs.total(), nullptr);
+    };
+    const Strides strides = is_exact ? Strides::any_if_real : Strides::packed;
+    if (target != nullptr) {
+        return update(call, target, strides, apply);
+    }
+    return fetch(call, Kind::broadcast, strides) ? call.finish(checked(apply())) : nb::object();
+}
+
+nb::object array_ufunc(Arguments given) { // the array, the ufunc, its method, and the inputs
     if (given.count < 4 || !PyUnicode_CheckExact(given.values[2])) {
         return {};
     }
@@ -217,30 +245,7 @@ nb::object call_ufunc(Arguments given) { // the array, the ufunc, its method, an
         }
         target = PyTuple_GET_ITEM(out, 0);
     }
-    Call call;
-    const bool is_in_place = target == inputs.values[0];
-    if (target != nullptr && !is_in_place && !call.add(target)) {
-        return {};
-    }
-    const size_t first = call.count;
-    for (size_t index = 0; index < inputs.count; ++index) {
-        if (!call.add(inputs.values[index])) {
-            return {};
-        }
-    }
-    const auto apply = [&] {
-        std::array<PyObject *, Call::kMost + 1> all;
-        for (size_t index = 0; index < inputs.count; ++index) {
-            all[index] = call[first + index];
-        }
-        all[inputs.count] = call[0];
-        return PyObject_Vectorcall(ufunc, all.data(), inputs.total(), nullptr);
-    };
-    const Strides strides = is_exact ? Strides::any_if_real : Strides::packed;
-    if (target != nullptr) {
-        return update(call, target, strides, apply);
-    }
-    return fetch(call, Kind::broadcast, strides) ? call.finish(checked(apply())) : nb::object();
+    return call_elementwise(ufunc, is_exact, inputs, target);
 }
 
 // `entry` is NumPy's function, its kind, and how many arrays it takes.
@@ -334,12 +339,14 @@ void bind_shortcut(nb::module_ &module) {
     module.def("shortcut", [](nb::object slow, nb::object entry) {
         nb::object made = checked(type->tp_alloc(type, 0));
         Shortcut &shortcut = *reinterpret_cast<Shortcut *>(made.ptr());
-        const auto is = [&](const char *name) { return entry.equal(nb::str(name)); };
-        shortcut.protocol = is("__array__")            ? array_protocol
-                            : is("__array_ufunc__")    ? call_ufunc
-                            : is("__array_function__") ? array_function
-                            : is("_described")         ? described
-                                                       : nullptr;
+        for (const auto &[name, protocol] : {std::pair{"__array__", &array_protocol},
+                                             {"__array_ufunc__", &array_ufunc},
+                                             {"__array_function__", &array_function},
+                                             {"_described", &described}}) {
+            if (entry.equal(nb::str(name))) {
+                shortcut.protocol = protocol;
+            }
+        }
         if (shortcut.protocol == nullptr && nb::cast<nb::tuple>(entry).size() != 3) {
             throw nb::value_error("expected a protocol's name, or an entry");
         }

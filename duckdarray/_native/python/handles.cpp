@@ -276,7 +276,7 @@ nb::object new_view(Handle &array) {
 
 } // namespace
 
-void Room::release() {
+void Room::release() { // NOLINT(readability-make-member-function-const): each unlinks itself
     while (first != nullptr) {
         first->release();
     }

@@ -164,6 +164,13 @@ void check_scope(const Handle &array) {
     }
 }
 
+nb::object read_point(Handle &array, const Layout &point) {
+    alignas(16) std::array<uint8_t, 256> element;
+    Walk walk(point.offset, element.data(), point.itemsize());
+    const bool is_read = point.itemsize() <= int64_t{sizeof element} && read(array, walk);
+    return is_read ? checked(PyArray_Scalar(element.data(), point.dtype, nullptr)) : nb::object();
+}
+
 } // namespace
 
 nb::object get_item(Handle &array, PyObject *index) {
@@ -196,11 +203,7 @@ nb::object get_item(Handle &array, PyObject *index) {
         return {};
     }
     if (selection.is_point) {
-        alignas(16) std::array<uint8_t, 256> element;
-        Walk walk(selection.layout.offset, element.data(), whole.itemsize());
-        const bool is_read = whole.itemsize() <= int64_t{sizeof element} && read(array, walk);
-        return is_read ? checked(PyArray_Scalar(element.data(), whole.dtype, nullptr))
-                       : nb::object();
+        return read_point(array, selection.layout);
     }
     if (selection.is_view()) {
         return derive(array, selection.layout);

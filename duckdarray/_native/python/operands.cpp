@@ -239,6 +239,11 @@ bool Call::add(PyObject *value, int64_t tiles) {
     }
     const Layout layout = value != nullptr ? Layout(as_array(value)) : Layout(array->described());
     operand.value = operand.is_stored ? nb::object() : nb::borrow(value);
+    return broadcast(operand, layout) && is_plain(layout.dtype) && operand.size <= most &&
+           operand.size * layout.itemsize() <= most;
+}
+
+bool Call::broadcast(Operand &operand, const Layout &layout) {
     for (; ndim < layout.ndim; ++ndim) {
         shape[ndim] = 1;
     }
@@ -255,8 +260,7 @@ bool Call::add(PyObject *value, int64_t tiles) {
     }
     itemsize = std::max(itemsize, layout.itemsize());
     has_complex = has_complex || PyDataType_ISCOMPLEX(layout.dtype);
-    return is_plain(layout.dtype) && operand.size <= most &&
-           operand.size * layout.itemsize() <= most;
+    return true;
 }
 
 double Call::broadcast_size() const {

@@ -82,6 +82,9 @@ class Call {
     Handle *like = nullptr; // the first stored operand
     bool derived = false;
     bool has_complex = false;
+
+    // Measures an operand, and widens the result to hold it.
+    bool broadcast(Operand &operand, const Layout &layout);
 };
 
 // `tile` is the size of a stored operand's tiles, or 0.

@@ -95,12 +95,11 @@ class Sum {
                                                  : with.sum_reals(type, values, count);
         } else if (is_exact) {
             with.add_integers(type, values, count, integers() + number);
+        } else if (weight == nullptr) {
+            with.add_reals(type, values, count, nullptr, reals() + number);
         } else {
-            const double factor = weight == nullptr ? 1
-                                  : type.size == 4  ? load<float>(weight)
-                                                    : load<double>(weight);
-            with.add_reals(type, values, count, weight != nullptr ? &factor : nullptr,
-                           reals() + number);
+            const double factor = type.size == 4 ? load<float>(weight) : load<double>(weight);
+            with.add_reals(type, values, count, &factor, reals() + number);
         }
     }
 

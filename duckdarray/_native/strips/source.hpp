@@ -23,8 +23,8 @@ struct Coded {
 
 class Source {
   public:
-    // The elements are in the table, if there is one, and otherwise in `memory`.
-    Source(Number number, const Table *table, const uint8_t *memory, int64_t offset);
+    // The elements are in the table, if there is one, and otherwise at `values`.
+    Source(Number number, const Table *table, const uint8_t *values, int64_t offset);
 
     // The axes come slowest first. A stride of 0 repeats elements.
     void add_axis(int64_t length, int64_t stride);
