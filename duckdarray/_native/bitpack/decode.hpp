@@ -66,6 +66,26 @@ inline void convert(const Map map, uint64_t base, const Code *__restrict codes, 
     }
 }
 
+// Loads from a dictionary are not vectorised, so all else is done for a stride beforehand.
+template <bool roomy, class Lane, class Code>
+inline void convert(const Lookup<Lane> map, uint64_t base, const Code *__restrict codes,
+                    unsigned count, uint8_t *__restrict out) {
+    size_t done = 0;
+    for (; roomy ? done < count : done + kStride <= count; done += kStride) {
+        std::array<KeyOf<Lane>, kStride> places;
+        for (size_t index = 0; index < kStride; ++index) {
+            places[index] = map.place(static_cast<KeyOf<Lane>>(base + codes[done + index]));
+        }
+#pragma GCC unroll 32
+        for (size_t index = 0; index < kStride; ++index) {
+            store(out + ((done + index) * sizeof(Lane)), map.entry(places[index]));
+        }
+    }
+    for (; done < count; ++done) {
+        store(out + (done * sizeof(Lane)), map.lane(static_cast<KeyOf<Lane>>(base + codes[done])));
+    }
+}
+
 // Writes the values that codes `first` to `stop` of a block stand for.
 template <class Lane, class As, bool roomy>
 void decode_codes(const Packed &tile, const Block &block, unsigned first, unsigned stop,
@@ -194,7 +214,7 @@ void decode_range(const Packed &tile, size_t first, size_t count, uint8_t *out) 
     const Out fill = As::of(tile.header, static_cast<Lane>(tile.header.fill));
     const uint8_t *fetched = tile.bodies;
     while (count > 0) {
-        if (const int64_t start = count > 4 * size_t{kBlock} ? tile.start(first / kBlock) : -1;
+        if (const int64_t start = count >= 2 * size_t{kBlock} ? tile.start(first / kBlock) : -1;
             start >= 0) {
             fetched =
                 prefetch(std::max(fetched, tile.bodies + start), tile.bodies + start, tile.end);

@@ -1,7 +1,7 @@
 // From a lane's bits to an integer key and back. A lane fits if it comes back the same.
 #pragma once
 
-#include "bitpack/format.hpp"
+#include "bitpack/simd.hpp"
 
 namespace dk {
 namespace {
@@ -115,9 +115,11 @@ template <class Lane> struct Lookup {
 
     Lookup(const Header &header, const uint8_t *dictionary)
         : entries(dictionary), last(static_cast<Key>(header.step - 1)) {}
-    [[nodiscard]] Lane lane(Key key) const {
-        return load<Lane>(entries + (std::min(key, last) * sizeof(Lane)));
+    [[nodiscard]] Key place(Key key) const { return key < last ? key : last; }
+    [[nodiscard]] Lane entry(size_t number) const {
+        return load<Lane>(entries + (number * sizeof(Lane)));
     }
+    [[nodiscard]] Lane lane(Key key) const { return entry(place(key)); }
 };
 
 // Distinct lanes, numbered in the order that they came. It takes new ones until it is full.
@@ -140,19 +142,26 @@ template <class Lane, size_t capacity = kMostEntries> class Dictionary {
         return add(lane, slot);
     }
 
-    // For a block. Most lanes are in their first slot, and finding those takes no branch.
+    // For a block. Most lanes are in their first slot. Finding those takes no branch, and no store
+    // whose address waits for a load.
     void keys(const Lane *lanes, size_t count, SignedOf<Lane> *out) {
-        std::array<uint16_t, kBlock> missed;
-        size_t misses = 0;
+        std::array<uint16_t, kBlock> first;
         for (size_t index = 0; index < count; ++index) {
-            const unsigned found = slots[slot_for(lanes[index])] - 1U;
-            out[index] = static_cast<SignedOf<Lane>>(found % capacity);
-            missed[misses] = static_cast<uint16_t>(index);
-            misses += static_cast<size_t>(found >= capacity) |
-                      static_cast<size_t>(entries[found % capacity] != lanes[index]);
+            first[index] = static_cast<uint16_t>(slot_for(lanes[index]));
         }
-        for (size_t miss = 0; miss < misses; ++miss) {
-            out[missed[miss]] = static_cast<SignedOf<Lane>>(key(lanes[missed[miss]]));
+        std::array<uint8_t, kBlock> missed{};
+#pragma GCC unroll 4
+        for (size_t index = 0; index < count; ++index) {
+            const unsigned found = slots[first[index]] - 1U;
+            out[index] = static_cast<SignedOf<Lane>>(found % capacity);
+            missed[index] = static_cast<uint8_t>(found >= capacity) |
+                            static_cast<uint8_t>(entries[found % capacity] != lanes[index]);
+        }
+        for (size_t start = 0; start < count; start += 64) {
+            for (uint64_t left = gather_flags(&missed[start]); left != 0; left &= left - 1) {
+                const size_t index = start + static_cast<size_t>(__builtin_ctzll(left));
+                out[index] = static_cast<SignedOf<Lane>>(key(lanes[index]));
+            }
         }
     }
 
