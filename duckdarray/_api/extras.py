@@ -186,7 +186,7 @@ def require(
     """Return an array that meets `requirements`. See :func:`numpy.require`."""
     if like is not None:
         a = asarray(a, like=like)
-    if not isinstance(a, DuckArray) or a.storage == "dense":
+    if not isinstance(a, DuckArray) or a._shown() is not None:
         return call_numpy(np.require, "numpy.require", (a, dtype, requirements), {})
     np.require(np.empty(0), None, requirements)
     letters = {name[0].upper() for name in requirements or ()}
@@ -239,7 +239,7 @@ class _Joiner:
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
         arrays = find(items, [])
-        plain = all(array.storage == "dense" for array in arrays)
+        plain = all(array._shown() is not None for array in arrays)
         most = 2 if self._join is np.column_stack else 64
         if plain or isinstance(items[0], str) or any(array.ndim > most for array in arrays):
             return fall_back(self._original.__getitem__, "numpy.r_", (items,), {}, arrays)

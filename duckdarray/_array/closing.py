@@ -35,15 +35,15 @@ def is_closed(array: Core) -> bool:
     return array._holder.scope is not None and type(array._holder.buffer) is _Closed
 
 
-def _durable(array: Core) -> Durable | None:
+def durable(array: Core) -> Durable | None:
     """Return the storage, if writes to it go to a file."""
-    buffer = array._view().buffer if array.storage == "file" else None
+    buffer = array._view().buffer if array._ndarray() is None else None
     return buffer if isinstance(buffer, Durable) and buffer.facts.writeable else None
 
 
 def check_stays(array: Core, action: str) -> None:
     """Refuse what would part an array from the file that it writes to."""
-    if _durable(array) is not None:
+    if durable(array) is not None:
         raise ValueError(
             f"{action} would part this array from the file that it writes to: use a copy"
         )
@@ -51,7 +51,7 @@ def check_stays(array: Core, action: str) -> None:
 
 def flush(array: Core) -> None:
     with array._holder.lock:
-        if (buffer := _durable(array)) is not None:
+        if (buffer := durable(array)) is not None:
             buffer.flush()
 
 
@@ -65,7 +65,7 @@ def close(array: Core) -> None:
         holder.buffer = holder.scope = closed
         holder.layout, holder.attrs = view.layout, ReadOnlyAttrs(old.attrs)
         try:
-            if (buffer := _durable(array)) is not None:
+            if (buffer := durable(array)) is not None:
                 old.attrs = holder.attrs
                 buffer.close()
         finally:

@@ -217,7 +217,7 @@ def fall_back(
     arrays: list[Core],
 ) -> Any:
     """Like `call_numpy`, after the warning or refusal that a whole decode earns."""
-    stored = {id(array): array.nbytes for array in arrays if array.storage != "dense"}
+    stored = {id(array): array.nbytes for array in arrays if array._shown() is None}
     if stored:
         report_fallback(name, sum(stored.values()))
     return call_numpy(function, name, args, kwargs)

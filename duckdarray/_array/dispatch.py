@@ -132,7 +132,7 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: A
         if "where" in kwargs:
             kwargs["where"] = np.asarray(kwargs["where"])
         return getattr(ufunc, method)(*inputs, **kwargs)
-    if type(ufunc).__qualname__ == "DUFunc":  # numba's, which compiles a loop when called plainly
+    if str(type(ufunc).__name__) == "DUFunc":  # numba's, which compiles a loop when called plainly
         if method == "__call__":
             ufunc(
                 *[np.empty(0, (x if isinstance(x, Core) else np.asarray(x)).dtype) for x in inputs]

@@ -9,7 +9,14 @@ from duckdarray._base import Array, check_dense_size, one_of, require
 from duckdarray._engine import copy, fold
 from duckdarray._memory import allocator
 from duckdarray._storage import View, is_streamable
-from duckdarray._storage.sparse import Entries, differs, differs_beyond_sign, entries, fill_of
+from duckdarray._storage.sparse import (
+    Entries,
+    SparseStorage,
+    differs,
+    differs_beyond_sign,
+    entries,
+    fill_of,
+)
 
 _FORMATS = ("csr", "csc", "coo", "bsr", "dia", "dok", "lil")
 
@@ -33,7 +40,8 @@ def listed_entries(array: Core) -> Entries:
 
 def fill_value(array: Core) -> Any:
     if (fill := fill_of(array._view()) if is_streamable(array.dtype) else None) is None:
-        kind = "cuts unlike parts from one" if array.storage == "sparse" else "is not sparse"
+        has_entries = is_streamable(array.dtype) and array._view().form(SparseStorage) is not None
+        kind = "cuts unlike parts from one" if has_entries else "is not sparse"
         raise AttributeError(f"this array has no fill_value, since it {kind}")
     return fill.copy()[()]
 

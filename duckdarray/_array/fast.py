@@ -19,6 +19,7 @@ from duckdarray._engine import decode
 from duckdarray._layout import DENSE_TILES, Layout, copy_order
 from duckdarray._memory import Size, allocator, events
 from duckdarray._storage import TileTable, hot
+from duckdarray._storage.sparse import SparseStorage
 
 
 class Kind(enum.IntEnum):
@@ -67,7 +68,7 @@ def _read(array: Core) -> Array | None:
     if (values := array._ndarray()) is not None:
         return values
     view = array._view()
-    if view.storage == "sparse" or not (view.fits_tile or view.buffer.fast_path):
+    if view.form(SparseStorage) or not (view.fits_tile or view.buffer.fast_path):
         return None
     return view.read().copy("K") if view.fits_tile else decode(view, copy_order(view.layout))
 
@@ -77,7 +78,7 @@ def _finish(values: Array, like: Core | None) -> Core:
 
 
 def _warm(holder: Holder, start: int, stop: int) -> None:
-    if isinstance(table := holder.buffer, TileTable) and table.home is allocator.HEAP:
+    if (table := holder.buffer.form(holder.layout, TileTable)) and table.home is allocator.HEAP:
         hot.warm(table, start, stop, holder)
 
 

@@ -6,21 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from duckdarray._array.closing import durable
 from duckdarray._array.core import Core, as_duck, as_view, from_ndarray, wrap, writing
 from duckdarray._array.masked import unmasked
 from duckdarray._base import BYTE, Shape
 from duckdarray._engine import cast, copy, join, reshape
 from duckdarray._layout import Layout
-from duckdarray._storage import (
-    DenseStorage,
-    Durable,
-    Extensible,
-    Growing,
-    Storage,
-    TileTable,
-    View,
-    is_streamable,
-)
+from duckdarray._storage import DenseStorage, Extensible, Storage, View, extensible, is_streamable
+from duckdarray._storage.sparse import fill_of
 
 #: For dense storage that has been appended to, all of the memory that it begins.
 _rooms: "weakref.WeakKeyDictionary[Storage, Any]" = weakref.WeakKeyDictionary()
@@ -50,12 +43,12 @@ def _is_straight(view: View) -> bool:
 
 
 def _straighten(array: Core) -> None:
-    if array.storage == "file" and not isinstance(array._view().buffer, Durable):
+    if (in_file := array.storage == "file") and not durable(array):
         raise ValueError("appending needs the file to be open with mode='r+', 'w' or 'x'")
     with array._holder.lock:  # another thread may be half way through an append
         if _is_straight(view := array._view()):
             return
-    if array.storage == "file":
+    if in_file:
         raise ValueError("only a file in C order, with its own shape and dtype, takes more rows")
     if sys.getrefcount(array._holder) > 2:
         raise ValueError("appending must put this array in C order, which its views cannot follow")
@@ -69,11 +62,9 @@ def _adopt(array: Core, other: Core) -> None:
 
 
 def _dense(view: View, nbytes: int) -> Storage:
-    old = view.buffer
-    assert isinstance(old, DenseStorage)
-    if (room := _rooms.get(old)) is None or room.size < nbytes:
+    if (room := _rooms.get(view.buffer)) is None or room.size < nbytes:
         room = np.empty(nbytes + view.nbytes // 2, BYTE)
-        room[: view.nbytes] = old.memory
+        room[: view.nbytes] = view.with_layout(Layout.of_bytes(0, view.nbytes)).read()
     _rooms[buffer := DenseStorage(room[:nbytes])] = room
     return buffer
 
@@ -82,15 +73,14 @@ def _sparse(array: Any, rows: Any, tail: Layout) -> Storage:
     fill, dtype, rows = array.fill_value, tail.dtype, unmasked(rows)
     piece = copy(cast(reshape(as_view(rows), tail.shape), dtype), None, "sparse", fill_value=fill)
     result = join([view := array._view(), piece], 0, dtype, view, tuple(range(view.ndim)))
-    if result.storage != "sparse" or not result.covers:
+    if fill_of(result) is None or not result.covers:
         result = copy(result, None, "sparse", fill_value=fill)
     return result.buffer
 
 
-def _write(buffer: Storage, tail: Layout, rows: Any, first: int) -> None:
-    """Fill the new rows, which start at row `first`."""
+def _write(buffer: Storage, tail: Layout, rows: Any, head: int = 0) -> None:
+    """Fill the new rows, the first `head` of which complete a tile."""
     target, count = as_duck(View(buffer, tail)), tail.shape[0]
-    head = -first % buffer.chunk[0] if isinstance(buffer, Extensible) else 0
     with writing(target):  # or a loop of appends would have tiles decoded for the fast path
         if 0 < head < count and isinstance(rows, np.ndarray | Core):
             cut: Any = rows
@@ -125,16 +115,13 @@ def _extend(array: Core, rows: Any, count: int) -> None:
     shape: Shape = (first + count, *view.shape[1:])
     layout = Layout.packed(shape, view.dtype)
     tail = layout.along(0, first, count)
-    if view.storage == "sparse":
+    if fill_of(view) is not None:
         buffer = _sparse(array, rows, tail)
     elif view.memory is not None:
-        _write(buffer := _dense(view, layout.nbytes), tail, rows, first)
+        _write(buffer := _dense(view, layout.nbytes), tail, rows)
     else:
-        if not isinstance(buffer, Extensible):
-            assert isinstance(buffer, TileTable)
-            buffer = Growing.of(buffer, view.shape)
-        holder.buffer = buffer = buffer.with_room(shape)
-        _write(buffer, tail, rows, first)
+        holder.buffer = buffer = extensible(buffer, view.shape).with_room(shape)
+        _write(buffer, tail, rows, -first % buffer.chunk[0])
         buffer.extend(shape)
     holder.buffer = buffer  # first, since readers take no lock
     holder.layout, array._layout = layout, None

@@ -88,7 +88,7 @@ class Holder(_Home):
     def of(view: View) -> "Holder":
         holder = Holder()
         holder.layout, scope = view.layout, allocator.current().stamp()
-        if type(view.buffer) is Deferred:
+        if view.buffer.form(view.layout, Deferred):
             holder.buffer, holder.scope = view.buffer, scope
             return holder
         holder.place(view.buffer, scope)
@@ -144,7 +144,7 @@ class Holder(_Home):
 
     def settled(self) -> Storage:
         """Return the buffer, with any deferred work done, as this holder's own."""
-        if type(self.buffer) is Deferred:
+        if self.buffer.form(self.layout, Deferred):
             with self.lock:
                 self.buffer = self.buffer.settle()
         return self.buffer

@@ -74,7 +74,7 @@ def _strip(tiles: list[Tile]) -> str:
 
 def _storage(array: Core) -> tuple[dict[str, str], list[Tile]]:
     """Return facts about the storage, and its tiles. Deferred work stays deferred."""
-    if array.storage == "dense":
+    if array._shown() is not None:
         return {}, []
     view = array._view()
     buffer, table, facts = view.buffer, view.form(TileTable), {}

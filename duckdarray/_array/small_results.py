@@ -14,7 +14,7 @@ import numpy as np
 
 from duckdarray._array.conversion import decoded
 from duckdarray._array.core import Core, substitute
-from duckdarray._array.direct import find
+from duckdarray._array.direct import find, stored_among
 from duckdarray._array.table import CREATORS
 from duckdarray._base import get_options, scoped
 
@@ -43,8 +43,7 @@ def _plain(result: Core, operands: list[Core]) -> Any:
     if any(result._holder is x._holder or result._base is x._owner() for x in operands):
         return result
     if result.nbytes > get_options().tile_bytes:
-        stored = [x for x in operands if x.storage != "dense"]
-        if all(result.nbytes > x._view().tile_bytes for x in stored):
+        if all(result.nbytes > x._view().tile_bytes for x in stored_among(operands)):
             return result
     if (values := result._shown()) is not None:
         return values

@@ -15,6 +15,7 @@ from duckdarray._layout import inverse, iteration_order
 from duckdarray._memory import Size
 from duckdarray._pool import run, run_length
 from duckdarray._storage import Program, Strips, View, inner_expression, is_real, loop_types
+from duckdarray._storage.sparse import SparseStorage
 
 #: Rows of fewer columns are laid side by side, until they are about `_WIDE`.
 _NARROW, _WIDE = 64, 512
@@ -34,7 +35,7 @@ class Totals:
 
     @staticmethod
     def of(view: View, axes: Axes) -> "Totals | None":
-        if not is_real(view.dtype) or view.storage == "sparse":
+        if not is_real(view.dtype) or view.form(SparseStorage) is not None:
             return None
         order, sizes, part = iteration_order([view.layout]), [1, 1, 1], 0
         for axis in order:

@@ -216,8 +216,8 @@ def _from_duckarray(array: DuckArray, request: _Request) -> DuckArray:
             return array
         return store(values if own is not None else values.copy(), place)
     view = array._view()
-    if place == Place("auto") and array.storage != "dense":  # only a small one moves
-        is_small = array.storage != "sparse" and request.settled(view).place == DENSE
+    if place == Place("auto") and array._shown() is None:  # only a small one moves
+        is_small = fill_of(view) is None and request.settled(view).place == DENSE
         place = DENSE if is_small else ANYWHERE
     elif place.storage == "auto":
         place = request.settled(view).place
@@ -450,7 +450,7 @@ def sparse(
     """
     if (view := sparse_view(x)) is not None:
         x = wrap(view)
-    if fill_value is None and not (isinstance(x, DuckArray) and x.storage == "sparse"):
+    if fill_value is None and not (isinstance(x, DuckArray) and hasattr(x, "fill_value")):
         fill_value = 0
     place = Place("sparse", None, {"fill_value": fill_value})
     return store(x, place, dtype, True, order, masked=masked)

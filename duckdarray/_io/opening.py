@@ -101,7 +101,7 @@ def described(
 
 def writeable(view: View) -> View:
     """Return an array from `described` as one that takes writes, while its file stays as it is."""
-    if view.storage != "file":
+    if view.facts.writeable:  # it was loaded
         return view
     source: Any = getattr(view.buffer, "_file", view.buffer)
     return View(TileTable.in_file(source.array, writeable=True), view.layout)

@@ -7,7 +7,14 @@ from duckdarray._storage.dense import Borrowed, DenseStorage
 from duckdarray._storage.expression import Expression, Program, inner_expression
 from duckdarray._storage.forms import Constant, Encoded, Narrow
 from duckdarray._storage.groups import chunk_blocks, cuts_chunks, follows_chunks
-from duckdarray._storage.growing import Durable, Extensible, Growing, growing_chunk, roomy_bounds
+from duckdarray._storage.growing import (
+    Durable,
+    Extensible,
+    Growing,
+    extensible,
+    growing_chunk,
+    roomy_bounds,
+)
 from duckdarray._storage.joined import joined_view
 from duckdarray._storage.mapped import mapped_view
 from duckdarray._storage.picks import grouped

@@ -122,3 +122,11 @@ class Growing(TileTable, Extensible):
             # A snapshot of a part lacks tiles, but is never asked about the whole.
             return self._trimmed().form(layout, Encoded)
         return super()._form(layout, kind)
+
+
+def extensible(buffer: Storage, shape: Shape) -> Extensible:
+    """Return a storage with the same contents that takes more rows. `buffer` is one, or a table."""
+    if isinstance(buffer, Extensible):
+        return buffer
+    assert isinstance(buffer, TileTable)
+    return Growing.of(buffer, shape)

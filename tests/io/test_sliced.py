@@ -129,6 +129,7 @@ def test_every_route_streams(folder, path, kind, route):
 
         dk.save(path, zeros)  # which imports what it needs
         with dask.config.set(scheduler="sync"):
+            dask.array.ones(1).compute()  # and so does this
             assert peak_bytes(work) < VALUES.nbytes * 3 / 4
     assert_eq(found[0], np.arange(32.0))
 

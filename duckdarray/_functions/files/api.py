@@ -254,7 +254,7 @@ def open(
     stamps = reading.stamps_of(sources) if by_path else None  # first, so that a change is noticed
     view, found = reading.opened(sources, name, masked, join, axis, verify)
     array = wrap(opening.writeable(view) if writeable else view)
-    if view.storage == "sparse":
+    if view.facts.writeable:  # it was loaded, so its storage would refuse no write
         array._layout, array._writeable = view.layout, writeable
     if stamps is not None:
         arguments = {"verify": verify, "name": name, "masked": masked, "join": join, "axis": axis}

@@ -100,7 +100,7 @@ def _mesh(view: View, items: list[Any]) -> View | None:
 @implements(operator.getitem)
 def getitem(a: DuckArray, index: Any) -> Any:
     view = as_view(a)
-    if view.storage == "file" and (rows := _rows(view, index)) is not None:
+    if view.reads_file and (rows := _rows(view, index)) is not None:
         return wrap_picked(rows)
     if fill_of(view) is None and (parts := _few(view, index)) is not None:
         values = np.empty((len(parts), *parts[0].shape), view.dtype)
