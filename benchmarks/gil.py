@@ -1,37 +1,60 @@
-"""The share of each workload's time that is spent holding the GIL, sampled by py-spy."""
+"""For each workload, the share of its time under the GIL, and the gain from a second thread."""
 
 import argparse
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 import duckdarray as dk
 from benchmarks import datasets
 from benchmarks.backends import Duck
-from benchmarks.measure import MIB, table
+from benchmarks.measure import MIB, best_time, format_ratio, table
 from benchmarks.workloads import WORKLOADS, needs, small_operands
 
 SECONDS = 1.5
 
 
-def repeat_each(dataset: str) -> None:
-    """Run on one thread, where holding the GIL and wanting it are the same."""
+def steps(dataset: str) -> Iterator[Callable[[], object]]:
+    """Give a call for each workload, with the workload's name as its code's file name."""
     values, backend = datasets.matrix(dataset, 256 * MIB), Duck("compressed")
     operands = small_operands(values, datasets.COLUMNS)
     operands |= {"a": dk.compressed(values), "b": dk.compressed(values[::-1])}
-    dk.set_options(threads=1)
     for name, workload in WORKLOADS.items():
         arguments = [operands[key] for key in needs(workload)]
-        step = compile("backend.finish(workload(*arguments))", f"workload-{name}", "eval")
+        code = compile("backend.finish(workload(*arguments))", f"workload-{name}", "eval")
+        yield partial(
+            eval, code, {"backend": backend, "workload": workload, "arguments": arguments}
+        )
+
+
+def repeat_each(dataset: str) -> None:
+    """Run on one thread, where holding the GIL and wanting it are the same."""
+    dk.set_options(threads=1)
+    for step in steps(dataset):
         stop = time.perf_counter() + SECONDS
         while time.perf_counter() < stop:
-            eval(step, {"backend": backend, "workload": workload, "arguments": arguments})
+            step()
+
+
+def gain(step: Callable[[], object]) -> float:
+    """The speed on two threads over that on one, each at its quickest, in turns."""
+
+    def seconds(threads: int) -> float:
+        with dk.options(threads=threads):
+            return best_time(step)
+
+    one, two = np.min([[seconds(1), seconds(2)] for _ in range(5)], axis=0)
+    return float(one / two)
 
 
 def samples(dataset: str, *flags: str) -> dict[str, int]:
-    """Count the stacks that pass through each workload, which its code's file name marks."""
+    """Count the stacks that py-spy finds in each workload."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stacks")
         spy = ["py-spy", "record", "--rate", "400", "--format", "raw", "--output", str(path)]
@@ -50,7 +73,9 @@ def main() -> None:
         repeat_each(args.dataset)
         return
     held, every = samples(args.dataset, "--gil"), samples(args.dataset, "--idle")
-    print(table(list(WORKLOADS), [[f"{held[n] / every[n]:.0%}" for n in WORKLOADS]], labels=0))
+    shares = ["Under the GIL", *(f"{held[n] / every[n]:.0%}" for n in WORKLOADS)]
+    gains = ["Two threads over one", *(format_ratio(gain(x)) for x in steps(args.dataset))]
+    print(table(["", *WORKLOADS], [shares, gains]))
 
 
 if __name__ == "__main__":
