@@ -53,4 +53,14 @@ inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size) {
     }
 }
 
+// Asks the second cache for `size` bytes that lie `ahead` of `at`. The address is an integer,
+// since it may lie past the end, which a prefetch does not mind.
+inline void ask_for(const uint8_t *at, size_t ahead, size_t size) {
+    for (size_t line = 0; line < size; line += 64) {
+        const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(at) + ahead + line;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        __builtin_prefetch(reinterpret_cast<const void *>(address), 0, 2);
+    }
+}
+
 } // namespace dk

@@ -153,12 +153,7 @@ template <class Lane> class Encoder {
     // Copies a block, and returns the bits in which any lane differs from the fill.
     static Lane take(const uint8_t *__restrict source, size_t count, Lane fill,
                      Lane *__restrict lanes) {
-        for (size_t ahead = 0; ahead < kBlock * sizeof(Lane); ahead += 64) {
-            // As an integer, since it may lie past the end, which a prefetch does not mind.
-            const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(source) + 4096 + ahead;
-            // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            __builtin_prefetch(reinterpret_cast<const void *>(address), 0, 2);
-        }
+        ask_for(source, 4096, kBlock * sizeof(Lane));
         Lane differs = 0;
         for (size_t index = 0; index < count; ++index) {
             lanes[index] = load<Lane>(source + (index * sizeof(Lane)));

@@ -210,7 +210,11 @@ Strip Machine::evaluate(int64_t first, size_t count, uint8_t *out) {
         }
     }
     return run(count, out, [&](const Step &step, uint8_t *buffer) {
-        return sources[step.inputs[0]].read(first, count, buffer);
+        const Strip strip = sources[step.inputs[0]].read(first, count, buffer);
+        if (strip.data != buffer && program.steps.size() > 1) { // it comes while the others run
+            ask_for(strip.data, count * step.type.size, count * step.type.size);
+        }
+        return strip;
     });
 }
 

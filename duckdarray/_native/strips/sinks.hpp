@@ -13,7 +13,9 @@ struct Store {
     size_t size;
 
     void take(Machine &machine, int64_t first, size_t count, int64_t position) const {
-        machine.evaluate(first, count, out + (static_cast<size_t>(position) * size));
+        uint8_t *target = out + (static_cast<size_t>(position) * size);
+        ask_for(target, count * size, count * size);
+        machine.evaluate(first, count, target);
     }
     static int raised() { return 0; }
 };
