@@ -55,3 +55,10 @@ def test_anomaly(job):
     change = air[2070 - 1860 :].mean(0) - air[1961 - 1860 : 1991 - 1860].mean(0)
     want = np.average(change.mean(1), weights=np.cos(np.deg2rad(latitude)))
     assert job("anomaly.py")[1] == f"{want:.2f} K warmer, from a compressed anomaly\n"
+
+
+def test_workers(job):
+    names = job("workers.py")[0]
+    dense, encoded = (names["accuracy"](names[name]) for name in ("dense", "encoded"))
+    assert dense > 95 and abs(dense - encoded) < 1
+    assert names["saved"] > 0.95 * names["total"]

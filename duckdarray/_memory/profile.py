@@ -68,7 +68,21 @@ class Profile:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """Return everything as plain data, which JSON can hold."""
+        """Return everything as plain data, which JSON can hold.
+
+        Returns
+        -------
+        dict
+            - ``allocations``: for each new array, its ``shape``, ``strides``, ``dtype``,
+              ``storage`` (or "deferred"), dense ``nbytes``, ``time``, calling ``line``, live
+              ``views``, and whether it is ``alive``.
+            - ``peak_bytes``: the most that dense arrays and tiles made in the block held at once.
+            - ``reuse``, ``spill``: ``count`` and ``nbytes``.
+            - ``decode``, ``encode``, ``copy``: those, ``seconds`` summed over threads, and
+              ``gb_per_s``. A copy's time includes its codec work.
+            - ``fallbacks``: each one's ``function``, ``nbytes`` and ``line``. Any conversion of
+              more than a tile to an ndarray is listed as ``numpy.asarray``.
+        """
         data: dict[str, Any] = {"peak_bytes": self.peak_bytes}
         for kind in "reuse", "spill", "decode", "encode", "copy":
             traffic = self._traffic.get(kind, _Traffic())

@@ -80,7 +80,7 @@ def test_stored_payloads_decode(name):
 
 
 def test_every_encoding_and_code_type_is_stored_and_specified():
-    page = (Path(__file__).parents[2] / "docs" / "codecs.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
     pickled = set(registry._DECODERS) - {plain.PADDED}
     assert {encoding for encoding, _ in STORED.values()} == pickled
     assert all(f"| `{encoding}` |" in page for encoding in pickled)

@@ -324,6 +324,7 @@ def test_refusals(call, error, message):
     assert not file.getvalue()
 
 
+#: The files named below are in KonduitAI/dl4j-test-resources and deeplearning4j/libnd4j.
 SAMPLES = Path(os.environ.get("DUCKDARRAY_ND4J_SAMPLES", "no samples"))
 needs_samples = pytest.mark.skipif(
     not SAMPLES.is_dir(), reason="DUCKDARRAY_ND4J_SAMPLES names no folder of files that ND4J wrote"
