@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import (
+    FAST_FUNCTIONS,
     DuckArray,
     call,
     call_numpy,
@@ -24,6 +25,8 @@ from duckdarray._functions.conversion import store
 
 _NUMBERS = frozenset({int, float, complex, bool})
 _ORDINARY = _NUMBERS | {DuckArray, np.ndarray, list, tuple, str, type(None), type}
+#: An argument of such a type has no mask, holds no array and needs no conversion.
+_READY = _NUMBERS | {DuckArray, type(None), np.float32, np.float64, np.int32, np.int64}
 #: Their first argument is a sequence of arrays, where any other function's is one array.
 _JOINERS = frozenset(
     {
@@ -41,6 +44,7 @@ _JOINERS = frozenset(
         np.vstack,
     }
 )
+_FAST = FAST_FUNCTIONS.keys() - _JOINERS
 
 
 def _is_foreign(value: Any) -> bool:
@@ -79,11 +83,17 @@ def _finished(result: Any, args: tuple[Any, ...]) -> Any:
     """Turn NumPy's scalars into 0-d arrays, unless the call had only Python numbers to work on."""
     if type(result) is DuckArray or (args and type(args[0]) in _NUMBERS and _all_numbers(args)):
         return result
+    if isinstance(result, np.generic):
+        return _zero_d(result)
     return substitute(result, _zero_d, np.generic)
 
 
 def _all_numbers(args: tuple[Any, ...]) -> bool:
     return all(x is None or type(x) in _NUMBERS for x in args)
+
+
+def _are_ready(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return _READY.issuperset(map(type, (*args, *kwargs.values())))
 
 
 def _run_foreign(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
@@ -102,6 +112,8 @@ def _on_plain(function: Any, streamed: Any, args: tuple[Any, ...], kwargs: Any) 
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a NumPy function on anything that it takes, and return DuckArrays."""
+    if args and type(args[0]) is DuckArray and function in _FAST and _are_ready(args, kwargs):
+        return _finished(function(*args, **kwargs), args)
     check_masks(function, args, kwargs)
     listed = bool(args) and isinstance(args[0], (list, tuple))
     joined = args[0] if listed and function in _JOINERS else ()
@@ -119,6 +131,8 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def run_ufunc(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Like `run`, for a ufunc or one of its methods."""
     elementwise = isinstance(method, np.ufunc) and method.signature is None
+    if elementwise and not kwargs and _are_ready(args, kwargs):
+        return _finished(method(*args), args)
     check_masks(np.ufunc.__call__ if elementwise else method, args, kwargs)
     if any(map(_is_foreign, args)):
         return _run_foreign(method, args, kwargs)

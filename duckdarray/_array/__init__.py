@@ -21,6 +21,7 @@ from duckdarray._array.core import (
 from duckdarray._array.direct import call_numpy, fall_back, find, plain, read_all, stored_among
 from duckdarray._array.dispatch import add_up_to_stored, call
 from duckdarray._array.duckarray import DuckArray
+from duckdarray._array.fast import FAST_FUNCTIONS
 from duckdarray._array.masked import check_masks, check_sources, refuse_masked, unmasked
 from duckdarray._array.pickling import refer_to_files
 from duckdarray._array.residence import own_storage, storage_settings

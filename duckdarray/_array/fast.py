@@ -56,6 +56,10 @@ _EXACT = """absolute add bitwise_and bitwise_or bitwise_xor divide equal greater
     negative not_equal sqrt square subtract"""
 
 
+#: NumPy's functions that the fast path takes, each with its entry. Without the core there are none.
+FAST_FUNCTIONS: dict[Any, tuple[Any, Kind, int]] = {}
+
+
 def _limits() -> tuple[int, int, int, int, bool, bool]:
     options = get_options()
     sizes = DENSE_TILES * options.tile_bytes, Size.LANE.nbytes, options.max_dense_bytes
@@ -86,7 +90,7 @@ def install(array_type: type[Core]) -> None:
     """Put the fast path in front of the class's methods."""
     if (core := _native.core) is None:
         return
-    own, functions = vars(array_type), {}
+    own, functions = vars(array_type), FAST_FUNCTIONS
     for (kind, arrays), names in _NAMES.items():
         for name in names.split():
             if (function := getattr(np, name, None)) is not None and name != "astype":

@@ -13,6 +13,7 @@ from duckdarray._base import Array, DType
 from duckdarray._engine import assign
 from duckdarray._layout import Layout
 from duckdarray._storage import Unstreamable, View, is_streamable
+from duckdarray._storage.sparse import SparseStorage
 
 _BASIC = frozenset({int, slice, type(None), type(...)})
 _SCALARS = frozenset({int, float, bool, complex})
@@ -83,10 +84,23 @@ def get_item(array: Core, index: Any) -> Any:
     return array._derive(_selected(whole, index))
 
 
+def _put_entry(array: Core, index: Any, number: Any) -> bool:
+    """Write one number to a sparse array, which loops do, and which needs nothing settled."""
+    holder = array._holder
+    if holder.root is not None or (point := (array._layout or holder.layout).point(index)) is None:
+        return False
+    storage = array._view().buffer.form(point, SparseStorage)
+    if storage is None or point.dtype.names or not array._is_writeable():
+        return False
+    return storage.write(point, _element(number, point.dtype))
+
+
 def set_item(array: Core, index: Any, value: Any) -> None:
     with array._holder.lock:
         if type(value) not in _SCALARS:
             value = assignable(value, array.dtype)
+        elif _put_entry(array, index, value):
+            return
         if not (_is_basic(index) or _names_fields(index)):
             call(operator.setitem, array, index, value)
         elif (values := array._ndarray()) is not None and not find((value,), []):

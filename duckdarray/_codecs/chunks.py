@@ -87,7 +87,7 @@ def _parameters(compressor: str, level: int, filter: str, width: int) -> dict[st
 
 def block_length(compressor: str, itemsize: int) -> int:
     """Return the elements in a block, which is the least that a read decodes."""
-    nbytes = 1 << 16 if compressor == "lz4" else 1 << 17
+    nbytes = 1 << 16 if compressor == "lz4" else 1 << 18  # Zstandard is slow on planes of 16 KiB
     return max(1, min(_BLOCK_ELEMENTS, nbytes // itemsize))
 
 

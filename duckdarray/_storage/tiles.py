@@ -35,7 +35,7 @@ from duckdarray._storage.where import Apply, Masked, Picks, put
 #: A call through Python takes as long as decoding this many bytes.
 _CALL_BYTES = 1 << 16
 #: With an edit for every so many bytes, encoding the tile again is quicker than keeping them.
-_CROWDED = 64
+_CROWDED = 256
 _FEW_EDITS = 1024
 #: The compiled core takes as long to find a cell as to decode this many bytes.
 _CELL_BYTES = 256
@@ -44,6 +44,12 @@ _CELL_BYTES = 256
 def _assign(parts: Parts, start: int, memory: Array) -> None:
     for layout, values in parts:
         layout.over(memory, start)[...] = values
+
+
+def _fills_rows(where: Picks) -> bool:
+    """Tell whether so much of each row is picked that decoding the rows is quicker."""
+    (start, stop), rows = where.layout.span(), math.prod(where.shape[: where.axis])
+    return rows > 1 and _CELL_BYTES * rows * where.steps.size > stop - start + _CALL_BYTES
 
 
 def _is_crowded(layout: Layout, cell: Layout, count: int) -> bool:
@@ -349,11 +355,11 @@ class TileTable(Tiled):
             super()._read_into(layout, out)
 
     def _read_picks(self, where: Picks, out: Array) -> None:
-        if self.fast_path is None or picks.is_crowded(where, out):
-            return picks.read(self, where, out)
         # Threads share the slowest axis, so that each has tiles or cells of its own.
         layout, axis, steps = where
         cut = next((outer for outer in range(axis) if layout.shape[outer] > 1), axis)
+        if self.fast_path is None or picks.is_crowded(where, out) or _fills_rows(where):
+            return picks.read(self, where, out)
         work = out.nbytes + _CELL_BYTES * math.prod(out.shape[: axis + 1])
         count = max(1, min(out.shape[cut], work // self._tile_bytes))
         done = [False] * count
@@ -372,6 +378,8 @@ class TileTable(Tiled):
         return None if all(done) else picks.read(self, where, out)
 
     def _read_few(self, where: Picks) -> Array | None:
+        if _fills_rows(where):
+            return None
         out = scratch.empty(where.shape, where.layout.dtype)
         if self._read_directly(where.layout, out, where.axis, where.steps):
             return out

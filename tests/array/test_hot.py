@@ -79,6 +79,32 @@ def test_results_are_numpys_and_do_not_depend_on_what_is_hot(data):
         assert described(tuple(twins)) == described(tuple(duck for duck, _ in operands))
 
 
+def arrays_only(call):
+    return lambda a, b: (call(a, b), call(a, 2), call(1.5, b), call(np.int8(3), b), -a)
+
+
+@settings(max_examples=max(400, settings().max_examples))
+@given(st.data())
+def test_0_d_operands_and_the_namespace_agree_with_the_python_route(data):
+    shape, call = data.draw(
+        st.tuples(st.just(()), st.sampled_from(CALLS[:9]).map(arrays_only))
+        | st.tuples(shapes(0, 2, 1), st.sampled_from([dk.dot, dk.maximum, lambda a, b: dk.sum(a)]))
+    )
+    storages = "compressed", "dense"
+    a, b = (data.draw(pairs(shape, NUMBERS, storages, special=True))[0] for _ in range(2))
+    with dk.options(small_results=data.draw(st.sampled_from(["duckarray", "ndarray"]))):
+        fast, warned = outcome(call, a, b)
+        with dk.profile():  # under which the fast path hands everything over
+            general, also_warned = outcome(call, a, b)
+    assert warned == also_warned
+    for one, other in zip(*(x if type(x) is tuple else [x] for x in (fast, general)), strict=True):
+        assert type(one) is type(other)
+        if isinstance(one, type):
+            assert one is other
+        else:
+            assert_eq(dk.asarray(one), np.asarray(other), close=bool(shape))
+
+
 @pytest.mark.parametrize("make", [dk.compressed, dk.asarray])
 @pytest.mark.parametrize(
     "statement",

@@ -317,3 +317,11 @@ def test_open_meshes(data):
             data.draw(st.lists(st.integers(-n, n - 1), min_size=2, max_size=9)) for n in lengths
         ]
         check(lambda a: (a[np.ix_(*lines)], a.copy()[np.ix_(*lines)]), pair)
+
+
+@pytest.mark.parametrize("count", [2, 150])
+def test_few_columns_and_many_in_whole_tiles(count):
+    values, columns = sample((3000, 200), "f8"), np.random.default_rng(0).integers(200, size=count)
+    pair = dk.compressed(values), values
+    check(lambda a: (a[:, columns], a[::-2, columns], a.reshape(30, 100, 200)[..., columns]), pair)
+    check(lambda a: operator.setitem(a, (slice(None), np.unique(columns)), 7), pair)

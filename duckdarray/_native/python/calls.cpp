@@ -357,20 +357,24 @@ void bind_shortcut(nb::module_ &module) {
     });
 }
 
-// Operators. On 0-d operands they give an array, and not NumPy's scalar, so Python sees to those.
+// Operators. On 0-d operands they give an array, and not NumPy's scalar.
 
 template <class Apply>
 nb::object operate(PyObject *left, PyObject *right, Kind kind, Strides strides, Apply apply) {
     Call call;
     if (!call.add(left, tiles_for(kind)) ||
-        (right != nullptr && !call.add(right, tiles_for(kind))) || !call.has_axes() ||
-        !fetch(call, kind, strides)) {
+        (right != nullptr && !call.add(right, tiles_for(kind))) || !fetch(call, kind, strides)) {
         return {};
     }
     // With a second reference, NumPy does not try to reuse a decoded operand for the result.
     const nb::object one = call.operands[0].value;
     const nb::object other = call.operands[1].value;
-    return call.finish(checked(apply(one.ptr(), other.ptr())));
+    nb::object result = checked(apply(one.ptr(), other.ptr()));
+    if (!call.has_axes() && PyArray_IsScalar(result.ptr(), Generic)) {
+        return wrap_result(checked(PyArray_FromScalar(result.ptr(), nullptr)), false, call.limits,
+                           0);
+    }
+    return call.finish(std::move(result));
 }
 
 template <class Apply>
