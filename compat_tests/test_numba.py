@@ -91,3 +91,25 @@ def test_a_vectorized_function_streams(kind):
     with dk.options(max_dense_bytes=1000):
         got = stretch(stored(COINS, kind), 2)
     assert_close(got, np.minimum(COINS * 2, 255), 0)
+
+
+@numba.njit
+def carry(one, other):
+    for i in range(1, len(one)):
+        one[i] += other[i - 1]
+
+
+def test_arguments_that_overlap(kind):
+    a, want = stored(COINS, kind), COINS.copy()
+    for image in a, want:
+        carry(image, image)
+        carry(image[0], image[1])
+    if a.storage == "dense":
+        carry(want[1:], want[:-1])
+        carry(a[1:], a[:-1])
+    else:
+        with pytest.raises(ValueError, match="overlap"):
+            carry(a[1:], a[:-1])
+    for image in a, want:
+        carry(image[1:], COINS)
+    assert_close(a, want)

@@ -116,3 +116,21 @@ def test_attrs_label_and_decode_a_b2nd_file(tmp_path):
     want = xr.DataArray(raw, attrs=attrs | {"units": "mm"}, **labels).to_dataset()
     assert data.rain.data.storage == "file"
     assert_same(data, xr.decode_cf(want).load())
+
+
+@pytest.mark.parametrize("name", ["x.nc", "x.zarr"])
+def test_a_loaded_dataset_can_replace_its_file(tmp_path, name):
+    want, path = xr.Dataset({"t": (("y", "x"), np.arange(6e3).reshape(60, 100))}), tmp_path / name
+    save = (
+        (lambda data: data.to_netcdf(path))
+        if name == "x.nc"
+        else lambda data: data.to_zarr(path, mode="w", zarr_format=2)
+    )
+    save(want)
+    with tiny(1 << 12):
+        save(xr.load_dataset(path, engine=ENGINE))
+        with xr.open_dataset(path, engine=ENGINE) as data:
+            more = (data + 1).load()
+        assert more.t.data.storage == "compressed"
+        save(more)
+    assert_same(xr.load_dataset(path), want + 1)

@@ -19,6 +19,7 @@ from duckdarray._array import (
     on_sources,
     refuse_masked,
     substitute,
+    wrap_scalar,
     wrap_values,
 )
 from duckdarray._functions.conversion import store
@@ -76,7 +77,7 @@ def as_array(value: Any) -> Any:
 
 
 def _zero_d(scalar: np.generic) -> Any:
-    return scalar if isinstance(scalar, np.flexible) else wrap_values(np.array(scalar))
+    return scalar if isinstance(scalar, np.flexible) else wrap_scalar(scalar)
 
 
 def _finished(result: Any, args: tuple[Any, ...]) -> Any:

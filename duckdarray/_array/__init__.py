@@ -15,6 +15,7 @@ from duckdarray._array.core import (
     substitute,
     wrap,
     wrap_picked,
+    wrap_scalar,
     wrap_values,
     writing,
 )

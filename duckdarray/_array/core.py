@@ -189,6 +189,18 @@ def wrap_values(values: Array, like: Like = None) -> "DuckArray":
     return wrap(adopt(values, like))
 
 
+def wrap_scalar(scalar: np.generic) -> "DuckArray":
+    """Return NumPy's scalar as a 0-d array, which goes on acting as that scalar where it can."""
+    array = wrap_values(np.array(scalar))
+    array._holder.is_scalar = True
+    return array
+
+
+def is_scalar(value: Any) -> bool:
+    """Tell whether `value` came from `wrap_scalar`. Its views are ordinary arrays."""
+    return isinstance(value, Core) and value._holder.is_scalar and value._base is None
+
+
 def wrap_picked(values: Array) -> "DuckArray":
     """Like `wrap_values`, for a few elements of a stored array."""
     return from_ndarray(values, True) if allocator.on_heap() else wrap_values(values)
@@ -262,7 +274,9 @@ def writing(target: Any, name: str = "assignment destination") -> Iterator[View]
     elif not isinstance(target, Core):
         raise Unstreamable  # NumPy says what is wrong with it
     elif not target._is_writeable():
-        raise ValueError(f"{name} is read-only")
+        is_opened = target._ndarray() is None and target._view().reads_file
+        advice = "; to write, open its file with mode='r+' or 'c'" if is_opened else ""
+        raise ValueError(f"{name} is read-only{advice}")
     else:
         with target._holder.exclusive():
             target._holder.settled()

@@ -51,6 +51,8 @@ class Holder(_Home):
 
     #: Whether such a result is kept compressed, since too many are alive. It passes for dense.
     folded = False
+    #: Whether the first array is 0-d only because the Array API has no scalars.
+    is_scalar = False
     #: What fills in the contents, while they are postponed.
     step: Any = None
 

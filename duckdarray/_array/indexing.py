@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array.core import Core, as_view, from_ndarray, stand_ins, writing
+from duckdarray._array.core import Core, as_view, from_ndarray, is_scalar, stand_ins, writing
 from duckdarray._array.direct import find
 from duckdarray._array.dispatch import call, dispatch
 from duckdarray._array.masked import assignable
@@ -71,6 +71,9 @@ def get_item(array: Core, index: Any) -> Any:
         if (layout := (array._layout or holder.layout).sliced(index)) is not None:
             return array._derive(layout) if layout.shape else View(holder.buffer, layout).item()
     if not (_is_basic(index) or _names_fields(index)):
+        items = index if type(index) is tuple else (index,)
+        if any(map(is_scalar, items)):  # with NumPy's scalar, the result may be a view
+            return get_item(array, tuple([get_item(x, ()) if is_scalar(x) else x for x in items]))
         return call(operator.getitem, array, index)
     if (values := array._ndarray()) is not None:
         result = values[index]

@@ -1,11 +1,12 @@
 """Python's operators and NumPy's ufuncs."""
 
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from duckdarray._array.core import Core, substitute, wrap, wrap_values
+from duckdarray._array.core import Core, is_scalar, substitute, wrap, wrap_scalar
 from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._array.foreign import on_ndarrays, wants_ndarray
 from duckdarray._array.postponing import postpone
@@ -30,7 +31,7 @@ def defers(other: Any) -> bool:
 def _as_array(result: Any) -> Any:
     """Keep the results of 0-d operands arrays, as the Array API asks."""
     if isinstance(result, (np.generic, tuple)):
-        return substitute(result, lambda scalar: wrap_values(np.array(scalar)), np.generic)
+        return substitute(result, wrap_scalar, np.generic)
     return result
 
 
@@ -58,6 +59,8 @@ def binary(symbol: Operation, general: Operation, swap: bool = False) -> Binary:
     def method(self: Core, other: Any) -> Any:
         if (result := _again(general, (other, self) if swap else (self, other))) is not None:
             return result
+        if symbol is operator.mul and type(other) in (list, tuple, str) and is_scalar(self):
+            return other * np.asarray(self)[()]  # which repeats the sequence
         if wants_ndarray(other):
             return _as_array(on_ndarrays(symbol, self, other, swap))
         if defers(other):
@@ -69,7 +72,8 @@ def binary(symbol: Operation, general: Operation, swap: bool = False) -> Binary:
 
 def in_place(general: Callable[..., Any]) -> Binary:
     def method(self: Core, other: Any) -> Any:
-        if not isinstance(other, np.ndarray) and wants_ndarray(other):
+        # Python then makes a new result, as it does for NumPy's scalars.
+        if is_scalar(self) or (not isinstance(other, np.ndarray) and wants_ndarray(other)):
             return NotImplemented
         return general(self, other, out=(self,))
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.conversion import decoded
-from duckdarray._array.core import Core, substitute
+from duckdarray._array.core import Core, is_scalar, substitute
 from duckdarray._array.direct import find, stored_among
 from duckdarray._array.table import CREATORS
 from duckdarray._base import get_options, scoped
@@ -42,6 +42,8 @@ def _plain(result: Core, operands: list[Core]) -> Any:
     """Return `result` as an ndarray, unless it is large, or is an operand or a view of one."""
     if any(result._holder is x._holder or result._base is x._owner() for x in operands):
         return result
+    if is_scalar(result):
+        return np.asarray(result)[()]
     if result.nbytes > get_options().tile_bytes:
         if all(result.nbytes > x._view().tile_bytes for x in stored_among(operands)):
             return result

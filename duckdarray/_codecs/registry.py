@@ -164,6 +164,7 @@ def _make(name: str, parameters: dict[str, Any]) -> Codec:
     for key in parameters:
         if key not in accepted:
             takes = f"it takes {', '.join(accepted)}" if accepted else "it has none of its own"
+            takes += "; a lossless codec also rounds with keepbits or abs_error"
             raise TypeError(f"the codec {name!r} has no parameter {key!r}: {takes}")
     return _registered.get(name) or _BUILT_IN[name][0](name, **parameters)
 

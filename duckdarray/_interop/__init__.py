@@ -62,6 +62,21 @@ def _allow_pointwise_indexing(indexing: ModuleType) -> None:
             reroute(name)
 
 
+def _load_open_files(variables: ModuleType) -> None:
+    """xarray takes any duck array for loaded, and its users then overwrite the file."""
+    original = variables.Variable.load
+
+    @functools.wraps(original)
+    def load(self: Any, **keywords: Any) -> Any:
+        original(self, **keywords)
+        data = self._data
+        if isinstance(data, DuckArray) and data._ndarray() is None and data._view().reads_file:
+            self.data = data.copy("K")
+        return self
+
+    variables.Variable.load = load
+
+
 def _on_ndarrays(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return `function`, made to get an ndarray for each argument that is a DuckArray."""
 
@@ -108,6 +123,12 @@ def _accept_in_fromarray(image: ModuleType) -> None:
     vars(image)["fromarray"] = _on_ndarrays(image.fromarray)
 
 
+def _accept_in_numcodecs(compat: ModuleType) -> None:
+    """zarr hands on a chunk as it is, and the codecs of its format 2 refuse to have it copied."""
+    if hasattr(compat, "ensure_ndarray_like"):
+        vars(compat)["ensure_ndarray_like"] = _on_ndarrays(compat.ensure_ndarray_like)
+
+
 def _register_collation(collate: ModuleType) -> None:
     """Let PyTorch's DataLoader make a batch of samples that are views of a DuckArray."""
 
@@ -135,6 +156,7 @@ def _fit_on_ndarrays(package: ModuleType) -> None:
 for _package in _NEED_NDARRAYS:
     when_imported(_package, _fit_on_ndarrays)
 when_imported("PIL.Image", _accept_in_fromarray)
+when_imported("numcodecs.compat", _accept_in_numcodecs)
 when_imported("numba", lambda _: importlib.import_module("duckdarray._interop.jit"))
 when_imported("dask.array.chunk_types", _register_chunk_type)
 when_imported("dask.array.backends", _register_percentile)
@@ -143,4 +165,5 @@ when_imported("einops._backends", _add_einops_backend)
 when_imported("h5py", lambda h5py: needed_locks.append(h5py._objects.phil))
 when_imported("scipy.ndimage", _fill_ndimage_outputs)
 when_imported("xarray.core.indexing", _allow_pointwise_indexing)
+when_imported("xarray.core.variable", _load_open_files)
 when_imported("torch.utils.data._utils.collate", _register_collation)

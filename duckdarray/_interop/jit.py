@@ -3,6 +3,7 @@
 A dense array gives its memory. Any other is lent for the call, and gets back what was written.
 """
 
+import threading
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,7 +13,7 @@ from numba.core import cgutils
 from numba.np import numpy_support
 
 from duckdarray._array import DuckArray, warn_decoded
-from duckdarray._base import check_dense_size
+from duckdarray._base import Array, check_dense_size
 
 
 class DuckType(types.Array):  # type: ignore[misc]
@@ -42,18 +43,43 @@ def _type_of(array: DuckArray, context: Any) -> DuckType:
     return DuckType(dtype, array.ndim, layout, readonly=not flags.writeable)
 
 
+class _Lent(threading.local):
+    def __init__(self) -> None:
+        #: The copies that this thread's running calls have, by the id of their loan.
+        self.copies: dict[int, tuple[DuckArray, Array]] = {}
+
+
+_lent = _Lent()
+
+
+def _lent_already(array: DuckArray) -> Array | None:
+    """Return another argument's copy of these elements. Two would miss each other's writes."""
+    for other, values in _lent.copies.values():
+        writers = array.flags.writeable + other.flags.writeable
+        if writers == 2 and array._view().is_same(other._view()):
+            return values
+        if writers and np.shares_memory(array, other):
+            raise ValueError(
+                f"two arguments of a numba function overlap in a {array.storage} array: pass a "
+                "copy of one, or take both from x in `with a.as_ndarray() as x`"
+            )
+    return None
+
+
 class Loan(ExitStack):
     """An argument's ndarray, from before the call until `close`."""
 
     def __init__(self, array: DuckArray) -> None:
         super().__init__()
-        values = array._shown()
-        if values is None and not array.flags.writeable:
-            values = np.asarray(array)
-        elif values is None:
-            check_dense_size(array.nbytes, "a call of a numba function")
-            warn_decoded(array, array.nbytes)
-            values = self.enter_context(array.as_ndarray())
+        if (values := array._shown()) is None and (values := _lent_already(array)) is None:
+            if array.flags.writeable:
+                check_dense_size(array.nbytes, "a call of a numba function")
+                warn_decoded(array, array.nbytes)
+                values = self.enter_context(array.as_ndarray())
+            else:
+                values = np.asarray(array)
+            _lent.copies[id(self)] = array, values
+            self.callback(_lent.copies.pop, id(self))
         self.values = values.view()
 
 

@@ -3,8 +3,10 @@
 import atexit
 import errno
 import os
+import sys
 import warnings
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -28,6 +30,9 @@ class _Shared:
 
 
 _shared: "weakref.WeakValueDictionary[tuple[int, int], _Shared]" = weakref.WeakValueDictionary()
+#: The attributes of each open file's `Owner`. Were they garbage along with it, the collector would
+#: close the descriptor, and clear the weak references to ranges in use, before the last flush.
+_states: dict["WritableFile", dict[str, Any]] = {}
 
 
 class WritableFile:
@@ -104,21 +109,21 @@ class WritableFile:
             self._shared.stamp = self._stamp()
             system.unlock(self.number)
         self._is_open = False
+        _states.pop(self, None)
 
 
 class Owner:
     """Mixed into a storage, so that the one that an array holds is closed when that is dropped."""
 
     file: WritableFile
-    #: The id of the one that an array holds, in a list that all of its copies share.
-    _owner: list[int]
 
     def take_over(self) -> None:
-        vars(self).setdefault("_owner", [])[:] = [id(self)]
+        """Become the one, of all the copies of this storage."""
+        self.__dict__ = _states[self.file] = dict(vars(self))
         _owners.add(self)
 
     def finish(self, action: str) -> None:
-        if id(self) in getattr(self, "_owner", ()) and self.file.is_ours:
+        if "file" in vars(self) and _states.get(self.file) is vars(self) and self.file.is_ours:
             assert isinstance(self, Durable)
             try:
                 with scoped(threads=1, progress=False):
@@ -129,14 +134,26 @@ class Owner:
                 problem = f"{self.file.name!r} was left open, and could not be flushed: {error}"
                 warnings.warn(problem, RuntimeWarning, stacklevel=1)
 
-    def __del__(self) -> None:
-        self.finish("close")  # after which a copy that gets the same id finds nothing to do
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            self.finish("close")
 
 
 _owners: "weakref.WeakSet[Owner]" = weakref.WeakSet()
 
 
-@atexit.register
-def _flush_all() -> None:
-    for owner in list(_owners):
-        owner.finish("flush")  # a later handler may still write
+class _Exit:
+    """Flushes as a handler. It closes when ``atexit`` lets go of it, after the last handler.
+
+    Any later, and modules are gone and weak references are dead.
+    """
+
+    def finish(self, action: str) -> None:
+        for owner in list(_owners):
+            owner.finish(action)
+
+    def __del__(self) -> None:
+        self.finish("close")
+
+
+atexit.register(_Exit().finish, "flush")

@@ -195,6 +195,32 @@ def test_an_array_that_is_dropped_or_left_open_is_flushed(tmp_path, suffix):
 
 
 @both
+@pytest.mark.parametrize("change", ["a += 5", "a += 5; a.flush()", "a[:] = np.arange(4) * 0 + 5"])
+def test_the_collector_loses_nothing_of_an_array_in_a_cycle(tmp_path, suffix, change):
+    names = {"np": np, "a": dk.open(path := tmp_path / f"a{suffix}", "w", shape=4)}
+    exec(f"{change}; a.append([1, 2]); me = globals()", names)
+    del names
+    gc.collect()
+    with dk.open(path, "r+") as again:
+        assert again.tolist() == foreign(path).tolist() == [5, 5, 5, 5, 1, 2]
+
+
+@both
+def test_a_script_with_a_function_and_a_late_handler_leaves_a_whole_file(tmp_path, suffix):
+    code = """
+        import atexit, sys
+        atexit.register(lambda: a.append([7, 8]))
+        import duckdarray as dk
+        a = dk.open(sys.argv[1], "w", shape=2)
+        a += 5
+        a.flush()
+        def cycle(): pass
+    """
+    run_python(code, path := tmp_path / f"a{suffix}")
+    assert dk.load(path).tolist() == foreign(path).tolist() == [5, 5, 7, 8]
+
+
+@both
 def test_a_second_writer_is_refused(tmp_path, suffix):
     with dk.open(path := tmp_path / f"a{suffix}", "w", shape=3) as array:
         array[:] = 5

@@ -248,7 +248,9 @@ def open(
     }
     if writing.writes(mode, settings, verify=verify):
         if axis != 0 or any(value is not None for value in (name, masked, join)):
-            raise TypeError(f"name, masked, join and axis are for reading, not for mode={mode!r}")
+            raise TypeError(
+                f"name, masked, join and axis are for reading: {mode=} takes one .b2nd or .npy"
+            )
         return writing.open_for_writing(checked_path(path, "open"), mode, **settings)
     writeable, sources = mode == "c", reading.listed(path, join, axis)
     stamps = reading.stamps_of(sources) if by_path else None  # first, so that a change is noticed

@@ -105,7 +105,7 @@ class Container(ABC):
             if len(listed) > _MOST_LISTED:
                 listed[_MOST_LISTED:] = [f"and {len(listed) - _MOST_LISTED:,} more"]
             problem = "several arrays" if name is None else f"no array {name!r}"
-            advice = f"{problem}; pick one by its name: {', '.join(listed)}"
+            advice = f"{problem}; pick one with name=: {', '.join(listed)}"
             raise ValueError(f"{self.file.name!r} holds {advice if listed else 'no arrays'}")
         return chosen
 

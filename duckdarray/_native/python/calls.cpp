@@ -359,6 +359,18 @@ void bind_shortcut(nb::module_ &module) {
 
 // Operators. On 0-d operands they give an array, and not NumPy's scalar.
 
+// What `wrap_scalar` does in Python, unless small results are NumPy's own.
+nb::object wrap_scalar(nb::object scalar, const Limits &limits) {
+    nb::object result =
+        wrap_result(checked(PyArray_FromScalar(scalar.ptr(), nullptr)), false, limits, 0);
+    const Handle *array = as_handle(result.ptr());
+    if (array == nullptr) {
+        return scalar;
+    }
+    nb::setattr(object_of(array->home), DK_NAME("is_scalar"), Py_True);
+    return result;
+}
+
 template <class Apply>
 nb::object operate(PyObject *left, PyObject *right, Kind kind, Strides strides, Apply apply) {
     Call call;
@@ -371,8 +383,7 @@ nb::object operate(PyObject *left, PyObject *right, Kind kind, Strides strides, 
     const nb::object other = call.operands[1].value;
     nb::object result = checked(apply(one.ptr(), other.ptr()));
     if (!call.has_axes() && PyArray_IsScalar(result.ptr(), Generic)) {
-        return wrap_result(checked(PyArray_FromScalar(result.ptr(), nullptr)), false, call.limits,
-                           0);
+        return wrap_scalar(std::move(result), call.limits);
     }
     return call.finish(std::move(result));
 }
@@ -392,7 +403,7 @@ template <class Apply>
 PyObject *in_place(PyObject *left, PyObject *right, Strides strides, Apply apply, PyObject *name) {
     const auto fast = [&] {
         Call call;
-        return call.add(left) && call.add(right)
+        return call.add(left) && call.has_axes() && call.add(right)
                    ? update(call, left, strides, [&] { return apply(call[0], call[1]); })
                    : nb::object();
     };

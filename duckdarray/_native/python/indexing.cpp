@@ -38,7 +38,13 @@ nb::object unwrapped(PyObject *index) {
             (PyList_CheckExact(item) &&
              std::all_of(&PyList_GET_ITEM(item, 0),
                          &PyList_GET_ITEM(item, 0) + PyList_GET_SIZE(item), is_number));
-        return is_kept ? nb::borrow(item) : operand(item);
+        if (is_kept) {
+            return nb::borrow(item);
+        }
+        nb::object values = operand(item); // a 0-d array of ours may stand for an integer
+        return values && as_handle(item) != nullptr && PyArray_NDIM(as_array(values)) == 0
+                   ? nb::object()
+                   : values;
     };
     if (!PyTuple_CheckExact(index)) {
         return one(index);
