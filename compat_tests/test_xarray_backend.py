@@ -118,19 +118,57 @@ def test_attrs_label_and_decode_a_b2nd_file(tmp_path):
     assert_same(data, xr.decode_cf(want).load())
 
 
-@pytest.mark.parametrize("name", ["x.nc", "x.zarr"])
-def test_a_loaded_dataset_can_replace_its_file(tmp_path, name):
-    want, path = xr.Dataset({"t": (("y", "x"), np.arange(6e3).reshape(60, 100))}), tmp_path / name
-    save = (
-        (lambda data: data.to_netcdf(path))
-        if name == "x.nc"
-        else lambda data: data.to_zarr(path, mode="w", zarr_format=2)
-    )
-    save(want)
+FIELD = xr.Dataset({"t": (("y", "x"), np.arange(6e3).reshape(60, 100))})
+
+
+def save(data, path, mode="w"):
+    if path.suffix == ".nc":
+        data.to_netcdf(path, mode=mode)
+    else:
+        data.to_zarr(path, mode=mode, zarr_format=2)
+
+
+@pytest.fixture(params=["x.nc", "x.zarr"])
+def field(request, tmp_path):
+    save(FIELD, path := tmp_path / request.param)
     with tiny(1 << 12):
-        save(xr.load_dataset(path, engine=ENGINE))
-        with xr.open_dataset(path, engine=ENGINE) as data:
-            more = (data + 1).load()
-        assert more.t.data.storage == "compressed"
-        save(more)
-    assert_same(xr.load_dataset(path), want + 1)
+        yield path
+
+
+def test_a_loaded_dataset_needs_no_file(field):
+    loaded = xr.load_dataset(field, engine=ENGINE)
+    with xr.open_dataset(field, engine=ENGINE) as data:
+        more = (data + 1).load()
+    save(FIELD * 0, field)
+    assert more.t.data.storage == "compressed"
+    assert_same(loaded, FIELD)
+    assert_same(more, FIELD + 1)
+
+
+def test_an_open_dataset_is_saved_elsewhere(field):
+    for change in lambda x: x, lambda x: x - 1, lambda x: x.t * 2:
+        with xr.open_dataset(field, engine=ENGINE) as data:
+            save(change(data), other := field.with_stem("other"))
+        assert_same(xr.load_dataset(other), xr.merge([change(FIELD)]))
+
+
+def test_an_open_dataset_is_saved_onto_its_file(field):
+    with xr.open_dataset(field, engine=ENGINE) as data:
+        data["t"] += 1
+    save(data, field)
+    with xr.open_dataset(field, engine=ENGINE) as data:
+        twice = (data.t * 2).to_dataset(name="twice")
+    del data  # as with xarray's own engines, reading it after `close` would leave its file open
+    save(twice, field, "a")
+    assert_same(xr.load_dataset(field), (FIELD + 1).assign(twice=(FIELD.t + 1) * 2))
+
+
+@pytest.mark.parametrize(
+    "part", [lambda x: x, lambda x: x.t, lambda x: x.t[3], lambda x: x.t[[1, 2]]]
+)
+def test_a_deep_copy_is_its_own(field, part):
+    source = part(xr.open_dataset(field, engine=ENGINE))
+    other = source.copy(deep=True)
+    other += 1
+    assert_same(xr.merge([source]), xr.merge([part(FIELD)]))
+    assert_same(xr.merge([other]), xr.merge([part(FIELD) + 1]))

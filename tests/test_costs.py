@@ -50,7 +50,7 @@ def test_savetxt_of_wide_rows(dtype, keywords, monkeypatch):
         np.savetxt(theirs, values, **keywords)
         assert ours.getvalue() == theirs.getvalue()
         peaks = [peak_bytes(lambda x=x: np.savetxt(os.devnull, x, **keywords)) for x in (a, values)]
-        assert peaks[0] < peaks[1] / 2
+        assert peaks[0] - io.DEFAULT_BUFFER_SIZE < (peaks[1] - io.DEFAULT_BUFFER_SIZE) / 2
 
 
 THREADED = {

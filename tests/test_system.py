@@ -26,7 +26,7 @@ USE = """
     os.chdir(sys.argv[1])
     for name in sys.argv[2].split():
         module, _, attribute = name.partition(".")
-        delattr(sys.modules[module], attribute)
+        vars(sys.modules[module]).pop(attribute, None)  # some builds of Python lack some
     if not hasattr(os, "pread"):
         # Like Windows, it opens no folder, has no dir_fd, and must be told that a file is binary.
         sys.modules["fcntl"] = sys.modules["resource"] = None

@@ -201,6 +201,13 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, Core) and value._holder.is_scalar and value._base is None
 
 
+def like_scalar(source: Any, result: "DuckArray") -> "DuckArray":
+    """Return a copy or a cast of `source`, which stands for a scalar if that does."""
+    if is_scalar(source) and not result.shape:
+        result._holder.is_scalar = True
+    return result
+
+
 def wrap_picked(values: Array) -> "DuckArray":
     """Like `wrap_values`, for a few elements of a stored array."""
     return from_ndarray(values, True) if allocator.on_heap() else wrap_values(values)
@@ -275,7 +282,9 @@ def writing(target: Any, name: str = "assignment destination") -> Iterator[View]
         raise Unstreamable  # NumPy says what is wrong with it
     elif not target._is_writeable():
         is_opened = target._ndarray() is None and target._view().reads_file
-        advice = "; to write, open its file with mode='r+' or 'c'" if is_opened else ""
+        advice = (
+            ": its file is closed, or was not opened with mode='r+' or 'c'" if is_opened else ""
+        )
         raise ValueError(f"{name} is read-only{advice}")
     else:
         with target._holder.exclusive():

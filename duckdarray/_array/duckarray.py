@@ -22,7 +22,7 @@ from duckdarray._array import (
     residence,
 )
 from duckdarray._array.conversion import lone, to_array
-from duckdarray._array.core import Core, from_ndarray
+from duckdarray._array.core import Core, from_ndarray, like_scalar
 from duckdarray._array.dispatch import array_function, call, dispatch
 from duckdarray._array.entries import count_entries, fill_value, listed_entries, to_csr, to_scipy
 from duckdarray._array.flags import Flags, set_flags
@@ -735,7 +735,9 @@ class DuckArray(Core):
         copy: bool = True,
     ) -> "DuckArray":
         """See :meth:`numpy.ndarray.astype`."""
-        return _array(np.ndarray.astype, self, dtype, order, casting, subok, copy)
+        return like_scalar(
+            self, _array(np.ndarray.astype, self, dtype, order, casting, subok, copy)
+        )
 
     def byteswap(self, inplace: bool = False) -> "DuckArray":
         """See :meth:`numpy.ndarray.byteswap`."""
@@ -769,11 +771,9 @@ class DuckArray(Core):
 
     def copy(self, order: Order = "C") -> "DuckArray":
         """Return a copy. That of a whole compressed array shares its tiles, and decodes nothing."""
-        return (
-            view
-            if (view := interop.view_for_dask(self)) is not None
-            else _array(np.copy, self, order)
-        )
+        if (view := interop.view_for_dask(self)) is not None:
+            return view
+        return like_scalar(self, _array(np.copy, self, order))
 
     def dump(self, file: Any) -> None:
         """Write a pickle of the array, which keeps its storage, to a path or an open file."""

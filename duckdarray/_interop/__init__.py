@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array import DuckArray, call_numpy
+from duckdarray._interop import labelled
 from duckdarray._interop.hooks import when_imported
 from duckdarray._pool import needed_locks
 
@@ -36,45 +37,6 @@ def _add_einops_backend(backends: ModuleType) -> None:
             return isinstance(tensor, DuckArray)
 
     _einops_backends.append(DuckBackend)
-
-
-def _allow_pointwise_indexing(indexing: ModuleType) -> None:
-    """Send a DuckArray's pointwise indexing to xarray's adapter for arrays that index as NumPy's.
-
-    xarray refuses it for every array that has a namespace. Other arrays are left as they were,
-    and so is an xarray that is arranged differently, whose import must not fail for our sake.
-    """
-    standard: Any = getattr(indexing, "ArrayApiIndexingAdapter", None)
-    numpy_like = getattr(indexing, "NdArrayLikeIndexingAdapter", None)
-
-    def reroute(name: str) -> None:
-        original = getattr(standard, name)
-
-        def method(self: Any, *args: Any) -> Any:
-            if isinstance(self.array, DuckArray):
-                return getattr(numpy_like(self.array), name)(*args)  # type: ignore[misc]
-            return original(self, *args)
-
-        setattr(standard, name, method)
-
-    for name in "_vindex_get", "_vindex_set":
-        if hasattr(standard, name) and hasattr(numpy_like, name):
-            reroute(name)
-
-
-def _load_open_files(variables: ModuleType) -> None:
-    """xarray takes any duck array for loaded, and its users then overwrite the file."""
-    original = variables.Variable.load
-
-    @functools.wraps(original)
-    def load(self: Any, **keywords: Any) -> Any:
-        original(self, **keywords)
-        data = self._data
-        if isinstance(data, DuckArray) and data._ndarray() is None and data._view().reads_file:
-            self.data = data.copy("K")
-        return self
-
-    variables.Variable.load = load
 
 
 def _on_ndarrays(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -164,6 +126,6 @@ when_imported("einops._backends", _add_einops_backend)
 # h5py holds its lock throughout a loop over a group.
 when_imported("h5py", lambda h5py: needed_locks.append(h5py._objects.phil))
 when_imported("scipy.ndimage", _fill_ndimage_outputs)
-when_imported("xarray.core.indexing", _allow_pointwise_indexing)
-when_imported("xarray.core.variable", _load_open_files)
+when_imported("xarray.core.indexing", labelled.allow_pointwise_indexing)
+when_imported("xarray", labelled.treat_files_as_unloaded)
 when_imported("torch.utils.data._utils.collate", _register_collation)

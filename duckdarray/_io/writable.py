@@ -2,6 +2,7 @@
 
 import atexit
 import errno
+import functools
 import os
 import sys
 import warnings
@@ -121,6 +122,7 @@ class Owner:
         """Become the one, of all the copies of this storage."""
         self.__dict__ = _states[self.file] = dict(vars(self))
         _owners.add(self)
+        _flush_as_worker(os.getpid())
 
     def finish(self, action: str) -> None:
         if "file" in vars(self) and _states.get(self.file) is vars(self) and self.file.is_ours:
@@ -142,18 +144,29 @@ class Owner:
 _owners: "weakref.WeakSet[Owner]" = weakref.WeakSet()
 
 
+def _finish_all(action: str) -> None:
+    for owner in list(_owners):
+        owner.finish(action)
+
+
+@functools.cache
+def _flush_as_worker(process: int) -> None:
+    """A forked worker of multiprocessing runs its finalizers when it ends, and no exit handlers."""
+    if (util := sys.modules.get("multiprocessing.util")) is not None:
+        util.Finalize(None, _finish_all, ["flush"], exitpriority=-1000)
+
+
 class _Exit:
     """Flushes as a handler. It closes when ``atexit`` lets go of it, after the last handler.
 
     Any later, and modules are gone and weak references are dead.
     """
 
-    def finish(self, action: str) -> None:
-        for owner in list(_owners):
-            owner.finish(action)
+    def __call__(self) -> None:
+        _finish_all("flush")
 
     def __del__(self) -> None:
-        self.finish("close")
+        _finish_all("close")
 
 
-atexit.register(_Exit().finish, "flush")
+atexit.register(_Exit())

@@ -67,6 +67,8 @@ def copied(table: "TileTable") -> "TileTable | None":
     port, nbytes = table.fast_path, table.facts.nbytes
     if port is None or not port.is_dirty or not allocator.on_heap() or port.slots.edited(True):
         return None
+    if table.bounds[-1] != nbytes:  # it has room for more rows, which a copy must not have
+        return None
     with _lock:
         if not ledger.make_hot_room(nbytes) or not port.is_open or port.memory.size < nbytes:
             return None

@@ -1,5 +1,7 @@
 """The namespace's 0-d results, where a script counts on what NumPy's scalars do."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,15 @@ def widens(xp):
     return float(total)
 
 
+def copies_and_casts(xp):
+    a, t = xp.zeros((3, 2)), xp.mean(xp.arange(3.0))
+    a[t.astype(int)][0] = 1
+    kept = [copy.copy(t), copy.deepcopy(t), t.copy(), t.astype("f4")]
+    for other in kept:
+        other /= 2
+    return a.tolist(), list(map(float, kept))
+
+
 def repeats_sequences(xp):
     count = xp.sum(xp.array([1, 2]))
     return [0] * count, count * (1, 2), "-" * (count - 1)
@@ -54,6 +65,7 @@ def leaves_real_0_d_arrays_alone(xp):
         writes_through_a_row,
         keeps_a_history,
         widens,
+        copies_and_casts,
         repeats_sequences,
         leaves_real_0_d_arrays_alone,
     ],

@@ -144,6 +144,21 @@ def test_every_route_sees_a_hot_write(read):
         assert_eq(before, earlier)
 
 
+@pytest.mark.parametrize(
+    "read", [copy.copy, dk.compressed, lambda a: pickle.loads(pickle.dumps(a))]
+)
+def test_a_copy_of_a_hot_array_has_none_of_its_room_for_more_rows(read):
+    x = sample((101, 8), "i2")
+    a = dk.compressed(x[:100])
+    a.append(x[100])
+    heated(a)[3, 3] = x[3, 3] = 77
+    result = read(a)
+    assert_eq(pickle.loads(pickle.dumps(result)), x)
+    result.append(x[0])
+    assert_eq(result, np.vstack([x, x[0]]))
+    assert_eq(a, x)
+
+
 def test_asking_for_the_size_encodes_it_again():
     a = heated(dk.zeros(5000, storage="compressed"))
     assert dk.memory().cache >= a.nbytes

@@ -25,8 +25,7 @@ from tests.helpers import (
 ABSENT = {
     "__array_interface__": "NumPy would read the memory, and pass over our protocols",
     "__array_struct__": "the same",
-    "__buffer__": "the same",
-    "__release_buffer__": "the same",
+    "__release_buffer__": "a buffer belongs to the ndarray that it shows",
     "__array_finalize__": "it serves subclasses of ndarray",
     "__array_wrap__": "__array_ufunc__ and __array_function__ make the results",
     "__setstate__": "a pickle is rebuilt by a function",
@@ -39,7 +38,7 @@ ABSENT = {
 
 def test_nothing_of_ndarray_is_missing_without_a_reason():
     public = {name for name in dir(np.ndarray) if name[0] != "_" or name.endswith("__")}
-    assert public - set(dir(dk.DuckArray)) <= set(ABSENT)
+    assert public - set(dir(dk.DuckArray)) <= {*ABSENT, "__buffer__"}  # the core has that
     assert not {"chunks", *ABSENT} & set(dir(dk.DuckArray))
 
 

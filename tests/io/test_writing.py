@@ -195,10 +195,10 @@ def test_an_array_that_is_dropped_or_left_open_is_flushed(tmp_path, suffix):
 
 
 @both
-@pytest.mark.parametrize("change", ["a += 5", "a += 5; a.flush()", "a[:] = np.arange(4) * 0 + 5"])
+@pytest.mark.parametrize("change", ["", "a.flush()", "a.flush(); a[1] = 5"])
 def test_the_collector_loses_nothing_of_an_array_in_a_cycle(tmp_path, suffix, change):
-    names = {"np": np, "a": dk.open(path := tmp_path / f"a{suffix}", "w", shape=4)}
-    exec(f"{change}; a.append([1, 2]); me = globals()", names)
+    names = {"a": dk.open(path := tmp_path / f"a{suffix}", "w", shape=4)}
+    exec(f"a += 5; a.append([1, 2]); me = globals(); {change}", names)
     del names
     gc.collect()
     with dk.open(path, "r+") as again:
@@ -209,15 +209,34 @@ def test_the_collector_loses_nothing_of_an_array_in_a_cycle(tmp_path, suffix, ch
 def test_a_script_with_a_function_and_a_late_handler_leaves_a_whole_file(tmp_path, suffix):
     code = """
         import atexit, sys
-        atexit.register(lambda: a.append([7, 8]))
+        atexit.register(lambda: late.append([7, 8]))
         import duckdarray as dk
-        a = dk.open(sys.argv[1], "w", shape=2)
+        a, late = (dk.open(name, "w", shape=2) for name in sys.argv[1:])
         a += 5
         a.flush()
         def cycle(): pass
     """
+    run_python(code, path := tmp_path / f"a{suffix}", late := tmp_path / f"late{suffix}")
+    assert dk.load(path).tolist() == foreign(path).tolist() == [5, 5]
+    assert dk.load(late).tolist() == foreign(late).tolist() == [0, 0, 7, 8]
+
+
+@on_linux
+@both
+def test_a_forked_worker_flushes_what_it_leaves_open(tmp_path, suffix):
+    code = """
+        import multiprocessing, sys
+        import duckdarray as dk
+        def work():
+            global a
+            a = dk.open(sys.argv[1], "w", shape=0)
+            a.append([1, 2])
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+    """
     run_python(code, path := tmp_path / f"a{suffix}")
-    assert dk.load(path).tolist() == foreign(path).tolist() == [5, 5, 7, 8]
+    assert foreign(path).tolist() == [1, 2]
 
 
 @both

@@ -67,6 +67,8 @@ bool fetch(Call &call, Kind kind, Strides strides) {
             size +=
                 operand.array != nullptr || operand.value ? static_cast<double>(operand.size) : 0;
         }
+    } else if (kind != Kind::read && !call.has_axes()) { // its copy may stand for a scalar
+        return false;
     } else if (first.is_stored && kind != Kind::read) { // all of a table is copied by its tiles
         const Port *port = first.array->home->port;
         const nb::object layout = first.array->described();
