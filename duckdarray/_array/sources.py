@@ -3,14 +3,14 @@
 import functools
 import math
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from duckdarray._array.core import Core, as_duck, substitute, wrap
-from duckdarray._base import scoped
+from duckdarray._base import get_options, scoped
 from duckdarray._engine import computed, copy
 from duckdarray._layout import copy_order
 from duckdarray._memory import Size, allocator
@@ -70,12 +70,29 @@ def _compressed_chunk(chunk: Any, masked: Any, dtype: Any) -> Any:
         return sys.modules["duckdarray"].compressed(filled(chunk, masked, dtype), dtype=dtype)
 
 
+@contextmanager
+def _no_stragglers(array: Any) -> Iterator[dict[str, Any]]:
+    """Give keywords for ``compute``, and wait for the tasks that dask leaves running at an error.
+
+    They may be inside a library, such as netCDF, that crashes if the caller now uses it too.
+    """
+    import dask.threaded
+
+    pools = getattr(dask.threaded, "ContextAwareThreadPoolExecutor", None)
+    is_threaded = dask.base.get_scheduler(collections=[array]) is dask.threaded.get
+    if pools is None or not is_threaded or dask.config.get("pool", None):
+        yield {}
+    else:
+        with pools(dask.config.get("num_workers", None) or get_options().threads) as pool:
+            yield {"pool": pool}
+
+
 def _computed_once(array: Any, masked: Any, dtype: Any) -> View:
     """Compute a dask array in one run, since each slice would repeat the work that all share."""
     dtype = None if masked is None else dtype
     meta = as_duck(np.empty((0,) * array.ndim, array.dtype if dtype is None else dtype))
-    with allocator.intermediate():
-        found = array.map_blocks(_compressed_chunk, masked, dtype, meta=meta).compute()
+    with allocator.intermediate(), _no_stragglers(array) as how:
+        found = array.map_blocks(_compressed_chunk, masked, dtype, meta=meta).compute(**how)
     return _relayed(found._view())
 
 

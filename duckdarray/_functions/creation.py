@@ -211,6 +211,7 @@ def _like(
         place = Place(own_storage(x))
     order = named_order(order)
     if len(shape) != x.ndim or not is_streamable(x.dtype):
+        order = "F" if order == "A" and x.flags.fnc else order
         return shape, dtype, axes_in(shape, "F" if order == "F" else "C"), place
     return shape, dtype, copy_order(as_view(x).layout, order), place
 

@@ -218,3 +218,8 @@ def test_a_subarray_dtype_adds_axes(dtype):
         check(lambda a: a.astype(dtype, copy=False), (array, values))
         for result in dk.asarray(array, dtype), dk.compressed(values, dtype=dtype):
             assert_eq(result, np.asarray(values, dtype))
+
+
+def test_order_a_follows_a_prototype_of_another_rank():
+    x = np.zeros((2, 2, 2), order="F")
+    assert np.ones_like(dk.compressed(x), order="A", shape=(4, 5)).strides == (8, 32)

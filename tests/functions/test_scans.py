@@ -229,3 +229,9 @@ def test_special_and_bad_arguments(case):
     with tiny():
         values = sample((5, 6), "i8", 3)
         check(CASES[case], (dk.compressed(values), values))
+
+
+def test_an_infinity_convolved_with_one_complex_tap():
+    x, tap = np.array([np.inf], "f4"), np.array([0.6 + 1.4j])
+    with tiny(8):
+        check(np.convolve, (dk.compressed(x), x), (dk.asarray(tap), tap), close=True)

@@ -435,3 +435,9 @@ def test_results_lie_in_memory_as_numpys_do(edit):
             got, want = edit(a.transpose(order), axis), edit(values.transpose(order), axis)
             assert_eq(got, want)
             assert got.strides == want.strides
+
+
+def test_a_ramp_of_another_byte_order():
+    x = np.full((3, 4), 7.0, ">f8")
+    with tiny():
+        check_new(lambda a: np.pad(a, 2, "linear_ramp", end_values=0), (dk.compressed(x), x))

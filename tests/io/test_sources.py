@@ -1,5 +1,8 @@
 """Other libraries' arrays: their masks, their dtypes and their order."""
 
+import threading
+import time
+
 import dask.array
 import h5py
 import netCDF4
@@ -241,3 +244,19 @@ def test_order(make, order, storage):
 def test_a_keyword_that_is_not_the_codecs_is_named(keyword):
     with pytest.raises(TypeError, match=f"codec.*{keyword}"):
         dk.compressed(PLAIN, **{keyword: 1})
+
+
+def test_no_task_of_dask_outlives_an_error():
+    started, running = threading.Barrier(2), []
+
+    def chunk(values):
+        running.append(None)
+        started.wait()
+        time.sleep(0.2 * bool(values[0]))
+        running.pop()
+        return np.ma.masked_equal(values, 0)
+
+    lazy = dask.array.arange(200, chunks=100).map_blocks(chunk, meta=np.empty(0, int))
+    with tiny(threads=2), pytest.raises(TypeError, match="masked=value"):
+        dk.compressed(lazy)
+    assert not running

@@ -103,6 +103,7 @@ def _slide(function: Callable[..., Array], a: View, v: View, mode: Any) -> DuckA
     dtype = streamable(function(*few, mode).dtype)
     swapped = v.size > a.size
     signal, kernel = prepare([v if swapped else a]).views[0], read_all(a if swapped else v)
+    kernel = np.array(kernel)  # its strides decide whether NumPy uses BLAS, whose infinities differ
     n, m = signal.size, kernel.size
     # Each mode is a range of the full result, and its length on two pairs tells which.
     first, size = {1: (m - 1, n - m + 1), 2: ((m - 1) // 2, n), 3: (0, n + m - 1)}[

@@ -70,7 +70,7 @@ def _statistic(view: View, axis: int, side: int, mode: str, count: Any) -> View:
 
 def _ramp(edge: View, axis: int, width: int, end: Any, like: Like) -> View:
     """Return ``linspace(end, edge, width, endpoint=False)``, rounded as NumPy rounds it."""
-    working = np.linspace(end, np.zeros(1, edge.dtype), 1).dtype
+    working = np.linspace(end, np.zeros(1, edge.dtype), 1).dtype.newbyteorder("=")
 
     def rise(values: Array) -> Array:
         return np.subtract(values, end, dtype=working)  # type: ignore[no-any-return]
