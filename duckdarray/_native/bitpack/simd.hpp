@@ -126,7 +126,8 @@ constexpr Moves moves_for(Move move) {
     }
     return moves;
 }
-template <Move move> constexpr Moves kMoves = moves_for(move);
+constexpr std::array<Moves, 3> kMoves{moves_for(Move::spread), moves_for(Move::repeat),
+                                      moves_for(Move::compact)};
 
 // Reads eight lanes, and writes eight as `move` says.
 template <class T>
@@ -218,7 +219,8 @@ inline void move_group(const T *from, unsigned bits, T fill, void *to) {
         return;
     }
 #endif
-    move_eight(from - (move == Move::repeat ? ~bits & 1 : 0), kMoves<move>[bits], fill, to);
+    move_eight(from - (move == Move::repeat ? ~bits & 1 : 0),
+               kMoves[static_cast<size_t>(move)][bits], fill, to);
 }
 
 // Returns a bit for each of 64 flags, which are 0 or 1.

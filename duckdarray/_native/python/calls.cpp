@@ -208,23 +208,27 @@ nb::object call_elementwise(PyObject *ufunc, bool is_exact, Arguments inputs, Py
     return fetch(call, Kind::broadcast, strides) ? call.finish(checked(apply())) : nb::object();
 }
 
+nb::object call_method(PyObject *ufunc, PyObject *method, Arguments inputs) {
+    const auto is = [&](const char *name) {
+        return PyUnicode_CompareWithASCIIString(method, name) == 0;
+    };
+    const bool is_outer = is("outer");
+    if ((!is_outer && !is("reduce") && !is("accumulate")) ||
+        PySet_Contains(python.exact_ufuncs.ptr(), ufunc) != 1) {
+        return {};
+    }
+    return call_function(checked(PyObject_GetAttr(ufunc, method)).ptr(),
+                         is_outer ? Kind::outer : Kind::read, is_outer ? 2 : 1, inputs);
+}
+
 nb::object array_ufunc(Arguments given) { // the array, the ufunc, its method, and the inputs
     if (given.count < 4 || !PyUnicode_CheckExact(given.values[2])) {
         return {};
     }
     PyObject *ufunc = given.values[1];
-    const auto is_method = [&](const char *name) {
-        return PyUnicode_CompareWithASCIIString(given.values[2], name) == 0;
-    };
     const Arguments inputs = given.from(3);
-    if (!is_method("__call__")) {
-        const bool is_outer = is_method("outer");
-        if ((!is_outer && !is_method("reduce") && !is_method("accumulate")) ||
-            PySet_Contains(python.exact_ufuncs.ptr(), ufunc) != 1) {
-            return {};
-        }
-        return call_function(checked(PyObject_GetAttr(ufunc, given.values[2])).ptr(),
-                             is_outer ? Kind::outer : Kind::read, is_outer ? 2 : 1, inputs);
+    if (PyUnicode_CompareWithASCIIString(given.values[2], "__call__") != 0) {
+        return call_method(ufunc, given.values[2], inputs);
     }
     const bool is_exact = PySet_Contains(python.exact_ufuncs.ptr(), ufunc) == 1;
     const bool is_product = !is_exact && PySet_Contains(python.products.ptr(), ufunc) == 1;
