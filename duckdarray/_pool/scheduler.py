@@ -183,8 +183,9 @@ def run(
         wanted = 1 if alone else min(options.threads, count)
         with ledger.reserve(weight, wanted) if leads and not serial else nullcontext(1) as threads:
             if threads > 1:
-                window = threads + 1 if weight > 2 * options.tile_bytes else 4 * threads
-                _Job(task, count, consume, window).lead(threads - 1, bar)
+                # The results that wait their turn take about four tiles for each thread.
+                window = 4 * threads * options.tile_bytes // max(weight, options.tile_bytes)
+                _Job(task, count, consume, max(window, threads + 1)).lead(threads - 1, bar)
             else:
                 for index in range(count):
                     check_cancelled()

@@ -37,7 +37,8 @@ def make(values, kind, folder):
     return dk.compressed(values) + 0 if kind == "deferred" else stored(values, kind)
 
 
-def test_results_are_consumed_in_order_with_few_waiting():
+@pytest.mark.parametrize(("tiles", "most"), [(0, 12), (1, 12), (2, 6), (8, 4)])
+def test_results_are_consumed_in_order_with_few_waiting(tiles, most):
     started, seen = [], []
 
     def task(index):
@@ -45,10 +46,10 @@ def test_results_are_consumed_in_order_with_few_waiting():
         time.sleep(0.02 * (index == 0))
         return index
 
-    with dk.options(threads=3):
-        run(task, 100, lambda index: seen.append((index, len(started))))
+    with dk.options(threads=3, tile_bytes=1024):
+        run(task, 100, lambda index: seen.append((index, len(started))), weight=tiles * 1024)
     assert [index for index, _ in seen] == list(range(100))
-    assert max(count - index for index, count in seen) <= 12
+    assert max(count - index for index, count in seen) <= most
 
 
 def test_a_workers_error_reaches_the_caller_and_stops_the_rest():

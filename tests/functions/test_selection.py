@@ -15,6 +15,7 @@ from tests.helpers import (
     axes_of,
     check,
     pairs,
+    peak_bytes,
     sample,
     shapes,
     stored,
@@ -246,6 +247,15 @@ def test_bits(data, bitorder):
         count = data.draw(st.none() | st.integers(-20, 99)) if pair[1].size else None
         check(lambda a: np.packbits(a, axis, bitorder=bitorder), pair)
         check(lambda a: np.unpackbits(a, axis, count, bitorder), pair)
+
+
+def test_packbits_reads_a_few_tiles_at_a_time():
+    values = np.random.default_rng(0).random(1 << 22) < 0.001
+    with tiny(1 << 18, threads=1):
+        a = dk.compressed(values)
+        np.packbits(a[: 1 << 19])
+        assert peak_bytes(lambda: np.packbits(a)) < 7 << 18
+        assert_eq(np.packbits(a), np.packbits(values))
 
 
 @FEW

@@ -11,7 +11,8 @@ from duckdarray._array import DuckArray, as_view, implements, wrap
 from duckdarray._base import BYTE, Array, Box
 from duckdarray._engine import Like, build, prepare
 from duckdarray._functions.operands import raveled
-from duckdarray._layout import copy_order, inverse, replaced
+from duckdarray._layout import Blocks, copy_order, inverse, replaced
+from duckdarray._memory import Size
 from duckdarray._storage import View
 
 
@@ -33,8 +34,10 @@ def _build(
     def compute(box: Box) -> Array:
         return convert(view[(*box[:axis], slice(None), *box[axis + 1 :])], axis, box[axis])
 
-    shape = replaced(view.shape, axis, length)
-    return wrap(build(shape, BYTE, like, compute).transpose(inverse(order)))
+    shape, blocks = replaced(view.shape, axis, length), None
+    if length < view.shape[axis]:  # a tile of the result would need many of the operand
+        blocks = Blocks.flat(shape, max(1, Size.TILE.nbytes // (4 * view.dtype.itemsize)))
+    return wrap(build(shape, BYTE, like, compute, blocks=blocks).transpose(inverse(order)))
 
 
 def _read(view: View, axis: int, start: int, stop: int) -> Array:
