@@ -90,17 +90,21 @@ def get_item(array: Core, index: Any) -> Any:
 def _put_entry(array: Core, index: Any, number: Any) -> bool:
     """Write one number to a sparse array, which loops do, and which needs nothing settled."""
     holder = array._holder
-    if holder.root is not None or (point := (array._layout or holder.layout).point(index)) is None:
+    if holder.root is not None or holder.scope is not None or not array._writeable:
         return False
-    storage = array._view().buffer.form(point, SparseStorage)
-    if storage is None or point.dtype.names or not array._is_writeable():
+    layout = array._layout or holder.layout
+    if (storage := holder.buffer.form(layout, SparseStorage)) is None or layout.dtype.names:
         return False
-    return storage.write(point, _element(number, point.dtype))
+    if (point := layout.point(index)) is None:
+        return False
+    element = np.empty((), point.dtype)
+    element[()] = number
+    return storage.write_one(point.offset, element)
 
 
 def set_item(array: Core, index: Any, value: Any) -> None:
     with array._holder.lock:
-        if type(value) not in _SCALARS:
+        if type(value) not in _SCALARS and not isinstance(value, np.number):
             value = assignable(value, array.dtype)
         elif _put_entry(array, index, value):
             return

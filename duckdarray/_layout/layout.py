@@ -127,13 +127,14 @@ class Layout(NamedTuple):
         items = index if type(index) is tuple else (index,)
         if len(items) != len(shape):
             return None
-        for item, length, stride in zip(items, shape, strides, strict=True):
-            if (
-                not (type(item) is int or isinstance(item, np.integer))
-                or not -length <= item < length
-            ):
+        for axis, item in enumerate(items):
+            if type(item) is not int:
+                if not isinstance(item, np.integer):
+                    return None
+                item = int(item)
+            if not -(length := shape[axis]) <= item < length:
                 return None
-            offset += int(item) % length * stride
+            offset += item % length * strides[axis]
         return tuple.__new__(Layout, (offset, (), (), dtype))
 
     def transpose(self, axes: Sequence[int]) -> "Layout":

@@ -286,15 +286,22 @@ class SparseStorage(Storage):
         indices, start = restride(keys, layout.shape, strides), layout.offset // self._itemsize
         return indices + start if start else indices
 
+    def write_one(self, offset: int, element: Array) -> bool:
+        """Store a 0-d array, if it is exactly one of the buffer's elements."""
+        index, within = divmod(offset, self._itemsize)
+        if within or element.itemsize != self._itemsize:
+            return False
+        self._home.admit(self._itemsize)
+        with self._lock:
+            self._recent[index] = element.tobytes()
+            if len(self._recent) >= _MAX_RECENT:
+                self._current()
+        return True
+
     def _write(self, layout: Layout, values: Array) -> None:
-        self._home.admit(values.nbytes)
-        index, within = divmod(layout.offset, self._itemsize)
-        if not layout.shape and not within and values.itemsize == self._itemsize:
-            with self._lock:
-                self._recent[index] = values.tobytes()
-                if len(self._recent) >= _MAX_RECENT:
-                    self._current()
+        if not layout.shape and self.write_one(layout.offset, values):
             return
+        self._home.admit(values.nbytes)
         rising, reorder = layout.ascending()
         grid = self._grid(rising)
         if grid is not None and layout.dtype.itemsize == self._itemsize:
