@@ -89,6 +89,8 @@ def _described(ufunc: Kernel, operands: Sequence[Any]) -> tuple[Any, Any]:
             facts += type(operand.buffer), operand.buffer.facts
         elif isinstance(operand, float | np.floating) and 1e-4 < abs(float(operand)) < 6e4:
             key.append(type(operand))  # any float holds it
+        elif isinstance(operand, np.timedelta64):  # a day equals 24 hours, and is no substitute
+            key.append(operand.dtype)
         elif isinstance(operand, int | float | np.number):
             key += type(operand), operand
         else:

@@ -108,7 +108,7 @@ class Strips:
             except (ArithmeticError, TypeError, ValueError):
                 raise Unsuited from None
         own = self._steps[operand[0]][1]
-        if own.num == dtype.num:
+        if own.num == dtype.num and dtype.isnative:
             return int(operand[0])
         if not (is_real(own) and is_real(dtype)) or (own.kind == "f" and dtype.kind in "iu"):
             raise Unsuited

@@ -51,7 +51,7 @@ def programs(draw, depth=3):
         unary = getattr(np, draw(st.sampled_from(UNARY.split())))
         return lambda *x: unary(one(*x))
     if choice == 2:
-        dtype = draw(st.sampled_from(["?", "f4", "f8"]))
+        dtype = draw(st.sampled_from(["?", "f4", "f8", ">f4", ">f8"]))
         return lambda *x: one(*x).real.astype(dtype)
     binary, scalar = (
         getattr(np, draw(st.sampled_from(BINARY.split()))),
@@ -134,6 +134,28 @@ def test_a_kept_plan_serves_other_operands_and_no_other_call():
                 a + 300
         assert np.add(a, 5, dtype="f4").dtype == "f4"
         assert (a + 5).dtype == "u1"
+
+
+def test_a_kept_plan_tells_equal_times_apart_by_their_units():
+    days = np.arange(400_000).astype("M8[D]")
+    a = dk.compressed(days)
+    for step in np.timedelta64(1, "D"), np.timedelta64(24, "h"), np.timedelta64(1, "D"):
+        assert_eq(a + step, days + step)
+
+
+@pytest.mark.parametrize("code", ["i2", "u8", "f4", "c8"])
+def test_a_result_may_have_the_other_byte_order(code):
+    x, swapped = sample(SHAPE, code), np.dtype(code).newbyteorder()
+
+    def work(a):
+        outs = [np.zeros_like(a, swapped) for _ in range(3)]
+        outs[0][...] = a
+        np.add(a, 1, out=outs[1])
+        np.cumsum(a, 0, out=outs[2])
+        return [*outs, a.astype(swapped), (a + 1).astype(swapped) + 1]
+
+    with dk.options(tile_bytes=1 << 16):
+        assert_eq(work(dk.compressed(x)), work(x))
 
 
 REDUCTIONS = {
