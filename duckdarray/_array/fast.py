@@ -14,6 +14,7 @@ from duckdarray._array.buffer import exported
 from duckdarray._array.core import Core, wrap_values
 from duckdarray._array.holder import Holder
 from duckdarray._array.small_results import is_outside
+from duckdarray._array.strided import NUMPYS_CODE
 from duckdarray._base import Array, get_options
 from duckdarray._engine import decode
 from duckdarray._layout import DENSE_TILES, Layout, copy_order
@@ -112,5 +113,5 @@ def install(array_type: type[Core]) -> None:
         scope=options["_scope"], options=options, limits=_limits, read=_read, finish=_finish,
         warm=_warm, is_outside=lambda: is_outside(sys._getframe().f_back), exported=exported,
         exact_ufuncs=frozenset(getattr(np, name) for name in _EXACT.split()),
-        products=frozenset({np.matmul}), functions=functions,
+        products=frozenset({np.matmul}), functions=functions, as_strided=NUMPYS_CODE,
     )  # fmt: skip

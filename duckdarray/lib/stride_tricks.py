@@ -1,14 +1,13 @@
 """Views with overlapping elements, on any storage."""
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from duckdarray._api.entry import array_from, as_array, if_set
 from duckdarray._array import DuckArray
+from duckdarray._array.strided import strided
 from duckdarray._base.hints import ArrayLike, Axis
-from duckdarray._layout import Layout
 
 __all__ = ["as_strided", "sliding_window_view"]
 
@@ -45,17 +44,4 @@ def as_strided(
             np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable, **more)
         )
         return plain
-    view = x._view()
-    lengths = view.shape if shape is None else np.empty(tuple(shape), "V0").shape
-    if strides is None:
-        packed = Layout.packed(lengths, view.dtype)
-        strides = packed.strides if view.layout.is_packed() else view.layout.strides
-    if len(strides) != len(lengths):
-        raise ValueError("mismatch in length of strides and shape")
-    layout = Layout(view.layout.offset, lengths, tuple(map(operator.index, strides)), view.dtype)
-    start, stop = layout.span()
-    if layout.size and (start < 0 or stop > view.facts.nbytes):
-        raise ValueError(
-            f"the view reaches bytes {start:,} to {stop:,} of only {view.facts.nbytes:,}"
-        )
-    return x._derive(layout, writeable)
+    return x._derive(strided(x._view(), shape, strides), writeable)

@@ -234,3 +234,13 @@ def test_threads_lose_no_write_while_another_cools_the_array(disturb):
     done.set()
     meddler.join()
     assert_eq(a, np.full(a.shape, 1500.0))
+
+
+@pytest.mark.parametrize("source", [np.s_[:4], np.s_[1:5], np.s_[None, 3::-1], np.s_[1::2]])
+def test_an_overlapping_assignment_reads_first_whether_or_not_it_is_hot(source):
+    want = np.arange(8.0)
+    cold, hot = dk.compressed(want), heated(dk.compressed(want))
+    want[::2] = want[source].copy()
+    for a in cold, hot:
+        a[::2] = a[source]
+        assert_eq(a, want)

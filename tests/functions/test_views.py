@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import duckdarray as dk
 from tests.helpers import (
@@ -133,3 +133,22 @@ def test_views_of_a_vast_array_cost_nothing():
     assert view.shape == (1000, 100, 99_996, 5)
     assert np.may_share_memory(view, a)
     assert profile.to_dict()["decode"]["count"] == 0
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("tile_bytes", [64, 1 << 20])
+@pytest.mark.parametrize("key", [np.s_[:, 1], np.s_[::-2, 0], np.s_[3], np.s_[1:, ::2]])
+def test_numpys_as_strided_finds_the_elements_that_the_strides_say(storage, tile_bytes, key):
+    def windows(v):
+        return as_strided(v, (len(v) - 2, 3, *v.shape[1:]), (v.strides[0], *v.strides))
+
+    x = np.arange(60.0).reshape(12, 5)
+    with tiny(tile_bytes):
+        a = stored(x, storage)
+        assert np.array_equal(windows(a[key]), windows(x[key]))
+        assert np.array_equal(as_strided(a[key]), x[key])
+        assert np.array_equal(as_strided(a[2], (9,), (16,)), as_strided(x[2], (9,), (16,)))
+        if storage != "dense":
+            assert not windows(a[key]).flags.writeable
+            with pytest.raises(ValueError, match="reaches bytes"):
+                as_strided(a[key], (100,), (8,))

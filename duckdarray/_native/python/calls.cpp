@@ -544,7 +544,7 @@ void bind_calls(nb::module_ &module) {
                   type("layout_type"),  take("listeners"), take("allocator"),  take("heap"),
                   take("scope"),        take("options"),   take("limits"),     take("read"),
                   take("finish"),       take("warm"),      take("is_outside"), take("exported"),
-                  take("exact_ufuncs"), take("products"),  take("functions")};
+                  take("exact_ufuncs"), take("products"),  take("functions"),  take("as_strided")};
         general_methods = methods.release().ptr();
     });
 }

@@ -170,6 +170,27 @@ void check_scope(const Handle &array) {
     }
 }
 
+bool is_running(nb::handle code) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    return frame != nullptr && nb::steal(object_of(PyFrame_GetCode(frame))).is(code);
+}
+
+// For a basic index. Where a line overlaps one with another step, NumPy may read what it has just
+// written. Tiles never do that, and an answer must not depend on what is hot.
+int assign_within(PyObject *values, PyObject *index, PyObject *source) {
+    const nb::object target = checked(PyObject_GetItem(values, index));
+    if (!PyArray_CheckExact(target.ptr()) || !PyArray_CheckExact(source)) {
+        return PyObject_SetItem(values, index, source);
+    }
+    PyArrayObject *to = as_array(target);
+    PyArrayObject *from = as_array(source);
+    const bool is_risky = PyArray_NDIM(to) == 1 && PyArray_NDIM(from) > 0 &&
+                          PyArray_STRIDE(to, 0) != PyArray_STRIDE(from, PyArray_NDIM(from) - 1);
+    const nb::object safe =
+        is_risky ? checked(PyArray_NewCopy(from, NPY_CORDER)) : nb::borrow(source);
+    return PyArray_CopyObject(to, safe.ptr());
+}
+
 nb::object read_point(Handle &array, const Layout &point) {
     alignas(16) std::array<uint8_t, 256> element;
     Walk walk(point.offset, element.data(), point.itemsize());
@@ -229,7 +250,10 @@ bool set_item(Handle &array, PyObject *index, PyObject *value) {
         if (!source || !values) {
             return false;
         }
-        const int status = PyObject_SetItem(values.ptr(), key.ptr(), source.ptr());
+        const Handle *own = array.port != nullptr ? as_handle(value) : nullptr;
+        const bool is_within = own != nullptr && own->home == array.home && is_basic(index);
+        const int status =
+            (is_within ? assign_within : PyObject_SetItem)(values.ptr(), key.ptr(), source.ptr());
         const bool is_noted = wrote(array, values);
         if (status < 0) {
             nb::raise_python_error();
@@ -274,7 +298,8 @@ nb::object to_array(Handle &array, PyObject *dtype, PyObject *copy) {
                    : nb::object();
     }
     // A result that passes for dense, though it is compressed, must be shown as dense.
-    if (array.home->port == nullptr || array.home->derived || copy == Py_False) {
+    if (array.home->port == nullptr || array.home->derived || copy == Py_False ||
+        is_running(python.as_strided)) {
         return {};
     }
     check_scope(array);
