@@ -13,7 +13,7 @@ from duckdarray._engine.scattering import by_place
 from duckdarray._engine.selection import Records, Selection
 from duckdarray._engine.shuffle import Shuffle
 from duckdarray._engine.sparse.indexing import gather_entries
-from duckdarray._layout import Blocks, Layout, box_shape, whole_box
+from duckdarray._layout import Blocks, Layout, box_shape, shifted, whole_box
 from duckdarray._memory import Size, allocator, scratch
 from duckdarray._pool import run
 from duckdarray._storage import DenseStorage, Picks, View
@@ -44,6 +44,11 @@ def gather(selection: Selection, like: Like, order: Axes | None = None) -> View:
 
 
 def _fill(records: Records, box: Box, values: Array) -> Array:
+    if math.prod(values.shape[records.first : records.last]) > records.batch():
+        # The offsets of narrow elements take many times their room.
+        for part in Blocks.flat(values.shape, records.bands().elements):
+            _fill(records, shifted(part, box), values[part])
+        return values
     picks = records.picks(box)
     records.buffer.read(picks, values.reshape(picks.shape))
     return values

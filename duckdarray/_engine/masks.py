@@ -48,12 +48,23 @@ class Mask:
         return np.broadcast_to(truth, box_shape(box)) if truth.any() else None
 
     def collect(
-        self, pick: Callable[..., Sequence[Array]], dtypes: Sequence[DType], *sources: View
+        self,
+        pick: Callable[..., Sequence[Array]],
+        dtypes: Sequence[DType],
+        *sources: View,
+        each: int = 1,
     ) -> list[View]:
-        """Return 1-D arrays of `dtypes`, joining ``pick(box, truth, *sources)`` over the blocks."""
-        work = prepare([*sources, self._view], dtype=sources[0].dtype if sources else None)
+        """Return 1-D arrays of `dtypes`, joining ``pick(box, truth, *sources)`` over the blocks.
+
+        `each` is the number of elements that one place gives to each array.
+        """
+        width = each * sum(dtype.itemsize for dtype in dtypes)
+        # What a block gives may fill several tiles, since most masks give far less than they could.
+        sizing = max(self._view.dtype.itemsize, width // 4)
+        sized = sources[0].dtype if sources else np.dtype(f"V{sizing}")
+        work = prepare([*sources, self._view], dtype=sized)
         appenders = [Appender(dtype, [*sources, self._view]) for dtype in dtypes]
-        work.weight = work.blocks.elements * sum(dtype.itemsize for dtype in dtypes)
+        work.weight = work.blocks.elements * width
 
         def task(box: Box) -> list[Chunk]:
             if (truth := self._truth(work.views[-1], box)) is None:

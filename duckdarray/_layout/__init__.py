@@ -10,6 +10,7 @@ from duckdarray._layout.blocks import (
     meet,
     part_of,
     replaced,
+    shifted,
     tight,
     volume,
     whole_box,

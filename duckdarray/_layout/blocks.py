@@ -67,6 +67,12 @@ def within(part: Box, box: Box) -> Box:
     return tuple([slice(a.start - b.start, a.stop - b.start) for a, b in pairs])
 
 
+def shifted(part: Box, box: Box) -> Box:
+    """Undo `within`."""
+    pairs = zip(part, box, strict=True)
+    return tuple([slice(a.start + b.start, a.stop + b.start) for a, b in pairs])
+
+
 class Blocks:
     """A regular grid of boxes of shape `chunk`, numbered in `order` (slowest axis first)."""
 

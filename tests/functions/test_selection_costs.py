@@ -164,3 +164,19 @@ def test_memory_is_bounded(operands, name):
     a, order = operands[0].copy(), operands[1]
     with tiny(128 * KIB, work_bytes=2048 * KIB, threads=2):
         assert peak_bytes(lambda: BOUNDED[name](a, order)) < a.nbytes * 0.75
+
+
+@pytest.mark.parametrize(
+    ("shape", "work", "tiles"),
+    [
+        ((1024, 1024), lambda a: a[np.arange(1024)[:, None], np.arange(256)], 8),
+        ((8,) * 6, np.argwhere, 24),
+        ((8,) * 6, np.nonzero, 24),
+    ],
+)
+def test_the_positions_of_narrow_elements_are_made_a_few_at_a_time(shape, work, tiles):
+    x = RNG.integers(1, 4, shape, "u1")
+    with tiny(64 * KIB, work_bytes=1024 * KIB, threads=1):
+        a = dk.compressed(x)
+        assert_eq(work(a), work(x))
+        assert peak_bytes(lambda: work(a)) < tiles * 64 * KIB

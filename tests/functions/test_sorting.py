@@ -181,3 +181,9 @@ def test_descending(data):
         check(lambda a: np.sort(a, axis, **how), pair)
         check(lambda a: a.argsort(axis, **how), pair)
         check(lambda a: a.sort(**how), pair)
+
+
+def test_float16_is_merged_from_runs_that_are_really_sorted():
+    x = np.repeat(np.array([-3, 1, -1, 1, -3, 2, -3], "f2"), 3000).reshape(20, 15, 70)[::-1]
+    with tiny(1 << 15, work_bytes=1 << 17):
+        assert_eq(np.sort(dk.compressed(x), None), np.sort(x, None, stable=True))

@@ -33,8 +33,11 @@ def own(block: Array) -> Array:
 
 
 def sort_in_place(values: Array, stable: bool = False) -> Array:
-    """Sort along the last axis. Short integers take the stable kind, which is a radix sort."""
-    values.sort(stable=stable or (values.dtype.kind in "biu" and values.itemsize <= 2))
+    """Sort along the last axis. Short numbers take the stable kind.
+
+    For integers that is a radix sort. For float16, NumPy's other kind can err on AVX-512.
+    """
+    values.sort(stable=stable or (values.dtype.kind in "biuf" and values.itemsize <= 2))
     return values
 
 

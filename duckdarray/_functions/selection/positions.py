@@ -63,7 +63,7 @@ def argwhere(a: Any) -> DuckArray:
     def rows(box: Box, truth: Array) -> list[Array]:
         return [np.stack(_coordinates(box, truth), axis=1)]
 
-    (flat,) = Mask(view).collect(rows, [INTP])
+    (flat,) = Mask(view).collect(rows, [INTP], each=view.ndim)
     return wrap(flat.with_layout(Layout.packed((flat.size // view.ndim, view.ndim), INTP)))
 
 
