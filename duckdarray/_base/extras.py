@@ -16,5 +16,6 @@ def require(module: str, purpose: str) -> Any:
         importlib.import_module(package)
         return importlib.import_module(module)
     except ImportError as error:
-        advice = f"pip install 'duckdarray[{_EXTRAS[package]}]'"
-        raise ImportError(f"{purpose} needs {package}: {advice}", name=package) from error
+        wanted = f"'duckdarray[{_EXTRAS[package]}]'" if package in _EXTRAS else package
+        message = f"{purpose} needs {package}: pip install {wanted}"
+        raise ImportError(message, name=package) from error

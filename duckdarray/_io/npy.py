@@ -3,6 +3,8 @@
 import math
 import re
 import struct
+from collections.abc import Callable
+from typing import NamedTuple
 
 from numpy.lib import format as numpy_format
 
@@ -33,26 +35,41 @@ def _parse(text: str) -> tuple[Shape, DType, bool]:
     return fields["shape"], numpy_format.descr_to_dtype(fields["descr"]), fields["fortran_order"]
 
 
+class Header(NamedTuple):
+    version: int
+    text: bytes
+    #: The offset of the elements.
+    start: int
+    shape: Shape
+    dtype: DType
+    fortran: bool
+
+
+def read_header(file: OpenFile, read: Callable[[int, int], bytes]) -> Header:
+    """``read(offset, size)`` gives the bytes of `file`, or of one of its members."""
+    if (version := read(len(MAGIC), 1)[0]) not in _VERSIONS:
+        raise FormatVersionError(
+            f"{file.name!r} is damaged, or has .npy version {version}, which this "
+            "duckdarray does not read: upgrade duckdarray"
+        )
+    code, encoding = _VERSIONS[version]
+    lead = 8 + struct.calcsize(code)
+    (size,) = struct.unpack(code, read(8, lead - 8))
+    limits.check_claim(file, "bytes of header", size, dtypes.MAX_TEXT)
+    text = read(lead, size)
+    try:
+        return Header(version, text, lead + size, *_parse(text.decode(encoding)))
+    except dtypes.MALFORMED:
+        raise file.corrupt("its header cannot be read") from None
+
+
 class Npy(OpenArray):
     """The elements in the order that they are stored, so with reversed axes if `fortran`."""
 
     def __init__(self, file: OpenFile) -> None:
         self.file, self.stored_nbytes = file, file.size
-        self.version = file.read(len(MAGIC), 1, "the header")[0]
-        if self.version not in _VERSIONS:
-            raise FormatVersionError(
-                f"{file.name!r} is damaged, or has .npy version {self.version}, which this "
-                "duckdarray does not read: upgrade duckdarray"
-            )
-        code, encoding = _VERSIONS[self.version]
-        (size,) = struct.unpack(code, file.read(8, struct.calcsize(code), "the header"))
-        limits.check_claim(file, "bytes of header", size, dtypes.MAX_TEXT)
-        self.header = file.read(8 + struct.calcsize(code), size, "the header")
-        self.start: int = 8 + struct.calcsize(code) + size
-        try:
-            shape, self.dtype, self.fortran = _parse(self.header.decode(encoding))
-        except dtypes.MALFORMED:
-            raise file.corrupt("its header cannot be read") from None
+        found = read_header(file, lambda offset, size: file.read(offset, size, "the header"))
+        self.version, self.header, self.start, shape, self.dtype, self.fortran = found
         limits.check_array(file, shape, self.dtype)
         file.require(self.start, math.prod(shape) * self.dtype.itemsize, "the array")
         self.tiles = limits.flat_tiles(shape[::-1] if self.fortran else shape, self.dtype)

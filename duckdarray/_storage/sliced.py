@@ -30,6 +30,8 @@ _THREAD_SAFE = frozenset({"blosc2", "dask", "duckdarray", "h5py", "nibabel", "za
 #: Their slices are new memory.
 _FRESH = frozenset({"h5py", "netCDF4", "zarr"})
 _MOST_TILES = 1 << 20
+#: What stands for a masked element, by kind. netCDF masks the padding of short strings.
+_MISSING = {"f": np.nan, "c": np.nan, "S": b""}
 
 
 class Sliced(Boxed):
@@ -128,7 +130,7 @@ def _outline(source: Any, packages: frozenset[str], probe: bool) -> tuple[Shape,
 def _filling(own: DType, masked: Any, dtype: Any, lenient: bool) -> tuple[Any, DType]:
     """Return the value for masked elements, and the dtype of the filled array."""
     if masked is None:
-        return np.nan if lenient and own.kind in "fc" else None, own
+        return _MISSING.get(own.kind) if lenient else None, own
     if dtype is not None:
         return masked, np.empty(0, own).astype(dtype).dtype
     widens = lenient and own.kind in "iu" and np.ndim(masked) == 0 and masked != masked
@@ -159,8 +161,9 @@ def sliced_view(
     """Return a lazy view of the object that `borrow` lends.
 
     `masked` takes the place of masked elements, after a cast to `dtype`. Unless the view is used
-    `at_once`, it is NaN by default for floats, and as NaN it makes floats of integers. With `check`
-    the object is ours, and never changes. `safe` says that threads may read it together.
+    `at_once`, it is by default NaN for floats and empty for bytes, and as NaN it makes floats of
+    integers. With `check` the object is ours, and never changes. `safe` says that threads may read
+    it together.
     """
     with borrow() as source:
         packages, name = packages_of(source), type(source).__name__

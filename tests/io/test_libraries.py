@@ -398,3 +398,50 @@ def test_pickled_objects_in_an_npz_are_refused(tmp_path):
     np.savez(tmp_path / "x.npz", np.array([{}, 1]))
     with pytest.raises(ValueError, match="object dtype"):
         dk.open(tmp_path / "x.npz")
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
+def test_the_padding_of_netcdf_strings_is_no_mask(path, format):
+    xr.Dataset({"id": ("s", np.array([b"ab", b"cde"]))}).to_netcdf(path, format=format)
+    assert dk.load(path).tolist() == [[b"a", b"b", b""], [b"c", b"d", b"e"]]
+    assert main(["verify", str(path)]) == 0
+
+
+def test_hdf5_links_to_other_files_are_followed(path, capsys):
+    with h5py.File(data := path.with_name("data.h5"), "w") as file:
+        file["group/v"] = np.arange(5)
+    for target, name in ("/group/v", "link"), ("/group", "link/v"):
+        with h5py.File(path, "w") as file:
+            file["link"], file["alias"] = h5py.ExternalLink("data.h5", target), h5py.SoftLink("/")
+        assert dk.load(path).tolist() == dk.load(path, name=name).tolist() == [0, 1, 2, 3, 4]
+        gc.collect()
+    data.unlink()
+    assert main(["verify", str(path)]) == 1
+    assert "broken link to the file 'data.h5'" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_folder_that_was_zipped(tmp_path, version):
+    want = zarr_store(version)(tmp_path / "a.zarr", sample(SHAPE, "f4"))
+    assert_eq(dk.load(shutil.make_archive(tmp_path / "a", "zip", tmp_path, "a.zarr")), want)
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3")
+def test_an_npz_member_with_names_beyond_latin_1(tmp_path):
+    np.savez(path := tmp_path / "a.npz", t=(records := np.ones(3, [("Δt", "f4")])))
+    assert_eq(dk.load(path), records)
+
+
+def test_a_tiff_whose_codec_is_missing_is_not_called_damaged(path, monkeypatch):
+    tifffile.imwrite(path, np.ones((9, 9), "u1"), compression="zlib")
+    monkeypatch.setattr(tifffile.TIFF, "DECOMPRESSORS", {})
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    with pytest.raises(ImportError, match="pip install imagecodecs"):
+        dk.open(path)
+
+
+def test_a_cifti_file_has_the_shape_that_nibabel_gives_it(tmp_path):
+    axes, x = nibabel.cifti2.cifti2_axes, sample((7, 5), "f4")
+    labels = axes.SeriesAxis(0, 1, 7), axes.BrainModelAxis.from_mask(np.ones(5), "cortex_left")
+    nibabel.Cifti2Image(x, labels).to_filename(path := tmp_path / "a.dtseries.nii")
+    assert_eq(dk.load(path), np.asarray(nibabel.load(path).dataobj))

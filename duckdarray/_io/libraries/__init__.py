@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from duckdarray._io.disk import OpenFile
 from duckdarray._io.libraries.container import Container, attrs_of
-from duckdarray._io.libraries.groups import ZARR_METADATA, Hdf5, NetCdf, Zarr
+from duckdarray._io.libraries.groups import ZARR_METADATA, Hdf5, NetCdf, Zarr, small_netcdf_caches
 from duckdarray._io.libraries.images import Nifti, Tiff
 from duckdarray._io.libraries.npz import Npz
 
-__all__ = ["Container", "Hdf5", "NetCdf", "Zarr", "attrs_of", "container_of"]
+__all__ = ["Container", "Hdf5", "NetCdf", "Zarr", "attrs_of", "container_of", "small_netcdf_caches"]
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
@@ -30,7 +30,8 @@ def container_of(file: OpenFile) -> Container | None:
     start = file.read(0, min(file.size, 4096), "the header")
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         archive = Npz(file)
-        return Zarr(file) if archive.holds_any(ZARR_METADATA) else archive
+        folder = archive.folder_with(ZARR_METADATA)
+        return archive if folder is None else Zarr(file, folder)
     if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         return Tiff(file)
     if start.startswith((b"CDF\1", b"CDF\2", b"CDF\5")):

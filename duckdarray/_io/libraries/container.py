@@ -125,7 +125,8 @@ class Container(ABC):
         """Decode one array, or all that can be opened. Return whether checksums were tested."""
         for each in self.entries() if name is None else [self.picked(name)]:
             try:
-                view = self.view(each, 0)
+                view = self.view(each, None)
+                view = self.view(each, 0) if view.dtype.kind in "iu" else view
             except TypeError:  # such as a netCDF file's labels
                 if name is not None:
                     raise

@@ -19,6 +19,22 @@ ZARR_METADATA = "zarr.json", ".zarray", ".zgroup"
 _CACHE_BYTES = 1 << 20
 
 
+@contextmanager
+def small_netcdf_caches() -> Iterator[None]:
+    """Open netCDF files within this. Each variable would get a cache of 64 MiB.
+
+    A variable's own setting comes too late, since HDF5 shares it among all handles to a file.
+    """
+    library = require("netCDF4", "reading netCDF")
+    with LIBRARY_LOCK:
+        before = library.get_chunk_cache()
+        library.set_chunk_cache(_CACHE_BYTES)
+        try:
+            yield
+        finally:
+            library.set_chunk_cache(*before)
+
+
 class _Handle:
     """A library's open file, and the arrays that have been found in it."""
 
@@ -92,13 +108,22 @@ class Hdf5(_Groups):
             return int(dataset.id.get_storage_size())
 
     def _entries(self) -> dict[str, Entry]:
-        entries = {}
+        entries, root = {}, self._handle().root
 
         def add(name: str, item: Any) -> None:
             if getattr(item, "shape", None) is not None:
                 entries[name] = Entry(item.shape, [posixpath.basename(name)] * item.is_scale)
 
-        self._handle().root.visititems(add)
+        root.visititems(add)
+        links: dict[str, Any] = {}
+        root.visititems_links(links.__setitem__)
+        # A master file's arrays lie in other files. Links within a file are only aliases.
+        for name in [name for name, link in links.items() if hasattr(link, "filename")]:
+            if (item := root.get(name)) is None:
+                raise ValueError(f"{name!r} is a broken link to the file {links[name].filename!r}")
+            add(name, item)
+            if hasattr(item, "visititems"):
+                item.visititems(lambda inner, found, outer=name: add(f"{outer}/{inner}", found))
         return entries
 
 
@@ -106,7 +131,8 @@ class NetCdf(_Groups):
     format = "netCDF"
 
     def _open(self, path: str) -> _Handle:
-        root = require("netCDF4", "reading netCDF").Dataset(path)
+        with small_netcdf_caches():
+            root = require("netCDF4", "reading netCDF").Dataset(path)
         handle = _Handle(root, root.close)
         if root.disk_format == "NETCDF3":  # the library would read zeros past the end
             sizes = [x.size * x.dtype.itemsize for x in root.variables.values()]
@@ -122,8 +148,6 @@ class NetCdf(_Groups):
         with suppress(LookupError):
             if hasattr(variable := root[name], "set_auto_chartostring"):
                 variable.set_auto_chartostring(False)  # which would take an axis away
-                if isinstance(variable.chunking(), list):
-                    variable.set_var_chunk_cache(_CACHE_BYTES)
                 return variable
         return None
 
@@ -142,12 +166,17 @@ class NetCdf(_Groups):
 class Zarr(_Groups):
     format = "zarr"
 
+    def __init__(self, file: OpenFile, folder: str = "") -> None:
+        """`folder` is where the store lies in a zip archive."""
+        super().__init__(file)
+        self._folder = folder
+
     def _open(self, path: str) -> _Handle:
         zarr = require("zarr", "reading zarr")
         if self.file.is_directory:
             return _Handle(zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r"))
         store = zarr.storage.ZipStore(path, mode="r")
-        return _Handle(zarr.open(store, mode="r"), store.close)
+        return _Handle(zarr.open(store, mode="r", path=self._folder), store.close)
 
     def _find(self, root: Any, name: str) -> Any:
         if hasattr(root, "shape"):

@@ -17,6 +17,9 @@ from duckdarray._memory import scratch
 from duckdarray._storage import OpenArray, Sliced, View, page_of, whole_view
 from duckdarray._storage.streams import Stream, unpacked
 
+#: The intents that mark a CIFTI file, whose array lies on the axes after NIfTI's first four.
+_CIFTI = range(3000, 3100)
+
 
 class Tiff(Container):
     """Each series is an array, at full resolution, and is named by its number or its own name."""
@@ -77,6 +80,8 @@ class Tiff(Container):
             file.require(series.dataoffset, series.nbytes, "the image")
             fill = bytes_of(file, series.dataoffset)
             return whole_view(Flat(file, fill, series.shape, dtype, swap))
+        if key.compression not in require("tifffile", "reading TIFF").TIFF.DECOMPRESSORS:
+            require("imagecodecs", f"the compression of {self.file.name!r}")
         decode, header, nodata = key.decode, key.jpegheader, key.nodata
         pages = [
             page and (self._file_of(page), page.dataoffsets, page.databytecounts, page.jpegtables)
@@ -122,6 +127,8 @@ class Nifti(Container):
                 self._fill = unpacked(gzip_ng.open(Stream(self._fill)))  # type: ignore[no-untyped-call]
             image = kind.from_stream(Stream(self._fill))
         self._proxy = image.dataobj
+        if version == 2 and image.header["intent_code"] in _CIFTI:
+            self._proxy = self._proxy.reshape(self._proxy.shape[4:])
         self._attrs = {"affine": image.affine, "zooms": image.header.get_zooms()}
 
     def _entries(self) -> dict[str, Entry]:

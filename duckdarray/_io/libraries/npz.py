@@ -1,13 +1,12 @@
 """NumPy's zip archive of ``.npy`` files."""
 
+import posixpath
 import struct
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from numpy.lib import format as numpy_format
-
-from duckdarray._base import Array, DType, Shape
-from duckdarray._io import dtypes
+from duckdarray._base import Array
+from duckdarray._io import npy
 from duckdarray._io.disk import OpenFile
 from duckdarray._io.libraries.container import Container, Entry
 from duckdarray._io.libraries.flat import Flat, bytes_of
@@ -31,20 +30,26 @@ class Npz(Container):
             x.filename[:-4]: x for x in self._zip.filelist if x.filename[-4:] == ".npy"
         }
 
-    def holds_any(self, names: Iterable[str]) -> bool:
-        return not set(names).isdisjoint(self._zip.namelist())
+    def folder_with(self, names: Sequence[str]) -> str | None:
+        """Return the one outermost folder that has a file of one of these names."""
+        split = map(posixpath.split, self._zip.namelist())
+        folders = {folder for folder, name in split if name in names}
+        top = min(folders, key=len, default=None)
+        return top if top == "" or all(f"{x}/".startswith(f"{top}/") for x in folders) else None
 
-    def _header(self, name: str) -> tuple[Shape, bool, DType, int]:
-        """Return a member's shape, order and dtype, and the place of its elements."""
+    def _header(self, name: str) -> npy.Header:
         with self._reading(), self._zip.open(self._members[name]) as stream:
-            if (version := numpy_format.read_magic(stream)[0]) > 2:
-                raise ValueError(f"{name!r} has version {version}, so read it with numpy.load")
-            read = getattr(numpy_format, f"read_array_header_{version}_0")
-            shape, fortran, dtype = read(stream, dtypes.MAX_TEXT)
-            return shape, fortran, dtype, stream.tell()
+
+            def read(offset: int, size: int) -> bytes:
+                stream.seek(offset)
+                return stream.read(size)
+
+            if read(0, len(npy.MAGIC)) != npy.MAGIC:
+                raise ValueError(f"{name!r} is no .npy")
+            return npy.read_header(self.file, read)
 
     def _entries(self) -> dict[str, Entry]:
-        return {name: Entry(self._header(name)[0]) for name in self._members}
+        return {name: Entry(self._header(name).shape) for name in self._members}
 
     def attrs(self, name: str) -> dict[str, Any]:
         return {}
@@ -63,7 +68,7 @@ class Npz(Container):
         return True
 
     def _view(self, name: str, masked: Any) -> View:
-        (shape, fortran, dtype, start), member = self._header(name), self._members[name]
+        (*_, start, shape, dtype, fortran), member = self._header(name), self._members[name]
         if member.compress_type:
             fill = unpacked(self._zip.open(member))
         else:
