@@ -11,7 +11,7 @@ import pytest
 import xarray as xr
 
 import duckdarray as dk
-from tests.helpers import ROOT, peak_bytes, tiny
+from tests.helpers import ROOT, on_linux, peak_bytes, run_python, tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
 POINTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
@@ -150,6 +150,44 @@ def test_an_open_dataset_is_saved_elsewhere(field):
         with xr.open_dataset(field, engine=ENGINE) as data:
             save(change(data), other := field.with_stem("other"))
         assert_same(xr.load_dataset(other), xr.merge([change(FIELD)]))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        xr.Dataset.to_netcdf,
+        lambda data, path: xr.save_mfdataset([data], [path]),
+        lambda data, path: xr.DataTree(data).to_netcdf(path),
+    ],
+)
+def test_every_writer_takes_open_numbers_and_strings(tmp_path, write):
+    (want := FIELD.assign(station=("n", ["a", "bb"]))).to_netcdf(path := tmp_path / "in.nc")
+    with tiny(1 << 12), xr.open_dataset(path, engine=ENGINE) as data:
+        write(data, tmp_path / "out.nc")
+    assert_same(xr.load_dataset(tmp_path / "out.nc"), want)
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "opened",
+    ["xr.open_dataset(path, engine=Engine).values()", "[dk.open(path, name=x) for x in 'abcd']"],
+)
+def test_netcdf_keeps_no_large_cache_for_each_variable(tmp_path, opened):
+    values = ("t", "x"), np.broadcast_to(np.float32(3), (128, 1 << 16))  # 32 MiB
+    encoding = {name: {"zlib": True, "complevel": 1, "chunksizes": (1, 1 << 16)} for name in "abcd"}
+    xr.Dataset(dict.fromkeys("abcd", values)).to_netcdf(tmp_path / "x.nc", encoding=encoding)
+    code = f"""
+        import sys, duckdarray as dk, xarray as xr
+        from duckdarray._interop.backend import DuckdarrayBackend as Engine
+
+        path, pages = sys.argv[1], []
+        dk.set_options(work_bytes="8MiB", threads=1)
+        for array in {opened}:
+            assert array.mean() == 3
+            pages.append(int(open("/proc/self/statm").read().split()[1]))
+        print(pages[-1] - pages[0])
+    """
+    assert int(run_python(code, tmp_path / "x.nc")) * os.sysconf("SC_PAGESIZE") < 24 << 20
 
 
 def test_an_open_dataset_is_saved_onto_its_file(field):

@@ -12,7 +12,7 @@ from duckdarray._array import DuckArray, unlabelled, wrap
 from duckdarray._functions.files import api
 from duckdarray._io import opening
 from duckdarray._io.disk import OpenFile, is_path
-from duckdarray._io.libraries import Hdf5, NetCdf, Zarr
+from duckdarray._io.libraries import Hdf5, NetCdf, Zarr, small_netcdf_caches
 from duckdarray._storage import LIBRARY_LOCK, is_streamable, sliced_view
 
 _ENGINES: dict[type, str] = {NetCdf: "netcdf4", Hdf5: "netcdf4", Zarr: "zarr"}
@@ -57,7 +57,7 @@ class DuckdarrayBackend(BackendEntrypoint):  # type: ignore[misc]
         elif name is not None:
             raise TypeError("name= picks an array of an .npz or a TIFF; this file has variables")
         else:
-            with LIBRARY_LOCK:
+            with small_netcdf_caches() if engine == "netcdf4" else LIBRARY_LOCK:
                 dataset = xarray.open_dataset(
                     file.path, engine=engine, cache=False, create_default_indexes=False, **options
                 )

@@ -5,6 +5,8 @@ import importlib
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from duckdarray._array import DuckArray
 
 
@@ -63,11 +65,23 @@ def _load_all(labelled: Any) -> None:
         _load(variable)
 
 
+def decode_for_writers(common: ModuleType) -> None:
+    """Give every writer ndarrays. It would read ours under the lock that reading a file needs."""
+    if (original := getattr(getattr(common, "ArrayWriter", None), "add", None)) is not None:
+
+        @functools.wraps(original)
+        def add(self: Any, source: Any, *args: Any, **keywords: Any) -> Any:
+            source = np.asarray(source) if isinstance(source, DuckArray) else source
+            return original(self, source, *args, **keywords)
+
+        common.ArrayWriter.add = add
+
+
 def treat_files_as_unloaded(xarray: ModuleType) -> None:
     """Part an open array from its file wherever xarray counts on having none.
 
-    After ``load``, users overwrite the file. A writer may be about to do so, and reads while it
-    holds the library's lock. A deep copy of a backend's array would be that same array.
+    After ``load``, users overwrite the file, and a writer may be about to do so. A deep copy of a
+    backend's array would be that same array.
     """
     _wrap(xarray.Variable, "load", _load)
     for owner in xarray.Dataset, xarray.DataArray:
