@@ -8,13 +8,19 @@ import pytest
 
 import duckdarray as dk
 from duckdarray._array.table import complete_table
-from tests.helpers import EVERY_STORAGE, assert_eq, check, peak_bytes, stored, tiny
+from tests.helpers import EVERY_STORAGE, assert_eq, check, numpy_since, peak_bytes, stored, tiny
 from tests.streamed import CASES, operand
 
 TABLE = complete_table()
-each_case = pytest.mark.parametrize(
-    "key", CASES, ids=lambda key: f"{getattr(key, '__module__', 'numpy')}.{key.__name__}"
-)
+
+
+def case_of(key):
+    name = f"{getattr(key, '__module__', 'numpy')}.{key.__name__}"
+    marks = [numpy_since("2.3.0")] if name.startswith("numpy.strings.") else []  # or no dispatch
+    return pytest.param(key, id=name, marks=marks)
+
+
+each_case = pytest.mark.parametrize("key", list(map(case_of, CASES)))
 
 
 @pytest.fixture(autouse=True)
