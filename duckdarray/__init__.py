@@ -7,6 +7,7 @@ import typing as _typing
 
 from duckdarray import _api
 from duckdarray import _interop as _interop
+from duckdarray import _moved as _moved
 from duckdarray._api import *  # noqa: F403
 from duckdarray._api import __array_namespace_info__ as __array_namespace_info__
 from duckdarray._api import names as _names

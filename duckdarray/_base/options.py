@@ -36,6 +36,12 @@ class Options:
     small_results: str
     writeable_copies: bool
 
+    def __setstate__(self, state: list[Any]) -> None:
+        """An older pickle lacks the later options, so add new ones at the end."""
+        values = [*state, *dataclasses.astuple(_process)[len(state) :]]
+        for field, value in zip(dataclasses.fields(self), values, strict=False):
+            object.__setattr__(self, field.name, value)
+
     @property
     def band_bytes(self) -> int:
         """The size of the larger blocks that relayouts, sorts and products hold in memory."""

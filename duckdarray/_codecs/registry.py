@@ -36,6 +36,8 @@ _BUILT_IN: dict[str, tuple[Callable[..., Codec], tuple[str, ...]]] = {
     "quantize": (lossy.Quantize, ("tolerance",)),
     "threshold": (lossy.Threshold, ("threshold",)),
 }
+#: Users' codecs had these names first, and keep them. The built-in one then needs its parameters.
+_YIELDING = frozenset({"quantize"})
 #: Parameters that put a rounding step in front of any lossless codec.
 _ROUNDINGS: dict[str, Callable[[Codec, Any], Codec]] = {
     "keepbits": lossy.KeepBits,
@@ -66,7 +68,7 @@ def list_codecs() -> list[str]:
     >>> dk.list_codecs()[:2]
     ['fast', 'small']
     """
-    return [*_BUILT_IN, *_registered]
+    return list(_BUILT_IN | _registered)
 
 
 def register_codec(
@@ -106,7 +108,7 @@ def register_codec(
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
         raise ValueError(f"a codec's name has 1 to 64 letters, digits, '_', '.' or '-': {name!r}")
     name = name.lower()
-    if name in _BUILT_IN:
+    if name in _BUILT_IN and name not in _YIELDING:
         raise ValueError(f"{name!r} is a built-in codec: choose another name")
     if name in _registered and not replace:
         raise ValueError(f"a codec is already registered as {name!r}: pass replace=True")
@@ -166,7 +168,9 @@ def _make(name: str, parameters: dict[str, Any]) -> Codec:
             takes = f"it takes {', '.join(accepted)}" if accepted else "it has none of its own"
             takes += "; a lossless codec also rounds with keepbits or abs_error"
             raise TypeError(f"the codec {name!r} has no parameter {key!r}: {takes}")
-    return _registered.get(name) or _BUILT_IN[name][0](name, **parameters)
+    if name in _registered and not parameters:
+        return _registered[name]
+    return _BUILT_IN[name][0](name, **parameters)
 
 
 def default_codec(name: Any) -> Codec:

@@ -1,4 +1,6 @@
+import dataclasses
 import pickle
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -83,3 +85,15 @@ def test_any_flipped_bit_of_a_tile_is_noticed(codec):
         damaged[bit // 8] ^= 1 << bit % 8
         with pytest.raises(dk.CorruptDataError, match="checksum"):
             restore(version, state | {"payloads": [damaged]})
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_kept_pickles_of_public_functions_and_options_load(version):
+    """Each file maps every public name to its pickle, which says where it was defined."""
+    kept = pickle.loads((FIXTURES / f"names-{version}.pickle").read_bytes())
+    options = dataclasses.asdict(pickle.loads(kept.pop("the options")))
+    assert options.keys() == dataclasses.asdict(dk.get_options()).keys()
+    assert (options["threads"], options["small_results"]) == (5, "duckarray")
+    assert len(kept) > 200
+    for name, data in kept.items():
+        assert pickle.loads(data).__name__ == pkgutil.resolve_name(name).__name__

@@ -169,6 +169,16 @@ def test_a_users_codec_is_held_to_its_word():
         dk.compressed(["a"], "round")
 
 
+def test_a_users_codec_keeps_a_name_that_a_built_in_one_took_later():
+    built_in = pickle.dumps(dk.compressed(X, "quantize", tolerance=0.01))
+    dk.register_codec("quantize", Rounder(), bound=0.5)
+    assert dk.list_codecs().count("quantize") == 1
+    theirs = pickle.dumps(dk.compressed(X, "quantize"))
+    np.testing.assert_array_equal(pickle.loads(theirs), np.rint(X))
+    np.testing.assert_array_equal(pickle.loads(built_in), X)
+    assert pickle.loads(built_in).descriptor.bound.absolute == 0.01
+
+
 def test_bad_registrations():
     dk.register_codec("mine", Bz2())
     for arguments, error, text in (
