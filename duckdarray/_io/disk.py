@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 import weakref
 from collections.abc import Callable
 from itertools import islice
@@ -60,7 +61,21 @@ class _Shelf:
                 setattr(file, self._attribute, None)
 
 
-_descriptors = _Shelf("_descriptor", lambda allowed: allowed // 2)
+class _Descriptors(_Shelf):
+    """A closed file is lost with its path, so all stay open until the process first runs short."""
+
+    def __init__(self) -> None:
+        super().__init__("_descriptor", lambda _: self._most)
+        self._most = sys.maxsize
+
+    def hold(self, file: "OpenFile", number: int) -> None:
+        """A new descriptor gets the lowest free `number`, which so counts the process's others."""
+        if number >= (allowed := system.descriptor_limit()) - max(16, allowed // 16):
+            self._most = max(allowed // 8, len(self._files) // 2)
+        self.add(file)
+
+
+_descriptors = _Descriptors()
 _handles = _Shelf("_handle", lambda allowed: min(32, allowed // 8))
 after_fork(lambda: _handles.shrink(0))  # a library's descriptor has a position, which is shared
 
@@ -93,7 +108,7 @@ class OpenFile:
         self.size, self._modified = status.st_size, status.st_mtime_ns
         with _lock:
             self._reading = _readings.setdefault((status.st_dev, status.st_ino), _Reading())
-        _descriptors.add(self)
+        _descriptors.hold(self, number)
 
     def _open(self, path: str) -> int:
         return system.open_existing(os.devnull if self._by_path else path)
@@ -139,7 +154,7 @@ class OpenFile:
             if not self._is_same(self._stat(held.number), False):
                 raise self._lost()
             self._descriptor = held
-            _descriptors.add(self)
+            _descriptors.hold(self, held.number)
         return held
 
     def handle(self, opener: Callable[[str], T]) -> T:

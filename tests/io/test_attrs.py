@@ -65,7 +65,7 @@ def test_a_change_is_kept_or_refused(path, tmp_path):
         dk.save(tmp_path / "b.npy", [1], attrs={"a": 1})
 
 
-def test_a_plain_files_vlmeta_is_read_where_it_is_plain(path):
+def test_a_plain_files_vlmeta_does_not_become_attrs(path):
     theirs = blosc2.asarray(np.arange(3), urlpath=str(path))
-    theirs.vlmeta["units"], theirs.vlmeta["odd"] = "K", {1: 2}
-    assert dk.open(path).attrs == {"units": "K"}
+    theirs.vlmeta["scale_factor"] = 0.5
+    assert dk.open(path).attrs == dk.load(path).attrs == {}

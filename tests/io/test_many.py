@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from tests.helpers import assert_eq, budgets, run_python, sample, shapes
+from tests.helpers import assert_eq, budgets, on_linux, run_python, sample, shapes
 
 
 def saved(path, values, kind):
@@ -147,3 +147,17 @@ def test_the_state_of_a_pickled_path_stays_readable():
     assert_eq(reopen(2, kept), np.asarray(dk.load(path)))
     with pytest.raises(dk.FormatVersionError):
         reopen(version + 1, {})
+
+
+@on_linux
+def test_files_that_all_fit_outlive_their_paths(tmp_path):
+    code = """
+        import os, resource, sys, numpy as np, duckdarray as dk
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        paths = [f"{sys.argv[1]}/{n}.npy" for n in range(100)]
+        arrays = [np.save(path, [n]) or dk.open(path) for n, path in enumerate(paths)]
+        list(map(os.remove, paths))
+        print(sum(a[0] for a in arrays))
+    """
+    assert run_python(code, tmp_path) == "4950\n"

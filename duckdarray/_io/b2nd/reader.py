@@ -3,10 +3,9 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
-import msgpack
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
@@ -76,20 +75,6 @@ class B2nd(OpenArray):
 
     def check(self) -> None:
         self.file.check()
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """Those of blosc2's ``vlmeta`` values that are plain data."""
-        found: dict[str, Any] = {}
-        for name, chunk in self._values.items():
-            with suppress(BadChunk, chunks.NeedsPlugin, *dtypes.MALFORMED):
-                if (
-                    seal.is_users(name)
-                    and (size := Header.of(chunk).nbytes) <= attributes.MAX_BYTES
-                ):
-                    chunks.decompress(chunk, packed := np.empty(size, BYTE))
-                    found = attributes.checked(found | {name: msgpack.unpackb(packed.data)})
-        return found
 
 
 class Sealed(B2nd):
