@@ -65,16 +65,22 @@ def _load_all(labelled: Any) -> None:
         _load(variable)
 
 
-def decode_for_writers(common: ModuleType) -> None:
-    """Give every writer ndarrays. It would read ours under the lock that reading a file needs."""
-    if (original := getattr(getattr(common, "ArrayWriter", None), "add", None)) is not None:
+def prepare_for_writers(common: ModuleType) -> None:
+    """Every writer of netCDF reads under the lock that reading a file needs, so read before it."""
+    owner: Any = getattr(common, "AbstractWritableDataStore", None)
+    if (original := getattr(owner, "store", None)) is None:
+        return
 
-        @functools.wraps(original)
-        def add(self: Any, source: Any, *args: Any, **keywords: Any) -> Any:
-            source = np.asarray(source) if isinstance(source, DuckArray) else source
-            return original(self, source, *args, **keywords)
+    @functools.wraps(original)
+    def store(self: Any, variables: Any, *args: Any, **keywords: Any) -> Any:
+        variables = {name: variable.copy(deep=False) for name, variable in variables.items()}
+        for variable in variables.values():
+            _load(variable)
+            if variable.dtype.kind == "U" and isinstance(variable._data, DuckArray):
+                variable.data = np.asarray(variable._data)  # netCDF4 takes text in no other type
+        return original(self, variables, *args, **keywords)
 
-        common.ArrayWriter.add = add
+    owner.store = store
 
 
 def treat_files_as_unloaded(xarray: ModuleType) -> None:
