@@ -8,7 +8,7 @@ import numpy as np
 
 from duckdarray._array.core import Core, stand_ins
 from duckdarray._array.direct import WARN_BYTES, read_all
-from duckdarray._array.strided import NUMPYS_CODE, with_surroundings
+from duckdarray._array.undispatched import AS_STRIDED, with_surroundings
 from duckdarray._base import Array, check_dense_size, format_size, get_options
 from duckdarray._engine import cast, decode, prepare
 from duckdarray._layout import copy_order, named_order
@@ -19,7 +19,7 @@ from duckdarray.errors import DensifyWarning
 def to_array(array: Core, dtype: Any = None, copy: bool | None = None) -> Array:
     """``__array__``, which other libraries call unasked. So a large decode warns."""
     caller = sys._getframe().f_back
-    if caller and caller.f_code is NUMPYS_CODE and array.size and array._shown() is None:
+    if caller and caller.f_code is AS_STRIDED and array.size and array._shown() is None:
         values = with_surroundings(array._view(), caller.f_locals)
         values.setflags(write=False)
         warn_decoded(array, values.base.nbytes)  # type: ignore[union-attr]

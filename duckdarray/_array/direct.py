@@ -149,6 +149,8 @@ class _Call:
             if values is given:
                 return array
         if type(values) is not np.ndarray or any(values is other for other in theirs):
+            if any(np.may_share_memory(values, copy.values) for copy in self.copies):
+                values.setflags(write=False)  # a write could not reach the array, so let it fail
             return values
         if values.base is not None:
             for copy in self.copies:

@@ -5,6 +5,7 @@ It hands whatever it does not know to the method that it stands in front of.
 
 import enum
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from duckdarray._array.buffer import exported
 from duckdarray._array.core import Core, wrap_values
 from duckdarray._array.holder import Holder
 from duckdarray._array.small_results import is_outside
-from duckdarray._array.strided import NUMPYS_CODE
+from duckdarray._array.undispatched import AS_STRIDED
 from duckdarray._base import Array, get_options
 from duckdarray._engine import decode
 from duckdarray._layout import DENSE_TILES, Layout, copy_order
@@ -68,6 +69,14 @@ def _limits() -> tuple[int, int, int, int, bool, bool]:
     return tile, dense, hot, decoded, options.small_results == "ndarray", options.writeable_copies
 
 
+def _errors_may_raise() -> bool:
+    """Tell whether a floating-point error could become an exception, in any ufunc or module."""
+    return not set(np.geterr().values()) <= {"ignore", "warn"} or any(
+        action == "error" and issubclass(RuntimeWarning, category)
+        for action, _, category, *_ in warnings.filters
+    )
+
+
 def _read(array: Core) -> Array | None:
     """Return an operand that the core cannot reach, or None if it is not for NumPy."""
     if (values := array._ndarray()) is not None:
@@ -113,5 +122,7 @@ def install(array_type: type[Core]) -> None:
         scope=options["_scope"], options=options, limits=_limits, read=_read, finish=_finish,
         warm=_warm, is_outside=lambda: is_outside(sys._getframe().f_back), exported=exported,
         exact_ufuncs=frozenset(getattr(np, name) for name in _EXACT.split()),
-        products=frozenset({np.matmul}), functions=functions, as_strided=NUMPYS_CODE,
+        products=frozenset({np.matmul}), functions=functions, as_strided=AS_STRIDED,
+        errstate=np._core.umath._extobj_contextvar, warnings=vars(warnings),  # type: ignore[attr-defined]
+        errors_may_raise=_errors_may_raise,
     )  # fmt: skip

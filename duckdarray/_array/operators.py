@@ -10,6 +10,7 @@ from duckdarray._array.core import Core, is_scalar, substitute, wrap, wrap_scala
 from duckdarray._array.dispatch import array_ufunc, call
 from duckdarray._array.foreign import on_ndarrays, wants_ndarray
 from duckdarray._array.postponing import postpone
+from duckdarray._array.undispatched import for_caller
 from duckdarray._engine import deferred_again
 from duckdarray._memory import allocator
 from duckdarray._storage import View, is_streamable
@@ -140,7 +141,9 @@ def ufunc_method(array: Core, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
     """``__array_ufunc__``."""
     if method == "__call__" and not kwargs and (result := _again(ufunc, inputs)) is not None:
         return result
-    return array_ufunc(ufunc, method, inputs, kwargs)
+    result = array_ufunc(ufunc, method, inputs, kwargs)
+    is_total = method == "reduce" and result is kwargs.get("out", (None,))[0]
+    return for_caller(result) if is_total else result
 
 
 def conjugate(array: Any, out: Any) -> Any:

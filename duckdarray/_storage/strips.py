@@ -102,6 +102,8 @@ class Strips:
     def _as(self, operand: Any, dtype: DType) -> int:
         """Return a step that has `dtype`, for a step's number in a tuple or for a scalar."""
         if type(operand) is not tuple:
+            if type(operand) is int and abs(operand) > 1 << 53 and dtype.kind in "fc":
+                raise Unsuited  # some functions round it once, and others by way of a double
             try:
                 with np.errstate(all="raise"):
                     return self._add(_SCALAR, dtype, [], np.array(operand, dtype))

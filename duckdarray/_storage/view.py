@@ -1,6 +1,7 @@
 """A layout over a buffer: what the engine takes and returns."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -132,6 +133,23 @@ class View:
     def restrided(self, view: Callable[[Array], Any]) -> "View":
         """Apply a NumPy view operation that keeps the dtype, such as ``np.flip``."""
         return View(self.buffer, self.layout.restrided(view))
+
+    def strided(self, shape: Sequence[int] | None, strides: Sequence[int] | None) -> Layout:
+        """Return the layout that ``as_strided`` means, or raise if that leaves the storage."""
+        lengths = self.shape if shape is None else np.empty(tuple(shape), "V0").shape
+        if strides is None:
+            packed = Layout.packed(lengths, self.dtype)
+            strides = packed.strides if self.layout.is_packed() else self.layout.strides
+        if len(strides) != len(lengths):
+            raise ValueError("mismatch in length of strides and shape")
+        steps = tuple(map(operator.index, strides))
+        layout = Layout(self.layout.offset, lengths, steps, self.dtype)
+        start, stop = layout.span()
+        if layout.size and (start < 0 or stop > self.facts.nbytes):
+            raise ValueError(
+                f"the view reaches bytes {start:,} to {stop:,} of only {self.facts.nbytes:,}"
+            )
+        return layout
 
     def __getitem__(self, index: Any) -> "View":
         """Apply a basic index."""

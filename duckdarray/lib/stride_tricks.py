@@ -6,7 +6,6 @@ import numpy as np
 
 from duckdarray._api.entry import array_from, as_array, if_set
 from duckdarray._array import DuckArray
-from duckdarray._array.strided import strided
 from duckdarray._base.hints import ArrayLike, Axis
 
 __all__ = ["as_strided", "sliding_window_view"]
@@ -44,4 +43,4 @@ def as_strided(
             np.lib.stride_tricks.as_strided(x, shape, strides, subok, writeable, **more)
         )
         return plain
-    return x._derive(strided(x._view(), shape, strides), writeable)
+    return x._derive(x._view().strided(shape, strides), writeable)

@@ -183,3 +183,23 @@ def test_a_matrix_keeps_its_meaning_of_a_product():
     a, matrix = dk.compressed(values), np.matrix(values + 1)
     assert np.array_equal(a * matrix, values * matrix)
     assert np.array_equal(matrix * a, matrix * values)
+
+
+@pytest.mark.parametrize("storage", ["dense", "compressed", "sparse"])
+@pytest.mark.parametrize("small_results", ["duckarray", "ndarray"])
+@pytest.mark.parametrize("name", ["mean", "var", "std", "sum"])
+def test_an_ndarrays_method_finishes_its_work_in_our_out(name, small_results, storage):
+    x = np.arange(12.0).reshape(3, 4) ** 2
+    a = dk.zeros((2, 4), storage=storage)
+    with dk.options(small_results=small_results):
+        assert getattr(x, name)(0, out=(row := a[1])) is row
+    assert a.tolist() == [[0] * 4, getattr(x, name)(0).tolist()]
+
+
+def test_a_subclass_view_of_a_decoded_copy_refuses_writes():
+    a = dk.compressed(np.zeros(3, [("t", "f8"), ("n", "i4")]))
+    assert a.view(np.recarray).t.tolist() == [0, 0, 0]
+    with pytest.raises(ValueError, match="read-only"):
+        a.view(np.recarray).t[:] = 5
+    with pytest.raises(ValueError, match="read-only"):
+        np.ma.putmask(a["t"], [True, False, True], -1)

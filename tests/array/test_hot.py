@@ -5,6 +5,7 @@ import gc
 import operator
 import pickle
 import threading
+import warnings
 import weakref
 
 import numpy as np
@@ -244,3 +245,23 @@ def test_an_overlapping_assignment_reads_first_whether_or_not_it_is_hot(source):
     for a in cold, hot:
         a[::2] = a[source]
         assert_eq(a, want)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "statement", "error"),
+    [
+        ("f8", "with np.errstate(all='raise'): a[1] /= 0", FloatingPointError),
+        ("f8", "with np.errstate(all='raise'): np.log(a - 1, out=a)", FloatingPointError),
+        ("f8", "warnings.simplefilter('error'); a /= 0", RuntimeWarning),
+        ("f4", "with np.errstate(all='raise'): a[0] = np.full(4, 1e300)", FloatingPointError),
+        ("f8", "a[0] = np.array(['7', '8', 'x', '1'])", ValueError),
+        ("i8", "a **= np.array([2, 2, -1, 2])", ValueError),
+    ],
+)
+def test_a_write_that_raises_changes_nothing_whether_or_not_it_is_hot(dtype, statement, error):
+    x = np.arange(12, dtype=dtype).reshape(3, 4)
+    for a in dk.compressed(x), heated(dk.compressed(x)):
+        a += 0
+        with warnings.catch_warnings(), pytest.raises(error):
+            exec(statement, {"np": np, "warnings": warnings, "a": a})
+        assert_eq(a, x)

@@ -158,6 +158,12 @@ def test_a_result_may_have_the_other_byte_order(code):
         assert_eq(work(dk.compressed(x)), work(x))
 
 
+def test_a_huge_integer_rounds_as_each_function_rounds_it():
+    x, huge = np.arange(1_000_000, dtype="f4"), 2**62 + 2**38 + 1
+    for work in lambda a: np.where(a > 0, a, huge), lambda a: a + huge:
+        assert_eq(work(dk.compressed(x)), work(x))
+
+
 REDUCTIONS = {
     "sum": lambda x, axis: x.sum(axis),
     "mean": lambda x, axis: x.mean(axis),

@@ -171,7 +171,16 @@ nb::object update(Call &call, PyObject *target, Strides strides, Apply apply) {
     if (array != nullptr && !is_kept && !call.operands[0].is_stored) {
         return {};
     }
+    // Only a dense array is left half written. An exact ufunc fails on nothing but its flags.
+    const bool is_at_risk =
+        is_kept && array->port != nullptr && (strides == Strides::packed || errors_may_raise());
+    const nb::object before =
+        is_at_risk ? checked(PyArray_NewCopy(as_array(values), NPY_KEEPORDER)) : nb::object();
     PyObject *result = apply();
+    if (result == nullptr && before) {
+        const nb::error_scope pending;
+        PyArray_CopyInto(as_array(values), as_array(before));
+    }
     const bool is_noted = array == nullptr || (is_kept && wrote(*array, values));
     checked(result);
     if (!is_noted && PyObject_SetItem(target, Py_Ellipsis, values.ptr()) < 0) {
@@ -540,11 +549,13 @@ void bind_calls(nb::module_ &module) {
         const auto type = [&](const char *name) {
             return reinterpret_cast<PyTypeObject *>(nb::cast<nb::type_object>(take(name)).ptr());
         };
-        python = {python.handle_type,   python.port_type,  type("array_type"), type("holder_type"),
-                  type("layout_type"),  take("listeners"), take("allocator"),  take("heap"),
-                  take("scope"),        take("options"),   take("limits"),     take("read"),
-                  take("finish"),       take("warm"),      take("is_outside"), take("exported"),
-                  take("exact_ufuncs"), take("products"),  take("functions"),  take("as_strided")};
+        python = {
+            python.handle_type,   python.port_type,  type("array_type"),      type("holder_type"),
+            type("layout_type"),  take("listeners"), take("allocator"),       take("heap"),
+            take("scope"),        take("options"),   take("limits"),          take("read"),
+            take("finish"),       take("warm"),      take("is_outside"),      take("exported"),
+            take("exact_ufuncs"), take("products"),  take("functions"),       take("as_strided"),
+            take("errstate"),     take("warnings"),  take("errors_may_raise")};
         general_methods = methods.release().ptr();
     });
 }

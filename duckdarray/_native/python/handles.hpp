@@ -80,7 +80,7 @@ struct Context {
     PyTypeObject *handle_type, *port_type, *array_type, *holder_type, *layout_type;
     nb::handle listeners, allocator, heap, scope, options, limits;
     nb::handle read, finish, warm, is_outside, exported, exact_ufuncs, products, functions;
-    nb::handle as_strided;
+    nb::handle as_strided, errstate, warnings, errors_may_raise;
 };
 extern Context python; // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 

@@ -245,10 +245,17 @@ bool set_item(Handle &array, PyObject *index, PyObject *value) {
         return false;
     }
     if (array.kept() != nullptr) {
-        const nb::object source = operand(value);
+        nb::object source = operand(value);
         const nb::object values = nb::borrow(array.kept());
         if (!source || !values) {
             return false;
+        }
+        // A cast may fail half way, and only a dense array is left so.
+        if (PyArray_Descr *dtype = PyArray_DESCR(as_array(values));
+            array.port != nullptr && PyArray_CheckExact(source.ptr()) &&
+            PyArray_DESCR(as_array(source)) != dtype) {
+            Py_INCREF(dtype);
+            source = checked(PyArray_FromArray(as_array(source), dtype, NPY_ARRAY_FORCECAST));
         }
         const Handle *own = array.port != nullptr ? as_handle(value) : nullptr;
         const bool is_within = own != nullptr && own->home == array.home && is_basic(index);

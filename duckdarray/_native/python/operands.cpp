@@ -103,6 +103,21 @@ Limits Limits::now() {
     return limits;
 }
 
+bool errors_may_raise() {
+    static bool known = true;
+    static PyObject *known_state = nullptr;
+    static PyObject *known_filters = nullptr;
+    const nb::object state = value_of(python.errstate);
+    const nb::object filters = checked(PyObject_GetItem(python.warnings.ptr(), DK_NAME("filters")));
+    if (state.ptr() != known_state || !filters.equal(nb::handle(known_filters))) {
+        nb::object copy = checked(PySequence_List(filters.ptr()));
+        known = nb::cast<bool>(python.errors_may_raise());
+        Py_XDECREF(std::exchange(known_filters, copy.release().ptr()));
+        Py_XDECREF(std::exchange(known_state, Py_NewRef(state.ptr())));
+    }
+    return known;
+}
+
 void touch(Handle &array, Range range, int64_t cost) {
     const int64_t most = Limits::now().hot;
     Port *port = array.home->port;

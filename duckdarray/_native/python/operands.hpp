@@ -19,6 +19,9 @@ struct Limits {
     static Limits now();
 };
 
+// Whether the error state or a warning filter could make a floating-point error an exception.
+bool errors_may_raise();
+
 inline bool is_watched() { return PyList_GET_SIZE(python.listeners.ptr()) > 0; }
 
 inline bool is_number(PyObject *value) {
