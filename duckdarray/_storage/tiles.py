@@ -24,6 +24,7 @@ from duckdarray._memory import allocator, events, ledger, scratch
 from duckdarray._pool import run, run_each
 from duckdarray._storage import hot, picks
 from duckdarray._storage.base import Facts
+from duckdarray._storage.columns import Columns, is_column
 from duckdarray._storage.forms import Encoded, Narrow
 from duckdarray._storage.records import has_gaps
 from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
@@ -89,7 +90,7 @@ class TileTable(Tiled):
         self._start(new_slots(bounds, tiles, lenient=self.home is allocator.HEAP))
 
     def _start(self, slots: Slots) -> None:
-        self._own_slots, self.key = slots, new_key()
+        self._own_slots, self.key, self._columns = slots, new_key(), Columns()
         self._frozen: tuple[int, range, weakref.ref[TileTable]] | None = None
         #: What reads of parts have cost, for the last few tiles that only Python decodes.
         self._spent: dict[int, int] = {}
@@ -329,6 +330,14 @@ class TileTable(Tiled):
             if not self.facts.writeable or not any(any(self._slots.get(n)[:2]) for n in tiles):
                 return self._file.read(where, out)
             self._file.array.check()
+        elif type(where) is Layout and is_column(where) and not self._is_snapshot:
+            # A snapshot may lack the tiles of the neighbours.
+            contents = self.key, self.version
+            found = self._columns.read(where, contents, self.facts.nbytes, self._read_into)
+            if found is not None:
+                out = empty_like(where) if out is None else out
+                out[...] = found
+                return out
         return super().read(where, out)
 
     def _read_directly(self, layout: Layout, out: Array, *picked: Any) -> bool:

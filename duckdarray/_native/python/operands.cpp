@@ -9,6 +9,7 @@ namespace {
 constexpr int64_t kCallCost = 2048;
 constexpr int64_t kCellCost = 64;
 constexpr int64_t kPythonCost = 64 << 10;
+constexpr int64_t kLongColumn = 8192;
 constexpr int64_t kCountedBytes = 1 << 15; // as in `Holder.count`
 
 nb::object value_of(nb::handle variable) {
@@ -153,6 +154,12 @@ bool read(Handle &array, Walk &walk) {
     }
     if (route != Route::table) {
         return route == Route::hot;
+    }
+    // Python reads a long column with its neighbours. See `_storage/columns.py`.
+    if (const Axis &axis = walk.axes[0]; walk.ndim == 1 && axis.steps == nullptr &&
+                                         axis.length >= kLongColumn && walk.cell <= 8 &&
+                                         axis.stride >= 32 * walk.cell) {
+        return false;
     }
     const nb::object slots = nb::borrow(array.home->port->slots);
     if (array.home->port->table().read(walk)) {
