@@ -175,6 +175,9 @@ def _parser() -> _Parser:
         if run in (_verify, _convert):
             text = "show a progress bar during long work (default: in a terminal)"
             child.add_argument("--progress", action=argparse.BooleanOptionalAction, help=text)
+        if run is not _convert:  # --n is short for the command's one --no- flag, not for --name
+            negated = "progress" if run is _verify else "verify"
+            child.add_argument("--n", dest=negated, action="store_false", help=argparse.SUPPRESS)
         return child
 
     info = command("info", _info, "show shape, dtype, codec and sizes")

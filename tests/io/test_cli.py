@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._cli import main
+from duckdarray._cli import _parser, main
 from duckdarray._pool import progress
 from tests.helpers import ROOT, assert_eq, run_python
 
@@ -140,6 +140,15 @@ def test_names_stay_text(command):
     name = "[red]\x1b[2J\n.npy"
     os.rename("a.npy", name)
     assert command("verify", name)[1].startswith(r"[red]\x1b[2J\n.npy: OK")
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"), [("info", "verify"), ("codecs", "verify"), ("verify", "progress")]
+)
+def test_the_shortest_abbreviation_is_the_negated_flag(name, flag):
+    parse = _parser().parse_args
+    assert getattr(parse([name, "--n", "a.b2nd"]), flag) is False
+    assert getattr(parse([name, "a.b2nd"]), flag) is not False
 
 
 @pytest.mark.parametrize("name", ["", "info", "verify", "convert", "codecs"])
