@@ -39,6 +39,9 @@ class Tile:
     Any thread may move them to disk or back, so read `payload` and `checked` once for each use.
     """
 
+    #: Set by a read of a part through Python. The core's reads mark `place`.
+    is_used = False
+
     def __init__(self, encoding: str, payload: Payload, nbytes: int) -> None:
         self.encoding, self.nbytes, self.key = encoding, nbytes, new_key()
         #: Bytes of work since the codec last chose the encoding. At `nbytes`, it chooses again.
@@ -64,7 +67,8 @@ class Tile:
         return isinstance(self.payload, bytes)
 
     def was_used(self) -> bool:
-        return self.place is not None and bool(self.place.was_used())
+        used, self.is_used = self.is_used, False
+        return (self.place is not None and bool(self.place.was_used())) or used
 
     def evict(self) -> None:
         if self._copy is None:

@@ -457,6 +457,7 @@ class TileTable(Tiled):
 
     def _blocks(self, number: int, tile: Tile, start: int, stop: int) -> tuple[Array, int]:
         """Return decoded bytes that hold a range of a tile, and the offset of the first."""
+        tile.is_used = True
         if self.home is not allocator.INTERMEDIATES:
             tile.recall()  # it would be fetched whole in any case
         if (checked := tile.checked) is not None:

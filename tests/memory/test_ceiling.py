@@ -13,7 +13,7 @@ import pytest
 
 import duckdarray as dk
 from duckdarray._memory import spilling
-from tests.helpers import assert_eq, on_linux, peak_bytes, run_python, stored
+from tests.helpers import KERNELS, assert_eq, kernels, on_linux, peak_bytes, run_python, stored
 
 KIB = 1 << 10
 NOISE = np.random.default_rng(0).random((256, 512))  # 1 MiB
@@ -57,12 +57,14 @@ def test_the_cache_is_reported():
     assert 16 * KIB <= dk.memory().cache <= 256 * KIB
 
 
-def test_tiles_in_use_stay_in_memory():
-    hot = dk.compressed(NOISE[:8])
-    tiles, cold = hot._view().buffer.tiles(), []
-    for start in range(0, len(NOISE), 4):
-        assert_eq(hot[:, 0].copy(), NOISE[:8, 0])
-        cold.append(dk.compressed(NOISE[start : start + 4]))
+@pytest.mark.parametrize("name", KERNELS)
+def test_tiles_in_use_stay_in_memory(name):
+    with kernels(name):
+        hot = dk.compressed(NOISE[:8])
+        tiles, cold = hot._view().buffer.tiles(), []
+        for start in range(0, len(NOISE), 4):
+            assert_eq(hot[:, 0].copy(), NOISE[:8, 0])
+            cold.append(dk.compressed(NOISE[start : start + 4]))
     assert all(tile.in_memory for tile in tiles)
     assert not cold[0]._view().buffer.tile(0).in_memory
 
