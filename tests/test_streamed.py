@@ -32,8 +32,19 @@ def test_every_streamed_function_has_a_case():
     assert set(CASES) == {key for key, entry in TABLE.items() if entry.kind == "streamed"}
 
 
+def whole(values, storage):
+    return stored(values, storage), values
+
+
+def view(values, storage):
+    """Give both sides `values` as a reversed, offset and strided view of a larger array."""
+    larger = np.pad(values[::-1].repeat(2, axis=1), [(1, 0), (0, 0)], "edge")
+    return tuple(x[:0:-1, ::2] for x in whole(larger, storage))
+
+
 @each_case
-def test_the_streamed_form_returns_numpys_answer(key, monkeypatch):
+@pytest.mark.parametrize("pair", [whole, view])
+def test_the_streamed_form_returns_numpys_answer(key, pair, monkeypatch):
     entry, returned = TABLE[key], []
 
     def recording(*args, **keywords):
@@ -45,8 +56,7 @@ def test_the_streamed_form_returns_numpys_answer(key, monkeypatch):
     kind, call = CASES[key]
     for storage in EVERY_STORAGE:
         with tiny(64):
-            values = operand(kind, 20)
-            check(call, (stored(values, storage), values), close=1e-9)
+            check(call, pair(operand(kind, 20), storage), close=1e-9)
     assert {"compressed", "file"} <= set(returned)
 
 
