@@ -31,4 +31,5 @@ from duckdarray._codecs.registry import (
     requested_codec,
     rounded,
 )
+from duckdarray._codecs.runs import compress_quickly
 from duckdarray._codecs.user import UserCodec

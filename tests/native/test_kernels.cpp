@@ -112,6 +112,20 @@ void edit_and_merge(Random &random, const Bytes &payload, const Bytes &before) {
     require(decoded(opened(again, lanes.size()), random()) == lanes, "a merge keeps the edits");
 }
 
+// Whether blosc2 reads such chunks is for the tests in Python.
+void pack_runs(Random &random, const Header &header, const Bytes &lanes) {
+    const size_t length = 1 + (random() % std::min<size_t>(header.count, 2048));
+    const size_t room = lanes.size() / pick<size_t>(random, {1, 1, 4});
+    Bytes first;
+    for (const Kernels *set : available_kernels()) {
+        Bytes out(room);
+        out.resize(set->pack_runs(lanes.data(), header.count / length, length * header.lane_bytes,
+                                  header.lane_bytes, out.data(), room));
+        first = set == available_kernels().front() ? out : first;
+        require(out == first, "the sets write the same chunk");
+    }
+}
+
 } // namespace
 } // namespace dk
 
@@ -123,6 +137,7 @@ int main(int argc, char **argv) {
         const Bytes lanes = random_lanes(random, header);
         const Bytes payload = round_trip(random, header, lanes);
         edit_and_merge(random, payload, lanes);
+        pack_runs(random, header, lanes);
         if (argc > 1 && payload.size() < 2000) {
             std::ofstream(std::string(argv[1]) + "/" + std::to_string(seed), std::ios::binary)
                 .write(reinterpret_cast<const char *>(payload.data()),

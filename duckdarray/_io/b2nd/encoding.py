@@ -120,7 +120,9 @@ class Encoder:
         if raw.size < self._nbytes:
             raw = np.concatenate([raw, np.zeros(self._nbytes - raw.size, BYTE)])
         parameters = self._parameters = self._parameters or self._chosen(sample)
-        chunk = events.timed("encode", raw.size, _codecs.compress_chunk, raw, parameters)
+        is_fast = self._codec.packs(self._dtype)
+        compress = _codecs.compress_quickly if is_fast else _codecs.compress_chunk
+        chunk = events.timed("encode", raw.size, compress, raw, parameters)
         if chunk is not None and self._suits(chunk):
             return chunk
         if chunk is None or len(chunk) < raw.size:

@@ -42,13 +42,14 @@ DK_PRAGMA(GCC target(DK_TARGET))
 #include "bitpack/choose.hpp"
 #include "bitpack/decode.hpp"
 #include "bitpack/encode.hpp"
+#include "bitpack/runs.hpp"
 #include "bitpack/tally.hpp"
 
 namespace dk {
 extern const Kernels DK_KERNELS;
-const Kernels DK_KERNELS{DK_NAME,      decode,    decode_whole, gather,        choose, encode,
-                         repeats,      sum_reals, sum_integers, sum_distances, dot,    add_reals,
-                         add_integers, sum_codes, look_up,      count_bytes};
+const Kernels DK_KERNELS{DK_NAME,      decode,    decode_whole, gather,        choose,   encode,
+                         repeats,      sum_reals, sum_integers, sum_distances, dot,      add_reals,
+                         add_integers, sum_codes, look_up,      count_bytes,   pack_runs};
 } // namespace dk
 
 #if defined(DK_TARGET) && defined(__clang__)

@@ -15,6 +15,8 @@ struct Point {
 };
 constexpr size_t kMostPoints = 128;
 constexpr size_t kStrip = 1024; // elements that are worked on together, in the first cache
+constexpr size_t kMostRunBlock = 1 << 14;
+constexpr size_t kChunkHeader = 32, kStoredBytesAt = 12; // blosc2's header, and one of its fields
 
 // Where the encoder gets a tile's lanes.
 struct Input {
@@ -66,6 +68,10 @@ struct Kernels {
                     unsigned size, uint8_t *out);
     // Adds to the 256 `counts`.
     void (*count_bytes)(const uint8_t *bytes, size_t count, uint64_t *counts);
+    // Completes the blosc2 chunk whose header `out` starts with, for blocks of up to kMostRunBlock
+    // bytes and elements of 1, 2, 4 or 8. Returns its size, or 0 if `room` may not be enough.
+    size_t (*pack_runs)(const uint8_t *values, size_t blocks, size_t block_bytes, unsigned size,
+                        uint8_t *out, size_t room);
 };
 constexpr size_t kSlack = kMostBlockBytes + 64;
 

@@ -101,6 +101,19 @@ nb::tuple encode(nb::handle lanes, nb::handle scratch,
     return nb::make_tuple(payload, repeats);
 }
 
+nb::object pack_runs(nb::handle values, size_t block_bytes, unsigned size, nb::handle scratch) {
+    const Span span = span_of(values, false);
+    if (count_bits(size) != 1 || size > 8 || block_bytes == 0 || block_bytes > kMostRunBlock ||
+        block_bytes % size != 0 || span.size % block_bytes != 0 || span.size == 0 ||
+        span.size > (size_t{1} << 30)) {
+        throw nb::value_error("expected up to 1 GiB of short blocks, of whole elements");
+    }
+    return encoded(scratch, span.size, [&](uint8_t *out, size_t room) {
+        return kernels().pack_runs(span.data, span.size / block_bytes, block_bytes, size, out,
+                                   room);
+    });
+}
+
 // Tells whether every element of a contiguous array has the same bits.
 bool is_constant(nb::handle values) {
     const Span span = span_of(values, false);
@@ -184,6 +197,8 @@ Payload::Payload(const std::string &encoding, nb::bytes payload, size_t decoded_
 void bind_tiles(nb::module_ &module) {
     bind_tallies(module);
     module.attr("SLACK") = kSlack;
+    module.attr("MOST_RUN_BLOCK") = kMostRunBlock;
+    module.def("pack_runs", pack_runs);
     module.def("is_constant", is_constant);
     module.def("encode", encode, nb::arg("lanes"), nb::arg("scratch"), nb::arg("scaling").none(),
                nb::arg("probe_above"));
