@@ -92,14 +92,14 @@ def _put_entry(array: Core, index: Any, number: Any) -> bool:
     holder = array._holder
     if holder.root is not None or holder.scope is not None or not array._writeable:
         return False
-    layout = array._layout or holder.layout
-    if (storage := holder.buffer.form(layout, SparseStorage)) is None or layout.dtype.names:
+    layout, storage = array._layout or holder.layout, holder.buffer
+    if type(storage) is not SparseStorage or (dtype := layout.dtype).names:
         return False
-    if (point := layout.point(index)) is None:
+    if (offset := layout.offset_of(index)) is None:
         return False
-    element = np.empty((), point.dtype)
+    element = np.empty((), dtype)
     element[()] = number
-    return storage.write_one(point.offset, element)
+    return storage.write_one(offset, element)
 
 
 def set_item(array: Core, index: Any, value: Any) -> None:

@@ -123,7 +123,12 @@ class Layout(NamedTuple):
 
     def point(self, index: Any) -> "Layout | None":
         """Return the element that a full set of integers, all in range, picks."""
-        offset, shape, strides, dtype = self
+        offset = self.offset_of(index)
+        return None if offset is None else tuple.__new__(Layout, (offset, (), (), self.dtype))
+
+    def offset_of(self, index: Any) -> int | None:
+        """Like `point`, with only the element's offset."""
+        offset, shape, strides, _ = self
         items = index if type(index) is tuple else (index,)
         if len(items) != len(shape):
             return None
@@ -132,10 +137,12 @@ class Layout(NamedTuple):
                 if not isinstance(item, np.integer):
                     return None
                 item = int(item)
-            if not -(length := shape[axis]) <= item < length:
+            if item < 0:
+                item += shape[axis]
+            if not 0 <= item < shape[axis]:
                 return None
-            offset += item % length * strides[axis]
-        return tuple.__new__(Layout, (offset, (), (), dtype))
+            offset += item * strides[axis]
+        return offset
 
     def transpose(self, axes: Sequence[int]) -> "Layout":
         """Return the listed axes in that order. An axis left out is fixed at index 0."""

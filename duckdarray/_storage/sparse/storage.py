@@ -257,9 +257,9 @@ class SparseStorage(Storage):
         if word is None:
             contents = self._contents
             for indices, words in reversed(contents.runs):
-                slot = indices.searchsorted(index)
+                slot = int(indices.searchsorted(index))
                 if slot < indices.size and indices[slot] == index:
-                    word = words[slot].tobytes()
+                    word = words[slot : slot + 1].tobytes()
                     break
             else:
                 word = contents.fill.tobytes()
