@@ -13,6 +13,7 @@ from duckdarray._layout import TILE_PARTS, Blocks, Layout
 from duckdarray._memory import allocator
 from duckdarray._storage.base import Storage
 from duckdarray._storage.forms import Encoded
+from duckdarray._storage.merging import merge_all
 from duckdarray._storage.slots import new_slots
 from duckdarray._storage.tile import Tile
 from duckdarray._storage.tiles import TileTable
@@ -103,7 +104,7 @@ class Growing(TileTable, Extensible):
         first = bisect_right(self.bounds, self.facts.nbytes) - 1
         super().extend(shape)
         if (stop := bisect_right(self.bounds, self.facts.nbytes) - 1) > first:
-            self._merge_all([number for number in range(first, stop) if self._slots.get(number)[1]])
+            merge_all(self, [number for number in range(first, stop) if self._slots.get(number)[1]])
 
     def _trimmed(self) -> TileTable:
         """Return a plain table of today's contents, without the spare room."""

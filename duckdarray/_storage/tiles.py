@@ -1,8 +1,8 @@
 """The table of immutable tiles, whether their bytes are in RAM, in a spill file or in a user's.
 
-A write replaces the tiles that it covers. Any other is kept as edits beside its tile, and merged
-into it once those have grown. The compiled core reads and writes what it can, and the methods
-here are the route through NumPy for the rest.
+A write replaces the tiles that it covers. Any other is kept as edits beside its tile, and left to
+`merging`. The compiled core reads and writes what it can, and the methods here are the route
+through NumPy for the rest.
 """
 
 import itertools
@@ -21,11 +21,12 @@ from duckdarray._base import BYTE, Array, Box, DType
 from duckdarray._codecs import CONSTANT, Codec, bitpacked, get_codec
 from duckdarray._layout import Blocks, Layout, box_shape, footprint
 from duckdarray._memory import allocator, events, ledger, scratch
-from duckdarray._pool import run, run_each
+from duckdarray._pool import run_each
 from duckdarray._storage import hot, picks
 from duckdarray._storage.base import Facts
 from duckdarray._storage.columns import Columns, is_column
 from duckdarray._storage.forms import Encoded, Narrow
+from duckdarray._storage.merging import count_edits, merge, merge_all
 from duckdarray._storage.records import has_gaps
 from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
 from duckdarray._storage.source import OpenArray, Source
@@ -162,7 +163,7 @@ class TileTable(Tiled):
 
     def _twin(self, tiles: range, *, is_snapshot: bool) -> "TileTable":
         if edit_bytes():
-            self._merge_all([number for number in self._slots.edited(True) if number in tiles])
+            merge_all(self, [number for number in self._slots.edited(True) if number in tiles])
         return self._over(self._slots.copy(tiles.start, tiles.stop), is_snapshot=is_snapshot)
 
     def __copy__(self) -> Any:
@@ -215,12 +216,12 @@ class TileTable(Tiled):
             yield
         except OSError:
             self._start(before)
-            self.grew(before.edited(True), may_raise=False)
+            count_edits(self, before.edited(True))
             raise
 
     def settle(self) -> "TileTable":
         self.cool()
-        self._merge_all(self._slots.edited(True))
+        merge_all(self, self._slots.edited(True))
         return self
 
     def stored_nbytes(self) -> int:
@@ -239,7 +240,7 @@ class TileTable(Tiled):
         """Return a tile with every write encoded, fetching it if it is in a file."""
         tile, edits, _ = self._slots.get(number)
         if edits is not None:
-            return self._merge(number)
+            return merge(self, number)
         if tile is not None:
             return tile
         assert self._file is not None
@@ -248,7 +249,7 @@ class TileTable(Tiled):
     def tiles(self, start: int = 0, stop: int | None = None) -> list[Tile]:
         numbers = range(len(self.bounds) - 1)[start:stop]
         if len(numbers) > 4:
-            self._merge_all([number for number in self._slots.edited(False) if number in numbers])
+            merge_all(self, [number for number in self._slots.edited(False) if number in numbers])
         return list(map(self.tile, numbers))
 
     # Forms
@@ -280,7 +281,7 @@ class TileTable(Tiled):
             return None
         tile, edits, _ = self._slots.get(number)
         if tile is not None and edits is not None:
-            tile = self._merge(number)
+            tile = merge(self, number)
         if tile is None or (values := tile.narrow(layout.dtype)) is None:
             return None
         if layout.is_packed():
@@ -480,7 +481,7 @@ class TileTable(Tiled):
         tile.wear += nbytes
         if tile.wear > 2 * max(tile.nbytes, _CALL_BYTES) and tile.in_memory:
             if self.home is allocator.HEAP and self._exact.packs(self.facts.dtype):
-                self._merge(bisect_right(self.bounds, offset) - 1, afresh=True)
+                merge(self, bisect_right(self.bounds, offset) - 1, afresh=True)
 
     # Writing
 
@@ -567,55 +568,7 @@ class TileTable(Tiled):
         ledger.pending.discard((self.key, number))  # first, since a later write may put it back
         return self._slots.put(number, tile, stamp, is_change)
 
-    def grew(self, numbers: list[int], *, may_raise: bool = True) -> None:
-        """Count tiles' edits against the budget, and merge what no longer fits."""
-        due: list[tuple[weakref.ref[TileTable], int]] = []
-        for number in dict.fromkeys(numbers):
-            if (edits := self._own_slots.get(number)[1]) is None:
-                continue
-            entry = weakref.ref(self), number
-            if edits.nbytes > 2 * self._size_of(number) + PAGE:
-                due.append(entry)
-            else:  # they grow by half before they are reported again, and their memory doubles
-                due += ledger.pending.put((self.key, number), entry, 2 * edits.nbytes)
-
-        def merge(index: int) -> None:
-            reference, number = due[index]
-            if (table := reference()) is not None:
-                table._merge(number)
-
-        self._share_out(merge, len(due))
-        if may_raise:
-            ledger.make_room(edit_bytes())
-
-    def _merge_all(self, numbers: list[int]) -> None:
-        self._share_out(lambda index: self._merge(numbers[index]), len(numbers))
-
-    def _share_out(self, task: Callable[[int], object], count: int) -> None:
-        if count:
-            run(task, count, weight=self._tile_bytes)
-
-    def _merge(self, number: int, *, afresh: bool = False) -> Tile:
-        """Encode a tile with its edits, and keep the result unless a write has come between."""
-        tile, edits, stamp = self._slots.get(number)
-        if tile is not None and edits is None and not afresh:
-            return tile
-        merged = None if afresh else self._with_new_blocks(tile, edits)
-        merged = merged or self._encode(self._current(number, tile, edits, None))
-        if not self._replace(number, merged, stamp, is_change=False):
-            self.grew([number], may_raise=False)
-        return merged
-
-    def _with_new_blocks(self, tile: Tile | None, edits: Edits | None) -> Tile | None:
-        """Encode only the blocks that have edits, until that has been done to all of the tile."""
-        if tile is None or edits is None or (checked := tile.checked) is None:
-            return None
-        wear = tile.wear + edits.reach
-        if tile.encoding != bitpacked.BITPACKED or wear >= tile.nbytes:
-            return None
-        payload = events.timed("encode", edits.reach, bitpacked.merged, checked, edits, tile.nbytes)
-        if payload is None:
-            return None
-        merged = Tile.of(tile.encoding, payload, tile.nbytes, self.home, overdraw=True)
-        merged.wear = wear
-        return merged
+    def grew(self, numbers: list[int]) -> None:
+        """Note that a write, which may be the fast path's, has added to these tiles' edits."""
+        count_edits(self, numbers)
+        ledger.make_room(edit_bytes())

@@ -47,10 +47,10 @@ def block_checksums(chunk: bytes, checksum: int, geometry: frame.Geometry, dtype
     if not (count := lead_bytes(len(chunk), geometry, dtype) // 4):
         return b""
     edges, memory = _edges(chunk, len(chunk), count).tolist(), memoryview(chunk)
-    found = np.array([crc32(memory[start:stop]) for start, stop in itertools.pairwise(edges)], "u4")
+    found = [crc32(memory[start:stop]) for start, stop in itertools.pairwise(edges)]
     # This ties them to the chunk's header and table, and those to the record.
     seed = crc32(memory[: HEADER_BYTES + 4 * count], checksum)
-    return (found ^ seed).astype("<u4").tobytes()
+    return np.array([each ^ seed for each in found], "<u4").tobytes()
 
 
 class _Head(NamedTuple):
