@@ -13,8 +13,8 @@ from duckdarray._layout import Layout
 from duckdarray._memory import Allocator, Scope, allocator, events, ledger
 from duckdarray._storage import Deferred, DenseStorage, Storage, TileTable, View, is_streamable
 
-#: A smaller result would hardly shrink, so it is not counted.
-_COUNTED_BYTES = 1 << 15
+#: A smaller result is not counted, since a table with its handles would take over half as much.
+_COUNTED_BYTES = 7 << 10
 
 
 class _Home:

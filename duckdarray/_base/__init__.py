@@ -2,6 +2,7 @@
 
 from duckdarray._base.caching import lazy
 from duckdarray._base.extras import require
+from duckdarray._base.living import Living
 from duckdarray._base.locks import after_fork, new_lock
 from duckdarray._base.options import (
     STORAGE_CHOICES,

@@ -2,10 +2,11 @@
 
 import os
 import threading
-import weakref
 from collections.abc import Callable
 
-_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
+from duckdarray._base.living import Living
+
+_locks: "Living[threading.RLock]" = Living()
 
 
 def new_lock() -> threading.RLock:

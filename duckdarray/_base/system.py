@@ -219,11 +219,10 @@ def reserve(descriptor: int, size: int) -> None:
         os.ftruncate(descriptor, size)
 
 
-def hole_puncher() -> Callable[[int, int, int], int] | None:
-    """Return a function that frees (descriptor, offset, size) on disk, and gives 0 if it could."""
+def hole_maker(descriptor: ctypes.c_int, offset: int, size: int) -> Callable[[], int]:
+    """Return a call that frees a range on disk, and gives 0 if it could. It runs no Python."""
     call = _libc("fallocate", ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long)
-    mode = _PUNCH_HOLE
-    return call and (lambda descriptor, offset, size: call(descriptor, mode, offset, size))
+    return functools.partial(call, descriptor, _PUNCH_HOLE, offset, size) if call else (-1).__int__
 
 
 # Memory

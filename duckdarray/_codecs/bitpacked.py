@@ -6,6 +6,7 @@ what the kernels are tested against. ``docs/formats.md`` specifies the bytes.
 
 import functools
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,6 +111,33 @@ def decode_whole(payload: bytes, dtype: DType, count: int, checked: Any = None) 
             checked.decode_whole(out)
             return out
     return None
+
+
+def part(
+    fetch: Callable[[int, int], bytes], size: int, nbytes: int, start: int, stop: int
+) -> tuple[bytes, range]:
+    """Return a shorter tile that has a range of one of `nbytes`, and the range that it holds.
+
+    ``fetch(start, stop)`` gives a range of the payload, which has `size` bytes.
+    """
+    head = fetch(0, _HEADER.size + nbytes // 200 + 8)  # it takes in both tables
+    header = _Header(*_HEADER.unpack_from(head))
+    blocks, section_bytes = -(-header.lanes // BLOCK), _SECTION * BLOCK * header.size
+    sections = struct.unpack_from(f"<{-(-blocks // _SECTION)}I", head, _HEADER.size)
+    table = _HEADER.size + 4 * len(sections)
+    bodies = table + 2 * blocks
+    end = size - _PADDING - header.step * header.size * (header.mapping == _DICTIONARY)
+    first, last = start // section_bytes, -(-stop // section_bytes)
+    low, high = sections[first], sections[last] if last < len(sections) else end - bodies
+    held = range(first * section_bytes, min(nbytes, last * section_bytes))
+    pieces = [
+        _HEADER.pack(*header._replace(lanes=len(held) // header.size)),
+        struct.pack(f"<{last - first}I", *[offset - low for offset in sections[first:last]]),
+        head[table + 2 * _SECTION * first : table + 2 * min(blocks, _SECTION * last)],
+        fetch(bodies + low, bodies + high),
+        fetch(end, size) if size - end > _PADDING else bytes(_PADDING),
+    ]
+    return b"".join(pieces), held
 
 
 def block_bytes(payload: Bytes) -> int:

@@ -210,7 +210,8 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
         ) from None
     if where is None and source.dtype == target.dtype and (values := source.memory) is not None:
         if target.fits_tile and target.layout.is_packed():
-            target.write(None, values)  # such as one row, which needs no plan
+            with target.buffer.undoing(target.layout):
+                target.write(None, values)  # such as one row, which needs no plan
             return
     if where is not None:
         where = where.broadcast_to(target.shape)

@@ -31,8 +31,9 @@ def scatter(selection: Selection, values: View, apply: Apply = put) -> None:
     if base.size == 0:
         return
     if not scatter_entries(selection, values, apply):
-        with base.buffer.undoing(base.layout):
-            _scatter(Records(selection), values, apply)
+        records = Records(selection)
+        with base.buffer.undoing(Layout.of_bytes(*records.reach())):
+            _scatter(records, values, apply)
 
 
 def _scatter(records: Records, values: View, apply: Apply) -> None:

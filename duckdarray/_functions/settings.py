@@ -8,7 +8,7 @@ from duckdarray import _native
 from duckdarray._base import Options, change_options, checked_options, get_options, scoped
 from duckdarray._base.hints import OptionChanges
 from duckdarray._codecs import default_codec
-from duckdarray._memory import ledger, on_disk
+from duckdarray._memory import bytes_on_disk, ledger
 from duckdarray._storage import edit_bytes
 
 
@@ -119,7 +119,7 @@ def memory() -> MemoryUse:
     True
     """
     cached = ledger.decoded.nbytes + ledger.hot.nbytes
-    return MemoryUse(ledger.stored_bytes(edit_bytes()), cached, on_disk.used)
+    return MemoryUse(ledger.stored_bytes(edit_bytes()), cached, bytes_on_disk())
 
 
 class BuildInfo(TypedDict):

@@ -5,7 +5,7 @@ from duckdarray._memory.allocator import HEAP, Allocator, Payload, Scope, handed
 from duckdarray._memory.events import calling_frame, running
 from duckdarray._memory.ledger import Size
 from duckdarray._memory.lifetime import Descriptor
-from duckdarray._memory.spilling import Spilled, on_disk, spill
+from duckdarray._memory.spilling import Spilled, bytes_on_disk, spill
 from duckdarray._memory.workspace import (
     Birth,
     Workspace,

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from functools import partial
 
 from duckdarray._base import new_lock
 
@@ -9,13 +10,11 @@ from duckdarray._base import new_lock
 class Charge:
     """Bytes that count against an account for as long as this lives."""
 
-    __slots__ = ("_nbytes", "_refunds")
+    __slots__ = ("__del__",)
 
     def __init__(self, nbytes: int, refunds: deque[int]) -> None:
-        self._nbytes, self._refunds = nbytes, refunds
-
-    def __del__(self) -> None:
-        self._refunds.append(self._nbytes)  # a finalizer can run anywhere, so it takes no lock
+        # A finalizer can run anywhere, so it takes no lock. One in Python would swallow a Ctrl-C.
+        self.__del__ = partial(refunds.append, nbytes)
 
 
 class Account:

@@ -18,3 +18,9 @@ def grew(nbytes: int, ceiling: int) -> None:
     if _since >= min(_MOST, max(_LEAST, ceiling // 8)):
         _since = 0
         system.trim_heap()
+
+
+def shrank(nbytes: int) -> None:
+    """Note tiles that left RAM together. A lower ceiling leaves gaps that nothing will fill."""
+    if nbytes >= _LEAST:
+        system.trim_heap()

@@ -147,6 +147,7 @@ def make_room(edit_bytes: int | None = None) -> None:
         if (excess := stored_bytes(edit_bytes) - get_options().memory_bytes) <= 0:
             break
         residents.shrink(residents.nbytes - excess)
+        heap.shrank(excess)
 
 
 def house(tile: Resident, nbytes: int, *, temporary: bool) -> None:

@@ -1,17 +1,21 @@
 """Encoded bytes in temporary files.
 
 A file is only ever appended to, has no name, and closes when the last handle to it goes, so it
-cannot outlive the process. On Linux a handle that dies leaves a hole, unless the process has forked
-since the file was made: the other process may still be reading there.
+cannot outlive the process. On Linux a handle that dies leaves a hole. A forked child may read what
+was there at the fork, so the parent keeps those handles until it has ended, and it makes no holes.
 """
 
+import atexit
+import ctypes
 import os
 import tempfile
-import weakref
+from array import array
+from contextlib import suppress
+from itertools import accumulate
 
 from zlib_ng.zlib_ng import crc32
 
-from duckdarray._base import new_lock, system
+from duckdarray._base import Living, new_lock, system
 from duckdarray._memory.account import Account
 from duckdarray._memory.lifetime import Descriptor
 from duckdarray.errors import CorruptDataError
@@ -21,78 +25,146 @@ _SEGMENT_BYTES = 64 << 20
 #: One that can have holes takes far more, or else each lasting tile might hold a descriptor.
 _HOLED_SEGMENT_BYTES = 1 << 40
 _BLOCK = 4096
+#: A read of a part checks whole pages of this size.
+_PAGE = 8192
 
-on_disk = Account()
+_on_disk = Account()
 
 
-class _Segment:
+class _Segment(Descriptor):
     def __init__(self, directory: str | None, in_blocks: bool) -> None:
+        #: The descriptor in which holes are made, or -1. Every handle's finalizer shares it.
+        self.holes = ctypes.c_int(-1)
         with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
-            self.descriptor = Descriptor(os.dup(file.fileno()))
-        self.size, self.punch = 0, system.hole_puncher() if in_blocks else None
-        if self.punch is not None and self.punch(self.descriptor.number, 0, _BLOCK):
-            self.punch = None  # the file system has no holes
+            super().__init__(os.dup(file.fileno()))
+        self.size, self.kind, self.is_open = 0, (directory, in_blocks), True
+        if in_blocks and system.hole_maker(ctypes.c_int(self.number), 0, _BLOCK)() == 0:
+            self.holes.value = self.number
         _segments.add(self)
 
     @property
-    def is_full(self) -> bool:
-        most = _HOLED_SEGMENT_BYTES if self.punch else max(_SEGMENT_BYTES, on_disk.used // 16)
-        return self.size >= most
+    def has_room(self) -> bool:
+        plain = max(_SEGMENT_BYTES, _on_disk.used // 16)
+        most = plain if self.holes.value < 0 else _HOLED_SEGMENT_BYTES
+        return self.is_open and self.size < most
+
+    def __del__(self) -> None:  # type: ignore[override]
+        self.holes.value = -1  # a collection may come to the handles later
+        if hasattr(self, "number"):
+            super().__del__()
 
 
 class Spilled:
-    """A handle to bytes on disk."""
+    """A handle to bytes on disk. Like `Charge`, it has a finalizer that runs no Python."""
 
-    __slots__ = ("_charge", "_checksum", "_offset", "_segment", "_size")
+    __slots__ = ("__del__", "__weakref__", "_charge", "_offset", "_segment", "_size", "_sums")
 
     def __init__(self, segment: _Segment, offset: int, payload: bytes) -> None:
-        self._segment, self._offset, self._size = segment, offset, len(payload)
-        self._checksum, self._charge = crc32(payload), on_disk.charge(len(payload))
-        system.write_at(segment.descriptor.number, payload, offset)
+        self._segment, self._offset, self._size = segment, offset, (size := len(payload))
+        self.__del__ = system.hole_maker(segment.holes, offset, size + -size % _BLOCK)
+        self._charge = _on_disk.charge(size)
+        #: The checksum of all the bytes; or, once a part has been read, that up to each page.
+        self._sums = array("I", [0, crc32(payload)])
+        system.write_at(segment.number, payload, offset)
 
     def __len__(self) -> int:
         return self._size
 
-    def __bytes__(self) -> bytes:
-        payload = system.read_at(self._segment.descriptor.number, self._size, self._offset)
-        if crc32(payload) != self._checksum:
+    def _checked(self, start: int, stop: int, before: int, after: int) -> bytes:
+        data = system.read_at(self._segment.number, stop - start, self._offset + start)
+        if crc32(data, before) != after:
             raise CorruptDataError("a tile in a spill file fails its checksum")
-        return payload
+        return data
 
-    def __del__(self, block: int = _BLOCK) -> None:
-        segment, size = self._segment, self._size
-        if segment.punch is not None:
-            segment.punch(segment.descriptor.number, self._offset, size + -size % block)
+    def __bytes__(self) -> bytes:
+        return self._checked(0, self._size, 0, self._sums[-1])
+
+    def part(self, start: int, stop: int) -> bytes:
+        """Return a range of the bytes. Only the first such call fetches them all."""
+        size, first, last = self._size, start // _PAGE, -(-min(stop, self._size) // _PAGE)
+        if len(self._sums) <= -(-size // _PAGE):
+            whole = memoryview(bytes(self))
+            pages = (whole[at : at + _PAGE] for at in range(0, size, _PAGE))
+            self._sums = array("I", accumulate(pages, lambda x, page: crc32(page, x), initial=0))
+        low, high = first * _PAGE, min(size, last * _PAGE)
+        data = self._checked(low, high, self._sums[first], self._sums[last])
+        return data[start - low : stop - low]
 
 
-_segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()
-_open: "weakref.WeakValueDictionary[object, _Segment]" = weakref.WeakValueDictionary()
+_segments, _handles = Living[_Segment](), Living[Spilled]()
+#: For each child, a pipe that it holds open while it lives, and the handles that it may read.
+_children: dict[int, list[Spilled]] = {}
+_childs_end: list[int] = []
 _lock = new_lock()
 
 
-def _share_all() -> None:
+def _forget_ended_children() -> None:
     with _lock:
-        for segment in _segments:
-            segment.punch = None
-        _open.clear()
+        for pipe in list(_children):
+            with suppress(BlockingIOError):
+                os.read(pipe, 1)
+                del _children[pipe]
+                os.close(pipe)
+
+
+def _stop_holes() -> None:
+    for segment in _segments:
+        segment.holes.value, segment.is_open = -1, False
+
+
+def _before_fork() -> None:
+    _lock.acquire()
+    _forget_ended_children()
+    if handles := list(_handles):
+        try:
+            ours, theirs = os.pipe()
+        except OSError:
+            _stop_holes()
+        else:
+            os.set_blocking(ours, False)
+            _children[ours] = handles
+            _childs_end.append(theirs)
+
+
+def _in_parent() -> None:
+    while _childs_end:
+        os.close(_childs_end.pop())
+    _lock.release()
+
+
+def _in_child() -> None:
+    _stop_holes()
+    _childs_end.clear()  # it stays open
+    while _children:
+        os.close(_children.popitem()[0])
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_share_all, after_in_child=_share_all)
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+    atexit.register(_stop_holes)  # a child may outlive this process
+
+
+def bytes_on_disk() -> int:
+    _forget_ended_children()
+    return _on_disk.used
 
 
 def spill(payload: bytes, directory: str | None = None) -> Spilled:
     """Write `payload` to a temporary file. A full disk raises OSError."""
-    size, unit = len(payload), _BLOCK if len(payload) >= _BLOCK else 1
+    size, in_blocks = len(payload), len(payload) >= _BLOCK
+    _forget_ended_children()
     try:
         with _lock:
-            segment = _open.get((directory, unit))
-            if segment is None or segment.is_full:
-                segment = _open[directory, unit] = _Segment(directory, in_blocks=unit > 1)
+            usable = (x for x in _segments if x.kind == (directory, in_blocks) and x.has_room)
+            segment = next(usable, None) or _Segment(directory, in_blocks)
             offset = segment.size
-            segment.size += size + -size % unit
-        return Spilled(segment, offset, payload)
+            segment.size += size + -size % (_BLOCK if in_blocks else 1)
+        handle = Spilled(segment, offset, payload)
     except OSError as error:
         problem = f"{error.strerror}: tiles that do not fit in memory cannot go to disk"
         folder = directory or tempfile.gettempdir()
         raise OSError(error.errno, f"{problem} (TMPDIR chooses the folder)", folder) from None
+    if segment.holes.value >= 0:
+        with _lock:  # so that no fork comes between this and its first use
+            _handles.add(handle)
+    return handle

@@ -125,7 +125,7 @@ class Storage(ABC):
         return self.facts.nbytes
 
     def undoing(self, layout: Layout) -> AbstractContextManager[None]:
-        """Return a context for a long write, which is taken back if the disk fills."""
+        """Return a context for a write in several steps, which is taken back if the disk fills."""
         return nullcontext()
 
     def cool(self) -> None:  # noqa: B027

@@ -64,7 +64,7 @@ class Slots(Protocol):
         steps: Array | None = None,
         stamp: int | None = None,
     ) -> tuple[bool, list[int]]:
-        """Add edits. Return whether all went in, and the tiles whose edits have grown."""
+        """Add edits, all or none. Return whether it did, and the tiles whose edits have grown."""
 
 
 def new_slots(bounds: list[int], tiles: list[Tile], *, lenient: bool) -> Slots:

@@ -26,6 +26,8 @@ from duckdarray._memory import (
 new_key = itertools.count().__next__
 #: The encodings that the compiled core reads at any offset.
 _DIRECT = frozenset({BITPACKED, RAW, CONSTANT})
+#: Finding a part of a tile on disk takes as long as fetching this many bytes.
+PART_BYTES = 1 << 16
 
 
 def edit_bytes() -> int:
@@ -41,6 +43,8 @@ class Tile:
 
     #: Set by a read of a part through Python. The core's reads mark `place`.
     is_used = False
+    #: What reads of parts have cost since it last went to disk, in bytes fetched.
+    _fetched = 0
 
     def __init__(self, encoding: str, payload: Payload, nbytes: int) -> None:
         self.encoding, self.nbytes, self.key = encoding, nbytes, new_key()
@@ -75,12 +79,37 @@ class Tile:
             self._copy = spill(bytes(self.payload))
             events.count("spill", len(self._copy))
         self._move(self._copy)
+        self._fetched = 0
 
     def recall(self) -> None:
         """Bring back a tile that the ceiling sent to disk. Its copy there stays good."""
         if self.payload is self._copy:
+            try:
+                ledger.make_room()
+            except OSError:
+                return  # nothing can make way for it
             self._move(bytes(self.payload))
             self._house(temporary=False, overdraw=True)
+
+    @property
+    def has_parts_on_disk(self) -> bool:
+        """Whether `fetch_part` serves it, and has not yet cost as much as fetching all of it."""
+        suits = self.encoding in (BITPACKED, RAW) and _native.core is not None
+        return suits and type(self.payload) is Spilled and self._fetched < len(self.payload)
+
+    def fetch_part(self, start: int, stop: int) -> Array | None:
+        """Return a range of the decoded bytes, if the tile is in a spill file and that pays."""
+        payload, cost = self.payload, stop - start + PART_BYTES
+        if not self.has_parts_on_disk or type(payload) is not Spilled or 2 * cost > len(payload):
+            return None
+        self._fetched += cost
+        if self.encoding == RAW:
+            return np.frombuffer(payload.part(start, stop), np.uint8)
+        short, held = bitpacked.part(payload.part, len(payload), self.nbytes, start, stop)
+        out = scratch.empty((stop - start,), np.dtype(np.uint8))
+        checked = bitpacked.check(BITPACKED, short, len(held))
+        events.timed("decode", out.size, checked.decode, out, start - held.start)
+        return out
 
     def _house(self, *, temporary: bool, overdraw: bool) -> None:
         ledger.house(self, len(self.payload), temporary=temporary)
@@ -142,7 +171,8 @@ class Tile:
         """Estimate the bytes that any read decodes or fetches."""
         if self.in_memory:
             return _codecs.block_bytes(self.encoding, bytes(self.payload), self.nbytes)
-        return min(self.nbytes, max(len(self.payload), self.nbytes // 8))
+        whole = min(self.nbytes, max(len(self.payload), self.nbytes // 8))
+        return min(whole, PART_BYTES) if self.has_parts_on_disk else whole
 
     def narrow(self, dtype: DType) -> Array | None:
         """Return the values in the smaller dtype that the tile stores, if it has one."""

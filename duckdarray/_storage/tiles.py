@@ -73,6 +73,10 @@ class TileTable(Tiled):
     _file: Source | None = None
     _is_snapshot = False
     _window: hot.Window | None = None
+    #: The last two tiles of which a part was read from disk.
+    _fetched: tuple[int, ...] = ()
+    #: Whether a write has left tiles in RAM that a full disk would not take.
+    _is_overdrawn = False
 
     def __init__(
         self,
@@ -208,7 +212,7 @@ class TileTable(Tiled):
     def undoing(self, layout: Layout) -> Iterator[None]:
         # The old tiles are kept meanwhile, which is worth it only where the disk may be needed.
         is_risky = ledger.is_near_ceiling(2 * self.facts.nbytes) or self.facts.name == "file"
-        if not is_risky or layout.nbytes <= self._tile_bytes:
+        if not (is_risky or self._is_overdrawn) or len(self._tiles_between(*layout.span())) < 2:
             yield
             return
         before = self._slots.copy(0, len(self.bounds) - 1)
@@ -459,8 +463,14 @@ class TileTable(Tiled):
     def _blocks(self, number: int, tile: Tile, start: int, stop: int) -> tuple[Array, int]:
         """Return decoded bytes that hold a range of a tile, and the offset of the first."""
         tile.is_used = True
-        if self.home is not allocator.INTERMEDIATES:
-            tile.recall()  # it would be fetched whole in any case
+        if not tile.in_memory:
+            # A loop that goes through the tiles in order will want all of this one.
+            is_next = any(abs(number - last) <= 1 for last in self._fetched)
+            self._fetched = (*self._fetched[-1:], number)
+            if not is_next and (part := tile.fetch_part(start, stop)) is not None:
+                return part, start
+            if self.home is not allocator.INTERMEDIATES:
+                tile.recall()
         if (checked := tile.checked) is not None:
             checked.decode(out := scratch.empty((stop - start,), BYTE), start)
             return out, start
@@ -487,7 +497,7 @@ class TileTable(Tiled):
 
     def _write_directly(self, layout: Layout, values: Array, *rest: Any) -> bool:
         """Have the slots take `values` as edits, if they can."""
-        self.home.admit(values.nbytes)
+        self._admit(values.nbytes)
         is_done, grown = self._slots.write(layout, values, *rest)
         if grown:
             self.grew(grown)
@@ -548,11 +558,11 @@ class TileTable(Tiled):
         while True:  # until no other thread's write comes between
             tile, edits, stamp = self._slots.get(number)
             if is_most:
-                self.home.admit(last - first)
+                self._admit(last - first)
                 memory = self._current(number, tile, edits, None)
                 change(memory[start - first : stop - first])
                 if self._replace(number, self._encode(memory), stamp):
-                    return ledger.make_room()
+                    return self.grew([])
             else:
                 memory = self._range(number, tile, edits, low, high).copy()
                 change(memory[start - low : stop - low])
@@ -569,6 +579,24 @@ class TileTable(Tiled):
         return self._slots.put(number, tile, stamp, is_change)
 
     def grew(self, numbers: list[int]) -> None:
-        """Note that a write, which may be the fast path's, has added to these tiles' edits."""
+        """Make room after a write, which may be the fast path's, that has edited these tiles.
+
+        That write is done, so it is the next one that a full disk refuses.
+        """
         count_edits(self, numbers)
-        ledger.make_room(edit_bytes())
+        try:
+            ledger.make_room(edit_bytes())
+        except OSError:
+            self._refuse_writes(True)
+
+    def _admit(self, nbytes: int) -> None:
+        """Raise before a write that there is no room for."""
+        self.home.admit(nbytes)
+        if self._is_overdrawn:
+            ledger.make_room(edit_bytes())
+            self._refuse_writes(False)
+
+    def _refuse_writes(self, is_overdrawn: bool) -> None:
+        self._is_overdrawn = is_overdrawn
+        if self.fast_path is not None:
+            self.fast_path.is_overdrawn = is_overdrawn

@@ -2,9 +2,11 @@
 
 import errno
 import gc
+import itertools
 import operator
 import os
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,8 +14,18 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._memory import spilling
-from tests.helpers import KERNELS, assert_eq, kernels, on_linux, peak_bytes, run_python, stored
+from duckdarray._base import system
+from duckdarray._memory import ledger, spilling
+from tests.helpers import (
+    KERNELS,
+    assert_eq,
+    compiled,
+    kernels,
+    on_linux,
+    peak_bytes,
+    run_python,
+    stored,
+)
 
 KIB = 1 << 10
 NOISE = np.random.default_rng(0).random((256, 512))  # 1 MiB
@@ -183,6 +195,14 @@ WRITES = {
     "putmask": lambda a, b: np.putmask(a, b > 0.5, b),
     "byteswap": lambda a, b: a.byteswap(inplace=True),
 }
+#: These change less than a tile's worth, but all over the array.
+SMALL_WRITES = {
+    "points": lambda a: np.add.at(a, (ORDER, ORDER[::-1]), 1.0),
+    "strided rows": lambda a: operator.setitem(a, np.s_[ORDER[:9], ::3], a[ORDER[:9], ::3] * 1.5),
+    "column": lambda a: operator.iadd(a[:, 7], 1),
+    "across two tiles": lambda a: operator.iadd(a.reshape(-1)[1500:3000], 1),
+    "element": lambda a: operator.setitem(a, (200, 3), a[200, 3] + 1),
+}
 
 
 @pytest.mark.parametrize("after", [0, 20])
@@ -197,6 +217,30 @@ def test_a_write_on_a_full_disk_raises_and_is_taken_back(name, after):
     WRITES[name](a, b)
     WRITES[name](want, NOISE[::-1])
     assert_eq(a, want)
+
+
+@pytest.mark.parametrize("kernel", [KERNELS[0], KERNELS[-1]])
+@pytest.mark.parametrize("name", SMALL_WRITES)
+def test_a_small_write_that_raises_on_a_full_disk_has_changed_nothing(name, kernel, before):
+    with kernels(kernel):
+        a, want = dk.compressed(NOISE), NOISE.copy()
+        with full_disk():
+            with pytest.raises(OSError, match="No space"), dk.options(memory_bytes=before.ram + 1):
+                for _ in range(200):
+                    SMALL_WRITES[name](a)
+                    SMALL_WRITES[name](want)
+            assert_eq(a, want)
+        for x in a, want:
+            SMALL_WRITES[name](x)
+        assert_eq(a, want)
+
+
+def test_reads_on_a_full_disk_keep_to_the_ceiling(before):
+    a = dk.compressed(NOISE)
+    with full_disk():
+        for row in range(len(a)):
+            assert a[row, 7] == NOISE[row, 7]
+            assert ledger.stored_bytes() <= before.ram + CEILING + 16 * KIB
 
 
 def test_a_full_disk_stops_new_arrays_and_no_reading(before):
@@ -220,14 +264,12 @@ def test_a_loop_of_small_writes_on_a_full_disk_stops_and_keeps_what_it_wrote():
                 for start in range(0, 512, 16):
                     last = row, slice(start, start + 16)
                     a[last] = want[last] = NOISE[last]
-        assert np.array_equal(a[last], NOISE[last]) or not a[last].any()
-        want[last] = a[last]
         assert_eq(a, want)
 
 
 def test_a_missing_folder_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
-    spilling._open.clear()
+    spilling._stop_holes()  # so that the next tile needs a new file
     with pytest.raises(FileNotFoundError, match=r"TMPDIR.*gone"):
         dk.compressed(NOISE)
 
@@ -290,6 +332,102 @@ a += 1
 assert taken() < 1.5, taken()
 """
     run_python(SPILLING + code, tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}, timeout=120)
+
+
+@on_linux
+def test_space_comes_back_once_a_child_has_ended(tmp_path):
+    code = """
+kept = []
+for step in range(6):
+    wait, signal = os.pipe()
+    if (child := os.fork()) == 0:
+        os.close(signal)
+        os.read(wait, 1)
+        os._exit(not np.array_equal(a, x))
+    churn(a, x)
+    kept.append(dk.compressed(x[:4] + step))
+    assert 1.3 < (reported := dk.memory().disk / x.nbytes) <= taken() < 1.4 * reported < 3
+    os.write(signal, b".")
+    assert os.waitpid(child, 0)[1] == 0
+assert dk.memory().disk < 1.2 * x.nbytes and taken() < 1.5 and len(files()) <= 2
+"""
+    run_python(SPILLING + code, tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}, timeout=120)
+
+
+@on_linux
+def test_a_child_can_outlive_its_parent(tmp_path):
+    code = """
+wait, held = os.pipe()
+if os.fork() == 0:
+    os.close(held)
+    os.read(wait, 1)
+    print(np.array_equal(a, x), flush=True)
+    os._exit(0)
+"""
+    assert run_python(SPILLING + code, tmp_path).strip() == "True"
+
+
+@on_linux
+def test_a_lower_ceiling_gives_memory_back_to_the_system():
+    code = """
+import duckdarray as dk
+from benchmarks.measure import rss
+dk.set_options(tile_bytes="64KiB", large_tile_bytes="64KiB")
+a = dk.random.default_rng(0).random(1 << 23, storage="compressed")
+before, later = rss(), bytearray(1 << 16)
+dk.set_options(memory_bytes="1MiB")
+print((before - rss()) / a.stored_nbytes)
+"""
+    assert float(run_python(code)) > 0.8
+
+
+def test_a_tile_dies_without_running_python():
+    """Python drops a KeyboardInterrupt that arrives in a finalizer."""
+    keeps_the_file, a, calls = dk.compressed(NOISE), dk.compressed(NOISE), []
+    a += 1
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del a
+    sys.setprofile(None)
+    assert calls == [] and dk.memory().disk > keeps_the_file.stored_nbytes / 2
+
+
+# Small reads of tiles on disk
+
+_rng = np.random.default_rng(3)
+ON_DISK = {
+    "noise": _rng.random(1 << 20),
+    "raw": _rng.integers(1 << 32, size=1 << 20, dtype="u4"),
+    "dictionary": _rng.random(999)[_rng.integers(999, size=1 << 21)][:-77].astype(">f4"),
+    "gaps": np.where(np.arange(1 << 21) // 20_000 % 3, _rng.integers(1 << 15, size=1 << 21), 0),
+    "bytes": _rng.integers(100, size=(1 << 22) + 5, dtype="u1"),
+}
+
+
+@compiled
+@pytest.mark.parametrize("name", ON_DISK)
+def test_a_scattered_read_fetches_only_a_part_of_a_tile(name, before, monkeypatch):
+    values, rng, fetched, read_at = ON_DISK[name], np.random.default_rng(0), [], system.read_at
+    with dk.options(tile_bytes=values.nbytes // 4 + 4096, memory_bytes=before.ram + 1):
+        a = dk.compressed(values)
+        edges = [edge // values.itemsize for edge in a._view().buffer.bounds]
+        monkeypatch.setattr(system, "read_at", lambda *x: fetched.append(x[1]) or read_at(*x))
+        for turn in range(3):
+            for low, high in itertools.pairwise(edges):
+                start = [low, rng.integers(low, high - 9000), high - 9000][turn]
+                a._view().buffer._fetched = ()  # as if other tiles had been read meanwhile
+                assert_eq(a[start : start + 9000].copy(), values[start : start + 9000])
+            assert sum(fetched) < a.stored_nbytes * (0.5 if turn else 1.5)
+            fetched.clear()
+
+
+@compiled
+def test_a_damaged_part_of_a_spill_file_is_noticed():
+    handle = spilling.spill(payload := NOISE.tobytes())
+    assert handle.part(5, 9) == payload[5:9] and bytes(handle) == payload
+    os.pwrite(handle._segment.number, b"damage", handle._offset + 50_000)
+    assert handle.part(100_000, 1 << 30) == payload[100_000:]
+    with pytest.raises(dk.CorruptDataError):
+        handle.part(49_990, 50_010)
 
 
 # Sparse entries

@@ -115,6 +115,13 @@ def test_room_comes_back_when_small_results_die():
     assert not (frames[0] * 2)._holder.folded
 
 
+def test_short_rows_count_too():
+    table, rows = dk.compressed(FRAMES.reshape(-1, 1024)), []
+    assert peak_bytes(lambda: rows.extend(row * 2 for row in table)) < FRAMES.nbytes * 0.8
+    assert rows[-1]._holder.folded
+    assert_eq(np.stack(rows), FRAMES.reshape(-1, 1024) * 2)
+
+
 CONVERSIONS = [np.asarray, np.array, np.ascontiguousarray, np.asanyarray, np.require]
 
 

@@ -99,8 +99,8 @@ void edit_and_merge(Random &random, const Bytes &payload, const Bytes &before) {
     for (auto left = pick<size_t>(random, {1, 5, 100}); left > 0; --left) {
         const auto [start, count] = range(pick<size_t>(random, {8, 8, 8, 300, 9000}));
         const uint8_t *source = &others[random() % 2 == 0 ? start : 0];
-        require(edits.write(start, count, source, stored) && edits.touches(start, count),
-                "an edit goes in");
+        edits.write(start, count, source, stored);
+        require(edits.touches(start, count), "an edit goes in");
         std::memcpy(&lanes[start], source, count);
         const auto [first, length] = range(5000);
         Bytes out(length);

@@ -133,6 +133,6 @@ def test_a_row_of_a_blosc2_tile_decodes_only_its_blocks(codec):
 
 def test_a_damaged_spill_file_is_noticed():
     handle = spill(bytes(range(99)))
-    os.pwrite(handle._segment.descriptor.number, b"x", handle._offset + 50)
+    os.pwrite(handle._segment.number, b"x", handle._offset + 50)
     with pytest.raises(dk.CorruptDataError, match="spill file"):
         bytes(handle)

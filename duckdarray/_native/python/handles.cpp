@@ -156,6 +156,8 @@ template <class T> void deallocate(PyObject *self) {
     T &fields = *reinterpret_cast<T *>(self);
     if constexpr (std::is_same_v<T, Handle>) {
         unlink(fields);
+    } else if constexpr (std::is_same_v<T, Home>) {
+        Home::all_uncounted -= fields.uncounted;
     }
     for (PyObject **reference : references(fields)) {
         Py_XDECREF(std::exchange(*reference, nullptr));
@@ -180,13 +182,14 @@ template <class T> T &as(nb::handle object, PyTypeObject *type) {
 }
 
 void bind_port(nb::module_ &module) {
-    static std::array<PyMemberDef, 7> members{{
+    static std::array<PyMemberDef, 8> members{{
         {"memory", T_OBJECT, offsetof(Port, memory), READONLY, nullptr},
         {"start", T_LONGLONG, offsetof(Port, start), READONLY, nullptr},
         {"limit", T_LONGLONG, offsetof(Port, limit), 0, nullptr},
         {"is_open", T_BOOL, offsetof(Port, is_open), READONLY, nullptr},
         {"is_dirty", T_BOOL, offsetof(Port, is_dirty), 0, nullptr},
         {"is_used", T_BOOL, offsetof(Port, is_used), 0, nullptr},
+        {"is_overdrawn", T_BOOL, offsetof(Port, is_overdrawn), 0, nullptr},
     }};
     static std::array<PyGetSetDef, 2> fields{field<Port>(
         "slots", [](Port &port) { return port.slots; },

@@ -31,6 +31,7 @@ struct Port {
     int64_t limit;            // the most bytes for one call
     int64_t low, high, spent; // what has been touched lately outside `memory`, and at what cost
     bool is_open, is_dirty, is_used;
+    bool is_overdrawn; // Python must see if there is room before the table is written
 
     [[nodiscard]] Table &table() const { return *nb::inst_ptr<Table>(slots); }
     [[nodiscard]] bool holds(Range range) const {
@@ -49,6 +50,8 @@ struct Home {
     Room room;
     int busy; // counts those who write or swap the buffer, and so must not meet a kept ndarray
     bool derived;
+    int64_t uncounted; // the bytes of a short result of which the ledger has not been told
+    inline static int64_t all_uncounted = 0;
 };
 
 // The base of `Core`.

@@ -10,7 +10,9 @@ constexpr int64_t kCallCost = 2048;
 constexpr int64_t kCellCost = 64;
 constexpr int64_t kPythonCost = 64 << 10;
 constexpr int64_t kLongColumn = 8192;
-constexpr int64_t kCountedBytes = 1 << 15; // as in `Holder.count`
+constexpr int64_t kCountedBytes = 7 << 10; // as in `Holder.count`
+// Counting costs as much as making a short result. So a loop's few temporaries go uncounted.
+constexpr int64_t kShortBytes = 1 << 15, kMostUncounted = 1 << 20;
 
 nb::object value_of(nb::handle variable) {
     PyObject *value = nullptr;
@@ -180,7 +182,7 @@ bool write(Handle &array, Walk &walk) {
     const nb::object holder = nb::borrow(object_of(array.home));
     const Writing locked(*array.home);
     const Port *port = array.home->port;
-    if (port == nullptr || port->meets(walk.span().value_or(Range{}))) {
+    if (port == nullptr || port->is_overdrawn || port->meets(walk.span().value_or(Range{}))) {
         return false;
     }
     Vector<size_t> grown;
@@ -340,9 +342,12 @@ nb::object wrap_result(nb::object values, bool derived, const Limits &limits, in
         return python.finish(values, nb::none());
     }
     nb::object array = wrap(std::move(values), derived);
-    if (derived && nbytes >= kCountedBytes) {
-        checked(
-            PyObject_CallMethodNoArgs(object_of(as_handle(array.ptr())->home), DK_NAME("count")));
+    if (Home *home = as_handle(array.ptr())->home; derived && nbytes >= kCountedBytes) {
+        if (nbytes < kShortBytes && Home::all_uncounted < kMostUncounted) {
+            Home::all_uncounted += home->uncounted = nbytes;
+        } else {
+            checked(PyObject_CallMethodNoArgs(object_of(home), DK_NAME("count")));
+        }
     }
     return array;
 }

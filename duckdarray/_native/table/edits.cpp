@@ -25,17 +25,32 @@ void Edits::apply(size_t start, size_t count, uint8_t *out) const {
     });
 }
 
-bool Edits::write(size_t start, size_t count, const uint8_t *bytes, const Stored &base) {
+Edits::Chain Edits::chain_of(size_t page, size_t start, size_t count) const {
+    Chain chain{0, 0};
+    for (uint32_t at = heads[page]; at != 0; at = record(at).next) {
+        const size_t own = record(at).start;
+        const size_t stop = own + record(at).length;
+        if (own < start + count && start < stop) {
+            chain.holder = own <= start && start + count <= stop ? at : 0;
+        }
+        chain.length += own < start || stop > start + count ? 1 : 0;
+    }
+    return chain;
+}
+
+bool Edits::is_crowded(size_t start, size_t count) const {
+    const Chain chain = chain_of(start / kPage, start % kPage, count);
+    return chain.holder == 0 && chain.length >= kLongestChain;
+}
+
+void Edits::write(size_t start, size_t count, const uint8_t *bytes, const Stored &base) {
     while (count > 0) {
         const size_t some = std::min(count, kPage - (start % kPage));
-        if (!write_in_page(start / kPage, start % kPage, some, bytes, base)) {
-            return false;
-        }
+        write_in_page(start / kPage, start % kPage, some, bytes, base);
         start += some;
         count -= some;
         bytes += some;
     }
-    return true;
 }
 
 void Edits::link(size_t page, uint32_t from, uint32_t to) {
@@ -48,30 +63,18 @@ void Edits::grow(const uint8_t *bytes, size_t count) {
     copy_bytes(&log[size], bytes, count);
 }
 
-bool Edits::write_in_page(size_t page, size_t start, size_t count, const uint8_t *bytes,
+void Edits::write_in_page(size_t page, size_t start, size_t count, const uint8_t *bytes,
                           const Stored &base) {
-    uint32_t holder = 0; // the newest record that meets the range, if it holds all of it
-    size_t chain = 0;    // the records that would stay
-    for (uint32_t at = heads[page]; at != 0; at = record(at).next) {
-        const size_t own = record(at).start;
-        const size_t stop = own + record(at).length;
-        if (own < start + count && start < stop) {
-            holder = own <= start && start + count <= stop ? at : 0;
-        }
-        chain += own < start || stop > start + count ? 1 : 0;
-    }
+    const auto [holder, chain] = chain_of(page, start, count);
     if (holder != 0) {
         copy_bytes(&log[holder + start - record(holder).start], bytes, count);
-        return true;
+        return;
     }
     if (log.size() > kLongestLog) {
         throw std::bad_alloc();
     }
     std::array<uint8_t, kPage> whole;
-    if (chain >= kLongestChain) {
-        if (base.encoding == Stored::Encoding::foreign) {
-            return false;
-        }
+    if (chain >= kLongestChain && base.encoding != Stored::Encoding::foreign) {
         const size_t length = std::min(kPage, tile_bytes - (page * kPage));
         base.read(page * kPage, length, whole.data());
         apply(page * kPage, length, whole.data());
@@ -104,7 +107,6 @@ bool Edits::write_in_page(size_t page, size_t start, size_t count, const uint8_t
         link(page, last, static_cast<uint32_t>(log.size()));
     }
     grow(bytes, count);
-    return true;
 }
 
 } // namespace dk

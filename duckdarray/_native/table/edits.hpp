@@ -33,8 +33,9 @@ class Edits {
     // Lays the edits over `out`, which holds a range of the tile.
     void apply(size_t start, size_t count, uint8_t *out) const;
 
-    // Returns false, perhaps half way, if a page is crowded and `base` cannot be read here.
-    bool write(size_t start, size_t count, const uint8_t *bytes, const Stored &base);
+    // Tells whether a write would leave its first page with a chain that only `base` can shorten.
+    [[nodiscard]] bool is_crowded(size_t start, size_t count) const;
+    void write(size_t start, size_t count, const uint8_t *bytes, const Stored &base);
 
   private:
     struct Record {
@@ -70,7 +71,12 @@ class Edits {
     }
     void link(size_t page, uint32_t from, uint32_t to);
     void grow(const uint8_t *bytes, size_t count);
-    bool write_in_page(size_t page, size_t start, size_t count, const uint8_t *bytes,
+    struct Chain {
+        uint32_t holder; // the newest record that meets a range, if it holds all of it
+        size_t length;   // the records that a write to the range would leave
+    };
+    [[nodiscard]] Chain chain_of(size_t page, size_t start, size_t count) const;
+    void write_in_page(size_t page, size_t start, size_t count, const uint8_t *bytes,
                        const Stored &base);
 
     // Calls `visit(offset in the range, bytes, count)` for each edit within it, until it is false.

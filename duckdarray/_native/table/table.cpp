@@ -137,7 +137,16 @@ bool Table::read(Walk &walk) const {
     return without_gil(is_long(walk), [&] { return read_slots(*mine, *edges, walk); });
 }
 
-bool Table::write_bytes(int64_t offset, int64_t count, const uint8_t *bytes,
+bool Table::is_crowded(int64_t offset, int64_t count) const {
+    const size_t tile = edges->find(offset);
+    const Slot &slot = (*slots)[tile];
+    return slot.edits &&
+           (!slot.base || slot.base->place->stored().encoding == Stored::Encoding::foreign) &&
+           slot.edits->is_crowded(static_cast<size_t>(offset - (*edges)[tile]),
+                                  static_cast<size_t>(count));
+}
+
+void Table::write_bytes(int64_t offset, int64_t count, const uint8_t *bytes,
                         Vector<size_t> &grown) {
     static const Stored in_file;
     for (size_t tile = edges->find(offset); count > 0; ++tile) {
@@ -149,25 +158,22 @@ bool Table::write_bytes(int64_t offset, int64_t count, const uint8_t *bytes,
         }
         Edits &edits = unshared(slot.edits);
         const auto start = static_cast<size_t>(offset - (*edges)[tile]);
-        const bool is_done = edits.write(start, static_cast<size_t>(some), bytes,
-                                         slot.base ? slot.base->place->stored() : in_file);
+        edits.write(start, static_cast<size_t>(some), bytes,
+                    slot.base ? slot.base->place->stored() : in_file);
         if (edits.size() > std::max(slot.mark, allowance(slot, tile))) {
             grown.push_back(tile);
             slot.mark = edits.size() + (edits.size() / 2);
-        }
-        if (!is_done) {
-            return false;
         }
         offset += some;
         count -= some;
         bytes += some;
     }
-    return true;
 }
 
 bool Table::write(Walk &walk, std::optional<uint64_t> stamp, Vector<size_t> &grown) {
     prepare(walk, *edges);
     std::array<uint8_t, Edits::kPage> run;
+    bool has_begun = false;
     auto line = [&](int64_t offset, const uint8_t *memory, const Axis &axis) {
         // Cells that lie together only in the table, as when one value fills a row, go in runs.
         const bool is_run = axis.steps == nullptr && axis.stride == walk.cell &&
@@ -180,10 +186,11 @@ bool Table::write(Walk &walk, std::optional<uint64_t> stamp, Vector<size_t> &gro
                 copy_bytes(run.data() + (index * walk.cell), bytes + (index * axis.memory_stride),
                            static_cast<size_t>(walk.cell));
             }
-            if (!write_bytes(offset + axis.offset(place), count * walk.cell,
-                             is_run ? run.data() : bytes, grown)) {
+            const int64_t start = offset + axis.offset(place);
+            if (!std::exchange(has_begun, true) && is_crowded(start, count * walk.cell)) {
                 return false;
             }
+            write_bytes(start, count * walk.cell, is_run ? run.data() : bytes, grown);
         }
         return true;
     };

@@ -105,7 +105,8 @@ class Table {
     [[nodiscard]] bool read(Walk &walk) const;
 
     // Adds the tiles whose edits have grown to `grown`. With a `stamp`, the walk lies in one tile,
-    // which must still have it. Returns false if it has not, or if only a part was written.
+    // which must still have it. Returns false, and writes nothing, if it has not, or if
+    // Python must first join the edits of the page where the walk starts.
     bool write(Walk &walk, std::optional<uint64_t> stamp, Vector<size_t> &grown);
 
     // A fork waits for writes to end, and the child gets locks that nobody holds.
@@ -122,7 +123,8 @@ class Table {
     Table(const Table &) = default;
     [[nodiscard]] std::unique_lock<std::mutex> lock() const;
     Slot &own(size_t tile);
-    bool write_bytes(int64_t offset, int64_t count, const uint8_t *bytes, Vector<size_t> &grown);
+    [[nodiscard]] bool is_crowded(int64_t offset, int64_t count) const;
+    void write_bytes(int64_t offset, int64_t count, const uint8_t *bytes, Vector<size_t> &grown);
 
   public:
     Table(Table &&) = default;
