@@ -4,7 +4,7 @@ import math
 import operator
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -124,12 +124,13 @@ class Adaptive(Fixed):
             lanes = values.view(lane)
             if (found := narrowing.narrow(lanes, thorough=self._thorough)) is not None:
 
-                def narrowed(block: int) -> Encoded:
-                    length = max(block * lanes.size // values.size, self.block_length(1))
+                @cache
+                def narrowed(length: int) -> Encoded:
                     store = partial(self.store, block=length)
                     return coded.pack(lanes, found.codes, found.patches, store, found.offset)
 
-                return narrowed
+                least = self.block_length(1)
+                return lambda block: narrowed(max(block * lanes.size // values.size, least))
         return partial(self._compress, values, None)
 
     def _choose(self, values: Array) -> str:
@@ -178,8 +179,7 @@ class Fast(Adaptive):
         size = len(payload) if payload else nbytes
         wanted = min(size * _MUCH_SMALLER, size - nbytes * _WORTH_SAVING) if payload else size
         if repeats or (2 * size > nbytes and self._promises(flat, _MUCH_SMALLER * size)):
-            other = self._of_repeats(flat, self._block_for(values))
-            if len(other[1]) <= wanted:
+            if other := self._of_repeats(flat, self._block_for(values), wanted):
                 return other
         return (bitpacked.BITPACKED, payload) if payload else (plain.RAW, flat.tobytes())
 
@@ -187,15 +187,19 @@ class Fast(Adaptive):
         """Tell whether a sample suggests that LZ4 leaves less than `size` bytes."""
         return values.size >= 4 * _RUN and min(self._trial(values).values()) * values.nbytes < size
 
-    def _of_repeats(self, values: Array, block: int) -> Encoded:
+    def _of_repeats(self, values: Array, block: int, most: float) -> Encoded | None:
         """Use the smallest blocks that lose little: a repeat counts only within its block."""
         encode = self._with_blosc2(values)
-        whole = encode(values.size)
-        while block < values.size:
-            if len((blocked := encode(block))[1]) <= 1.2 * len(whole[1]):
-                return blocked
+        least = len((whole := encode(values.size))[1])
+        while block < values.size and least <= most:
+            size = len((blocked := encode(block))[1])
+            if size <= 1.2 * least:
+                return blocked if size <= most else None
             block *= 4
-        return whole
+            # The loss falls with the number of blocks, so skip the sizes that have no chance.
+            while size - least > 2 * least:
+                block, size = 4 * block, least + (size - least) // 4
+        return whole if least <= most else None
 
     def _costs(self, values: Array, share: Callable[[str], float]) -> dict[str, float]:
         size = values.itemsize
