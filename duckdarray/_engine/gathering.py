@@ -103,8 +103,7 @@ def _shuffle(records: Records, bands: Blocks, result: View) -> None:
     def ask(index: int) -> None:
         box = bands[index]
         steps = records.steps(box, 0, cell.strides[0])
-        first = np.ravel_multi_index([part.start for part in box[: len(shape)]], shape)
-        requests.put(index, steps, np.arange(first, first + steps.size, dtype=numbering))
+        requests.put(index, steps, records.numbers(box, steps.size, numbering))
 
     def answer(steps: Array, places: Array) -> None:
         values = np.empty((steps.size, *inner), dtype)

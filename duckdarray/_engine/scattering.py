@@ -1,15 +1,21 @@
 """The scatter primitive: changing the elements that a selection picks."""
 
+import math
+
 import numpy as np
 
-from duckdarray._base import DType, Shape, get_options
+from duckdarray._base import INTP, Array, DType, Shape, get_options
 from duckdarray._engine.relayout import in_order
 from duckdarray._engine.selection import Records, Selection
 from duckdarray._engine.shuffle import Shuffle
 from duckdarray._engine.sparse.indexing import scatter_entries
 from duckdarray._layout import Layout
+from duckdarray._memory import ledger
 from duckdarray._pool import run
-from duckdarray._storage import Apply, Picks, View, put
+from duckdarray._storage import Apply, Picks, TileTable, View, put
+
+#: Finding a shorter cell takes longer than moving it.
+_LONG_CELL = 256
 
 
 def by_place(records: Records, shape: Shape, dtype: DType) -> Shuffle:
@@ -56,13 +62,32 @@ def _scatter(records: Records, values: View, apply: Apply) -> None:
         # Blocks may name the same element, so they take turns, and the threads share each one.
         run(direct, len(blocks), serial=True)
         return
-    cell = records.lone_cell()
-    shuffle = by_place(records, records.inner, values.dtype)
+    cell, rows = records.lone_cell(), _as_rows(values, records)
+    shuffle = by_place(records, *(((), INTP) if rows else (records.inner, values.dtype)))
 
     def route(index: int) -> None:
         box = blocks[index]
         steps = records.steps(box, 0, cell.strides[0])
-        shuffle.put(index, steps, np.reshape(values.read(box), (-1, *records.inner)))
+        if rows is None:
+            shuffle.put(index, steps, np.reshape(values.read(box), (-1, *records.inner)))
+        else:
+            shuffle.put(index, steps, records.numbers(box, steps.size, INTP))
+
+    def store(steps: Array, own: Array) -> None:
+        own = own if rows is None else values.buffer.read(Picks.of(rows, 0, own))
+        buffer.write(Picks.of(cell, 0, steps), own, apply)
 
     run(route, len(blocks), weight=get_options().band_bytes)
-    shuffle.drain(lambda steps, own: buffer.write(Picks.of(cell, 0, steps), own, apply))
+    shuffle.drain(store)
+
+
+def _as_rows(values: View, records: Records) -> Layout | None:
+    """Return a row for each record, if any is so cheap to read that only its number need travel."""
+    rows = values.layout.reshaped((math.prod(records.shape[: records.last]), *records.inner))
+    if rows is None or records.cell_bytes < _LONG_CELL or values.form(TileTable) is None:
+        return None
+    if ledger.is_near_ceiling(2 * values.nbytes):  # its tiles may go to disk meanwhile
+        return None
+    places = range(0, rows.shape[0], max(1, rows.shape[0] // 7))
+    cost = max(values.buffer.cost(rows.along(0, place, 1)) for place in places)
+    return rows if cost <= 8 * records.cell_bytes else None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckdarray._base import INTP, Array, Axes, Box, Shape, get_options
+from duckdarray._base import INTP, Array, Axes, Box, DType, Shape, get_options
 from duckdarray._engine.passes import prepare
 from duckdarray._engine.relayout import in_order
 from duckdarray._layout import Blocks, Layout, box_shape, clip_box
@@ -166,6 +166,12 @@ class Records:
             total = total + part
         shape = (*[1] * first, *box_shape(box[first : self.last]), *[1] * len(self.inner))
         return (total if total.shape == shape else np.broadcast_to(total, shape)).reshape(-1)
+
+    def numbers(self, box: Box, count: int, dtype: DType) -> Array:
+        """Return the places, in C order, of the `count` records in a flat `box`."""
+        starts = [part.start for part in box[: self.last]]
+        first = np.ravel_multi_index(starts, self.shape[: self.last])
+        return np.arange(first, first + count, dtype=dtype)
 
     def picks(self, box: Box) -> Picks:
         """Return the cells in `box`, with one axis for all of its records."""

@@ -92,11 +92,27 @@ def test_a_permutation_is_linear_and_spills(matrix, shape):
     a = matrix.reshape(shape)
     axis = int(np.argmax(a.shape))
     index = (*[slice(None)] * axis, RNG.permutation(a.shape[axis]))
-    for work in (lambda: a[index]), (lambda: assigned(a.copy(), index, a)):
+    values = np.asarray(a)
+    for work in (lambda: a[index]), (lambda: assigned(a.copy(), index, values)):
         cost = counted(work)
         assert cost.decode < 16 * a.nbytes, "a quadratic method would decode it 60 times"
         assert cost.spill > 0
     check(lambda x: x[index], (a, np.asarray(a)))
+
+
+@compiled
+@pytest.mark.parametrize("source", [np.s_[...], np.s_[::-1, ::-1], np.s_[:, :1], np.s_[5]])
+def test_rows_that_are_cheap_to_find_stay_where_they_are(matrix, source):
+    rows, values = RNG.integers(-1024, 1024, 1024), np.asarray(matrix)
+    cost = counted(lambda: assigned(matrix.copy(), rows, matrix[source]))
+    assert cost.encode < 1.2 * matrix.nbytes, "a shuffle of the rows would encode them too"
+    for index in rows, rows.reshape(32, 32):
+        for change in operator.setitem, np.subtract.at:
+
+            def work(a, index=index, change=change):
+                change(a, index, np.broadcast_to(a[source], a.shape).reshape(*index.shape, 64))
+
+            check(work, (matrix.copy(), values.copy()))
 
 
 def test_an_open_mesh_moves_whole_rows(matrix):
