@@ -93,6 +93,13 @@ class Program:
             return None
         return strips.finished()
 
+    @lazy
+    def _is_one_call(self) -> bool:
+        """Whether it is one ufunc on packed memory, where strips have nothing to save."""
+        (step, *others), leaves = self._steps, self._leaves.values()
+        is_packed = all(leaf.memory is not None and leaf.layout.is_packed() for leaf in leaves)
+        return is_packed and step.expression.takes_out and not others
+
     def _register(self, value: Any = None) -> int:
         self._registers.append(value)
         return len(self._registers) - 1
@@ -151,7 +158,7 @@ class Program:
         """Return the values in `box`: in `out`, or else in contiguous memory of their own."""
         shape = box_shape(box)
         if (size := math.prod(shape)) > 1:
-            if size >= _WORTH_STRIPS and self.strips is not None:
+            if size >= _WORTH_STRIPS and not self._is_one_call and self.strips is not None:
                 out = scratch.empty(shape, self._steps[-1].expression.dtype) if out is None else out
                 if out.flags.c_contiguous and out.flags.aligned:
                     self.strips.store(box, out)
