@@ -12,9 +12,10 @@ class Living(Generic[T]):
 
     def __init__(self) -> None:
         self._references: set[weakref.ref[T]] = set()
+        self._bury = self._references.discard
 
     def add(self, member: T) -> None:
-        self._references.add(weakref.ref(member, self._references.discard))
+        self._references.add(weakref.ref(member, self._bury))
 
     def __iter__(self) -> Iterator[T]:
         members = [reference() for reference in self._references.copy()]

@@ -219,10 +219,10 @@ def reserve(descriptor: int, size: int) -> None:
         os.ftruncate(descriptor, size)
 
 
-def hole_maker(descriptor: ctypes.c_int, offset: int, size: int) -> Callable[[], int]:
-    """Return a call that frees a range on disk, and gives 0 if it could. It runs no Python."""
+def hole_maker(descriptor: ctypes.c_int) -> Callable[[int, int], int] | None:
+    """Return a call that frees (offset, size) on disk, with no Python. It gives 0 if it could."""
     call = _libc("fallocate", ctypes.c_int, ctypes.c_int, ctypes.c_long, ctypes.c_long)
-    return functools.partial(call, descriptor, _PUNCH_HOLE, offset, size) if call else (-1).__int__
+    return call and functools.partial(call, descriptor, _PUNCH_HOLE)
 
 
 # Memory

@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from functools import partial
+from collections.abc import Callable
+from types import MethodType
 
 from duckdarray._base import new_lock
 
@@ -12,9 +13,9 @@ class Charge:
 
     __slots__ = ("__del__",)
 
-    def __init__(self, nbytes: int, refunds: deque[int]) -> None:
+    def __init__(self, nbytes: int, refund: Callable[[int], None]) -> None:
         # A finalizer can run anywhere, so it takes no lock. One in Python would swallow a Ctrl-C.
-        self.__del__ = partial(refunds.append, nbytes)
+        self.__del__ = MethodType(refund, nbytes)  # a quarter of the size of a partial
 
 
 class Account:
@@ -25,6 +26,7 @@ class Account:
     def forget(self) -> None:
         """Start again from nothing. Earlier charges no longer count."""
         self._used, self._refunds = 0, deque[int]()
+        self._refund = self._refunds.append
 
     @property
     def used(self) -> int:
@@ -40,4 +42,4 @@ class Account:
             if self.used + nbytes > limit:
                 return None
             self._used += nbytes
-            return Charge(nbytes, self._refunds)
+            return Charge(nbytes, self._refund)

@@ -10,8 +10,10 @@ import ctypes
 import os
 import tempfile
 from array import array
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
+from types import MethodType
 
 from zlib_ng.zlib_ng import crc32
 
@@ -38,8 +40,10 @@ class _Segment(Descriptor):
         with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
             super().__init__(os.dup(file.fileno()))
         self.size, self.kind, self.is_open = 0, (directory, in_blocks), True
-        if in_blocks and system.hole_maker(ctypes.c_int(self.number), 0, _BLOCK)() == 0:
-            self.holes.value = self.number
+        self.make_hole = system.hole_maker(self.holes) if in_blocks else None
+        self.holes.value = self.number
+        if self.make_hole is None or self.make_hole(0, _BLOCK):
+            self.holes.value, self.make_hole = -1, None
         _segments.add(self)
 
     @property
@@ -57,14 +61,17 @@ class _Segment(Descriptor):
 class Spilled:
     """A handle to bytes on disk. Like `Charge`, it has a finalizer that runs no Python."""
 
-    __slots__ = ("__del__", "__weakref__", "_charge", "_offset", "_segment", "_size", "_sums")
+    __slots__ = (
+        "__del__", "__weakref__", "_charge", "_checksum", "_offset", "_segment", "_size", "_sums",
+    )  # fmt: skip
 
     def __init__(self, segment: _Segment, offset: int, payload: bytes) -> None:
         self._segment, self._offset, self._size = segment, offset, (size := len(payload))
-        self.__del__ = system.hole_maker(segment.holes, offset, size + -size % _BLOCK)
-        self._charge = _on_disk.charge(size)
-        #: The checksum of all the bytes; or, once a part has been read, that up to each page.
-        self._sums = array("I", [0, crc32(payload)])
+        free = segment.make_hole
+        self.__del__ = MethodType(MethodType(free, offset), size + -size % _BLOCK) if free else int
+        self._checksum, self._charge = crc32(payload), _on_disk.charge(size)
+        #: The checksum up to each page, once a part has been read.
+        self._sums: Sequence[int] = ()
         system.write_at(segment.number, payload, offset)
 
     def __len__(self) -> int:
@@ -77,12 +84,12 @@ class Spilled:
         return data
 
     def __bytes__(self) -> bytes:
-        return self._checked(0, self._size, 0, self._sums[-1])
+        return self._checked(0, self._size, 0, self._checksum)
 
     def part(self, start: int, stop: int) -> bytes:
         """Return a range of the bytes. Only the first such call fetches them all."""
         size, first, last = self._size, start // _PAGE, -(-min(stop, self._size) // _PAGE)
-        if len(self._sums) <= -(-size // _PAGE):
+        if not self._sums:
             whole = memoryview(bytes(self))
             pages = (whole[at : at + _PAGE] for at in range(0, size, _PAGE))
             self._sums = array("I", accumulate(pages, lambda x, page: crc32(page, x), initial=0))

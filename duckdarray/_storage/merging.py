@@ -60,10 +60,9 @@ def merge(table: "TileTable", number: int, *, afresh: bool = False) -> Tile:
 
 def _with_new_blocks(tile: Tile | None, edits: Edits | None, home: Allocator) -> Tile | None:
     """Encode only the blocks that have edits, until that has been done to all of the tile."""
-    if tile is None or edits is None or (checked := tile.checked) is None:
+    if tile is None or edits is None or tile.encoding != bitpacked.BITPACKED:
         return None
-    wear = tile.wear + edits.reach
-    if tile.encoding != bitpacked.BITPACKED or wear >= tile.nbytes:
+    if (wear := tile.wear + edits.reach) >= tile.nbytes or (checked := tile.fetched()) is None:
         return None
     payload = events.timed("encode", edits.reach, bitpacked.merged, checked, edits, tile.nbytes)
     if payload is None:

@@ -97,6 +97,13 @@ class Tile:
         suits = self.encoding in (BITPACKED, RAW) and _native.core is not None
         return suits and type(self.payload) is Spilled and self._fetched < len(self.payload)
 
+    def fetched(self) -> Any:
+        """Return `checked`, also for a tile that is on disk, and stays there."""
+        checked, payload = self.checked, self.payload
+        if checked is None and _native.core and type(payload) is Spilled:
+            return bitpacked.check(self.encoding, bytes(payload), self.nbytes)
+        return checked
+
     def fetch_part(self, start: int, stop: int) -> Array | None:
         """Return a range of the decoded bytes, if the tile is in a spill file and that pays."""
         payload, cost = self.payload, stop - start + PART_BYTES
