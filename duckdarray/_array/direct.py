@@ -85,7 +85,7 @@ class _Copy:
         if isinstance(before, bytes):
             if self.values.tobytes() != before:
                 old = np.ndarray(self.values.shape, self.values.dtype, before)
-                with writing(self.array) as target:
+                with writing(self.array) as target, target.undoing():
                     target.write_where(
                         whole_box(old.shape), self.values, _differing(old, self.values)
                     )
@@ -100,7 +100,7 @@ class _Copy:
         before = before.transpose(order)
         prepare([before]).stream(compare)
         if changed:
-            with writing(self.array) as target:
+            with writing(self.array) as target, target.undoing():
                 for box in changed:
                     new = part_of(values, box)
                     target.transpose(order).write_where(box, new, _differing(before.read(box), new))

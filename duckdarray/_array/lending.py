@@ -72,7 +72,7 @@ def _lend(array: Core) -> Iterator[Array]:
                 raise ValueError(_LOST)
             target.write_where(box, new, changed)
 
-    with writing(own) if own._is_writeable() else nullcontext() as target:
+    with writing(own) if own._is_writeable() else nullcontext() as target, own._view().undoing():
         if own.size:
             prepare([before, mapped_view(values) or View.of(values)]).stream(take_back)
 

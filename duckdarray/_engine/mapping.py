@@ -151,7 +151,7 @@ def _store(
     blocks = grain.blocks(target.shape, target.dtype)
     *inputs, mask = _in_step(safe, blocks, order)
     expression = Expression(kernel, tuple(inputs), target.shape, target.dtype, takes_out, context)
-    with target.buffer.undoing(target.layout):
+    with target.undoing():
         _write(target, Program(expression), blocks, mask and mask.broadcast_to(target.shape))
 
 
@@ -210,7 +210,7 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
         ) from None
     if where is None and source.dtype == target.dtype and (values := source.memory) is not None:
         if target.fits_tile and target.layout.is_packed():
-            with target.buffer.undoing(target.layout):
+            with target.undoing():
                 target.write(None, values)  # such as one row, which needs no plan
             return
     if where is not None:
@@ -226,5 +226,5 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
         _store(target, kernel, [source], True, where, capture("cast")[0])
     elif not _handed_over(target, spread):
         target.admit()
-        with target.buffer.undoing(target.layout):
+        with target.undoing():
             copy_values(target, spread.detached(target))

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -120,6 +121,10 @@ class View:
     def admit(self, layout: Layout | None = None) -> None:
         """Raise if visiting every element, or those of `layout`, would take unreasonably long."""
         check_visit(layout or self.layout, self.buffer.facts.visit_limit)
+
+    def undoing(self) -> AbstractContextManager[None]:
+        """Return a context for a write in several steps, which is taken back if the disk fills."""
+        return self.buffer.undoing(self.layout)
 
     def with_layout(self, layout: Layout) -> "View":
         return View(self.buffer, layout)

@@ -8,12 +8,13 @@ import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
 
 import duckdarray as dk
+from duckdarray._array.direct import call_numpy
 from duckdarray._base import system
 from duckdarray._memory import ledger, spilling
 from tests.helpers import (
@@ -178,6 +179,15 @@ def full_disk(after=0):
         yield
 
 
+def lent(a, b):
+    with a.as_ndarray() if isinstance(a, dk.DuckArray) else nullcontext(a) as values:
+        values[...] = NOISE[::-1]
+
+
+def by_numpy(a, b):
+    call_numpy(np.copyto, "copyto", (a, NOISE[::-1]), {})
+
+
 ORDER = np.random.default_rng(2).permutation(len(NOISE))
 WRITES = {
     "in place": lambda a, b: operator.iadd(a, b),
@@ -194,6 +204,8 @@ WRITES = {
     "flat": lambda a, b: setattr(a, "flat", b[::-1]),
     "putmask": lambda a, b: np.putmask(a, b > 0.5, b),
     "byteswap": lambda a, b: a.byteswap(inplace=True),
+    "lent": lent,
+    "fallback": by_numpy,
 }
 #: These change less than a tile's worth, but all over the array.
 SMALL_WRITES = {
@@ -201,6 +213,10 @@ SMALL_WRITES = {
     "strided rows": lambda a: operator.setitem(a, np.s_[ORDER[:9], ::3], a[ORDER[:9], ::3] * 1.5),
     "column": lambda a: operator.iadd(a[:, 7], 1),
     "across two tiles": lambda a: operator.iadd(a.reshape(-1)[1500:3000], 1),
+    "a few rows": lambda a: operator.setitem(a, ORDER[:4].tolist(), float(a[ORDER[0], 0]) + 1),
+    "a few points": lambda a: operator.setitem(a, ([3, 90, 200], [0, 7, 9]), float(a[3, 0]) + 1),
+    "diagonal": lambda a: np.fill_diagonal(a[:, :100], a[0, 0] + 1, wrap=True),
+    "column by NumPy": lambda a: call_numpy(operator.iadd, "iadd", (a[:, 7], 1), {}),
     "element": lambda a: operator.setitem(a, (200, 3), a[200, 3] + 1),
 }
 
@@ -219,12 +235,18 @@ def test_a_write_on_a_full_disk_raises_and_is_taken_back(name, after):
     assert_eq(a, want)
 
 
-@pytest.mark.parametrize("kernel", [KERNELS[0], KERNELS[-1]])
-@pytest.mark.parametrize("name", SMALL_WRITES)
-def test_a_small_write_that_raises_on_a_full_disk_has_changed_nothing(name, kernel, before):
+@pytest.mark.parametrize(
+    ("name", "after", "kernel"),
+    [
+        *itertools.product(SMALL_WRITES, [0], [KERNELS[0], KERNELS[-1]]),
+        # Here the disk fills between the steps of one write.
+        *itertools.product(["column", "a few rows", "column by NumPy"], [9, 13], ["python"]),
+    ],
+)
+def test_a_small_write_that_raises_on_a_full_disk_has_changed_nothing(name, after, kernel, before):
     with kernels(kernel):
         a, want = dk.compressed(NOISE), NOISE.copy()
-        with full_disk():
+        with full_disk(after):
             with pytest.raises(OSError, match="No space"), dk.options(memory_bytes=before.ram + 1):
                 for _ in range(200):
                     SMALL_WRITES[name](a)

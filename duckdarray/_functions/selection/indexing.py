@@ -182,8 +182,9 @@ def setitem(a: DuckArray, index: Any, value: Any) -> None:
     with writing(a) as target:
         if type(value) in (int, float, bool) and (parts := _few(target, index)) is not None:
             element = np.asarray(value, target.dtype)
-            for part in parts:
-                target.with_layout(part).write(None, element)
+            with target.undoing():
+                for part in parts:
+                    target.with_layout(part).write(None, element)
             return
         items = parse(index, target.ndim)
         if (basic := as_basic(items)) is not None:

@@ -130,8 +130,9 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         values, (rounds, rest) = repeated(values, (count,), target), divmod(count, side)
         steps = (side + 1) * strides[0], sum(strides)
         diagonals = target.with_layout(Layout(offset, (rounds + 1, side), steps, dtype))
-        assign(diagonals[:rounds], reshaped(values[: count - rest], (rounds, side)))
-        assign(diagonals[rounds, :rest], values[count - rest :])
+        with target.undoing():
+            assign(diagonals[:rounds], reshaped(values[: count - rest], (rounds, side)))
+            assign(diagonals[rounds, :rest], values[count - rest :])
 
 
 def _selection(target: View, index: Any) -> Selection:
