@@ -128,6 +128,7 @@ def _before_fork() -> None:
         except OSError:
             _stop_holes()
         else:
+            assert hasattr(os, "set_blocking")  # wherever there is fork
             os.set_blocking(ours, False)
             _children[ours] = handles
             _childs_end.append(theirs)
