@@ -19,6 +19,7 @@ from duckdarray._array import (
 from duckdarray._base import BOOL, INTP, Array, Box
 from duckdarray._engine import Mask, computed, elementwise, fold, prepare
 from duckdarray._layout import Layout
+from duckdarray._memory import scratch
 from duckdarray._storage import View
 from duckdarray._storage.sparse import nonzeros
 
@@ -27,9 +28,9 @@ def _coordinates(box: Box, truth: Array) -> list[Array]:
     """Return ``truth.nonzero()`` counted from the array's corner, more quickly than it would."""
     rest, found = np.flatnonzero(truth), []
     for part, length in zip(box[:0:-1], truth.shape[:0:-1], strict=True):
-        above = rest // length
-        rest -= above * length - part.start
-        found.append(rest)
+        above = np.floor_divide(rest, length, out=scratch.empty(rest.shape, INTP))
+        rest -= np.multiply(above, length, out=scratch.empty(rest.shape, INTP))
+        found.append(np.add(rest, part.start, out=rest) if part.start else rest)
         rest = above
     rest += box[0].start
     return [rest, *found[::-1]]
