@@ -102,6 +102,17 @@ def test_every_lossless_codec_is_kept_and_blosc2_reads_slices(path, codec, dtype
         np.testing.assert_array_equal(theirs[index], values[index])
 
 
+@pytest.mark.parametrize("codec", ["fast", "zstd"])
+@pytest.mark.parametrize("value", [1.0, np.nan])
+def test_blosc2_reads_a_part_of_a_constant_chunk(path, value, codec):
+    values = np.full((1000, 1000), value)
+    dk.save(path, values, codec)
+    assert path.stat().st_size < 4000
+    for index in np.s_[:], np.s_[:100], np.s_[900:950, :5]:
+        np.testing.assert_array_equal(blosc2.open(path)[index], values[index])
+        np.testing.assert_array_equal(dk.open(path)[index], values[index])
+
+
 @pytest.mark.parametrize("filters", ["none", "shuffle", "bitshuffle", "delta"])
 def test_a_codec_with_parameters(path, filters):
     values = np.arange(5000.0)

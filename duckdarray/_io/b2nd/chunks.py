@@ -38,21 +38,26 @@ __all__ = [
 ]
 
 
-def _header(flags: int, typesize: int, nbytes: int, stored: int, kind: int = 0) -> bytes:
+def _header(
+    flags: int, typesize: int, nbytes: int, block: int, stored: int, kind: int = 0
+) -> bytes:
     empty = bytes(6)
     size = typesize if typesize < 256 else 1
-    fields = size, nbytes, max(nbytes, 1), HEADER_BYTES + stored, empty, 0, 0, empty, 0, kind << 4
+    fields = size, nbytes, max(block, 1), HEADER_BYTES + stored, empty, 0, 0, empty, 0, kind << 4
     return Header(5, 1, EXTENDED | flags, *fields).pack()
 
 
 def copied(data: bytes, typesize: int = 1) -> bytes:
     """Return a chunk that holds `data` as it is."""
-    return _header(COPIED, typesize, len(data), len(data)) + data
+    return _header(COPIED, typesize, len(data), len(data), len(data)) + data
 
 
-def repeated(element: bytes, nbytes: int) -> bytes:
-    """Return a chunk that repeats an element of at most 255 bytes."""
-    return _header(0, len(element), nbytes, len(element), REPEATED) + element
+def repeated(element: bytes, nbytes: int, block_bytes: int) -> bytes:
+    """Return a chunk that repeats an element of at most 255 bytes.
+
+    blosc2 reads a part of it only if it states the file's size of block.
+    """
+    return _header(0, len(element), nbytes, block_bytes, len(element), REPEATED) + element
 
 
 def run_value(kind: int, stored: bytes, itemsize: int) -> bytes:

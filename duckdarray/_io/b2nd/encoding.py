@@ -100,7 +100,7 @@ class Encoder:
         if not any(element):
             return b""
         fits = len(element) == self._dtype.itemsize < 256
-        return chunks.repeated(element, self._nbytes) if fits else None
+        return chunks.repeated(element, self._nbytes, self._block_bytes) if fits else None
 
     def reuse(self, tile: Tile) -> bytes | None:
         if tile.encoding == CONSTANT:
