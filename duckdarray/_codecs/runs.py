@@ -5,6 +5,8 @@ In the short blocks of a file, LZ4 seldom finds much else, and takes several tim
 
 from typing import Any
 
+import numpy as np
+
 from duckdarray import _native
 from duckdarray._base import BYTE, Array
 from duckdarray._codecs import plain
@@ -14,6 +16,10 @@ from duckdarray._memory import scratch
 
 #: Runs may make a sample of this many blocks so many times larger than LZ4 does.
 _SAMPLED, _MOST_LOSS = 16, 1.06
+#: Multiples of the golden ratio lie all over a chunk, and fall in with no period.
+_PLACES = np.arange(1, _SAMPLED + 1) * (5**0.5 - 1) / 2 % 1
+#: A chunk that takes so many times what its sample promised has something that the sample missed.
+_MOST_SURPRISE = 1.5
 _LZ4 = COMPRESSORS["lz4"]
 
 
@@ -31,9 +37,12 @@ def compress_quickly(raw: Array, parameters: dict[str, Any]) -> bytes | None:
     core, width, block = _native.core, parameters["typesize"], parameters["blocksize"]
     suits = core is not None and width in plain.UNSIGNED and block <= core.MOST_RUN_BLOCK
     if suits and raw.size >= 4 * _SAMPLED * block:
-        few = plain.sample(raw.reshape(-1, block), _SAMPLED).flatten()
+        blocks = raw.reshape(-1, block)
+        few = blocks[(_PLACES * len(blocks)).astype(int)].reshape(-1)
         if not plain.is_constant(few.view(plain.UNSIGNED[width])):  # which would show nothing
             ours, theirs = pack(few, width, block), compress_chunk(few, parameters)
             if ours and theirs and len(ours) <= _MOST_LOSS * len(theirs):
-                return pack(raw, width, block) or compress_chunk(raw, parameters)
+                whole = pack(raw, width, block)
+                if whole and len(whole) / raw.size <= _MOST_SURPRISE * len(ours) / few.size:
+                    return whole
     return compress_chunk(raw, parameters)

@@ -55,11 +55,28 @@ def patterned(rng):
 
 def mostly_zeros(rng):
     values = np.zeros(512_000, "f4")
-    values[1000:30_000] = patterned(rng)[1000:30_000]  # between the blocks that are sampled
+    values[1000:15_000] = patterned(rng)[1000:15_000]  # between the blocks that are sampled
     return values
 
 
-@pytest.mark.parametrize("make", [smooth, patterned, mostly_zeros])
+def with_an_unseen_band(rng):
+    values = mostly_zeros(rng)
+    values[100_000::1000] = rng.random(412)
+    return values
+
+
+def every(period):
+    def make(rng):
+        values = patterned(rng).reshape(-1, 1000)
+        values[::period] = smooth(rng).reshape(-1, 1000)[::period]
+        return values.ravel()
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "make", [smooth, patterned, mostly_zeros, with_an_unseen_band, *map(every, [2, 32, 37])]
+)
 def test_runs_are_used_only_where_they_lose_little(make):
     raw = make(np.random.default_rng(0)).view("u1")
     parameters = get_codec("fast").blosc2_parameters(np.dtype("f4")) | {"blocksize": 4000}
