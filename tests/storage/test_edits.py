@@ -131,6 +131,15 @@ def test_a_row_of_a_blosc2_tile_decodes_only_its_blocks(codec):
     assert 0 < profile.to_dict()["decode"]["nbytes"] <= dk.get_options().tile_bytes / 4
 
 
+@compiled
+def test_close_cells_over_a_blosc2_tile_become_one_edit():
+    want = sample((64, 8192), "u1")
+    a = dk.compressed(want, "zstd")
+    a[3, :2000:2] = want[3, :2000:2] = 1
+    assert a._holder.buffer._slots.get(0)[1].nbytes < 5 * KIB  # and not 9 bytes for each cell
+    assert_eq(a, want)
+
+
 def test_a_damaged_spill_file_is_noticed():
     handle = spill(bytes(range(99)))
     os.pwrite(handle._segment.number, b"x", handle._offset + 50)

@@ -3,8 +3,6 @@
 namespace dk {
 namespace {
 
-// With a longer chain, a page becomes one record, so that finding a byte stays quick.
-constexpr size_t kLongestChain = 24;
 // The log's offsets have 32 bits. Python merges long before, unless tiles are huge.
 constexpr size_t kLongestLog = size_t{3} << 30;
 

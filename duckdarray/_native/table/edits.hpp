@@ -14,6 +14,8 @@ namespace dk {
 class Edits {
   public:
     static constexpr size_t kPage = 4096;
+    // With a longer chain, a page becomes one record, so that finding a byte stays quick.
+    static constexpr size_t kLongestChain = 24;
 
     explicit Edits(size_t decoded_bytes)
         : heads((decoded_bytes + kPage - 1) / kPage), tile_bytes(decoded_bytes) {}

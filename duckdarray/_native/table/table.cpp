@@ -37,6 +37,13 @@ template <class T> T &unshared(std::shared_ptr<T> &pointer) {
 
 bool is_long(const Walk &walk) { return walk.cells() * (walk.cell + 64) > (64 << 10); }
 
+// Tells whether the cells of a line would alone give a page too long a chain.
+bool is_dense(const Axis &axis) {
+    constexpr int64_t most = Edits::kLongestChain;
+    return axis.length > most &&
+           std::abs(axis.offset(most) - axis.offset(0)) < int64_t{Edits::kPage};
+}
+
 void prepare(Walk &walk, const Bounds &bounds) {
     if (const auto span = walk.span(); !span || span->high > bounds[bounds.tiles()]) {
         throw std::out_of_range("the elements do not lie within the table");
@@ -137,13 +144,14 @@ bool Table::read(Walk &walk) const {
     return without_gil(is_long(walk), [&] { return read_slots(*mine, *edges, walk); });
 }
 
-bool Table::is_crowded(int64_t offset, int64_t count) const {
+bool Table::is_crowded(int64_t offset, int64_t count, bool is_dense) const {
     const size_t tile = edges->find(offset);
     const Slot &slot = (*slots)[tile];
-    return slot.edits &&
-           (!slot.base || slot.base->place->stored().encoding == Stored::Encoding::foreign) &&
-           slot.edits->is_crowded(static_cast<size_t>(offset - (*edges)[tile]),
-                                  static_cast<size_t>(count));
+    if (slot.base && slot.base->place->stored().encoding != Stored::Encoding::foreign) {
+        return false;
+    }
+    const auto start = static_cast<size_t>(offset - (*edges)[tile]);
+    return is_dense || (slot.edits && slot.edits->is_crowded(start, static_cast<size_t>(count)));
 }
 
 void Table::write_bytes(int64_t offset, int64_t count, const uint8_t *bytes,
@@ -187,7 +195,8 @@ bool Table::write(Walk &walk, std::optional<uint64_t> stamp, Vector<size_t> &gro
                            static_cast<size_t>(walk.cell));
             }
             const int64_t start = offset + axis.offset(place);
-            if (!std::exchange(has_begun, true) && is_crowded(start, count * walk.cell)) {
+            if (!std::exchange(has_begun, true) &&
+                is_crowded(start, count * walk.cell, !is_run && is_dense(axis))) {
                 return false;
             }
             write_bytes(start, count * walk.cell, is_run ? run.data() : bytes, grown);

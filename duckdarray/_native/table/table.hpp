@@ -123,7 +123,7 @@ class Table {
     Table(const Table &) = default;
     [[nodiscard]] std::unique_lock<std::mutex> lock() const;
     Slot &own(size_t tile);
-    [[nodiscard]] bool is_crowded(int64_t offset, int64_t count) const;
+    [[nodiscard]] bool is_crowded(int64_t offset, int64_t count, bool is_dense) const;
     void write_bytes(int64_t offset, int64_t count, const uint8_t *bytes, Vector<size_t> &grown);
 
   public:
