@@ -40,7 +40,7 @@ class Grain(NamedTuple):
         if type(like) is Grain:
             return like
         views = [like] if type(like) is View else cast("Sequence[View]", like or ())
-        stored = [view for view in views if view.memory is None]
+        stored = [view for view in views if view.memory is None and not view.facts.derived]
         if not stored:
             options = get_options()
             size = options.large_tile_bytes if nbytes >= _LARGE_ARRAY else options.tile_bytes

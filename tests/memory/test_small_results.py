@@ -95,6 +95,28 @@ def test_a_folded_result_passes_for_dense(crowded):
 
 
 @pytest.mark.parametrize(
+    "grow",
+    [
+        lambda x: np.outer(x, x[0, :9]),
+        lambda x: x[:, None] * x[:9],
+        lambda x: np.tile(x, 9),
+        lambda x: np.repeat(x, 9),
+        lambda x: np.pad(x, 8),
+        lambda x: x[np.arange(900) % 64],
+        lambda x: x.astype("c16"),
+        lambda x: x.T @ np.eye(64, 900),
+        lambda x: np.where(np.ones((9, 1, 1), bool), x, 0),
+    ],
+)
+def test_a_larger_result_of_a_folded_one_is_dense(grow, crowded):
+    a = crowded[0] * 2
+    assert a._holder.folded
+    result = grow(a)
+    assert result.storage == "dense" and np.asarray(result).flags.writeable
+    assert_eq(result, grow(np.asarray(crowded[0]) * 2))
+
+
+@pytest.mark.parametrize(
     "export",
     [np.asarray, np.from_dlpack, lambda a: a.data, lambda a: np.asarray(a, copy=False)],
     ids=["asarray", "dlpack", "data", "no copy"],
