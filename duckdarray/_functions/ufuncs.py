@@ -113,6 +113,7 @@ def call_ufunc(
                 results.append(elementwise(kernel, operands, dtype, order=order, **how))
         for target, result in zip(targets, results, strict=True):
             if target is not None:
+                stack.enter_context(target.undoing())
                 assign(target, result, where=mask)
     final = [deliver(x) if given is None else given for given, x in zip(outs, results, strict=True)]
     return final[0] if ufunc.nout == 1 else tuple(final)

@@ -34,6 +34,8 @@ class Allocator:
 
     #: Whether its dense arrays may get their values later, which keeps their operands for longer.
     postpones = False
+    #: Whether a user's tiles may go to disk far below the ceiling.
+    spills_tiles = False
 
     def allocate(self, nbytes: int, *, dense_only: bool = False) -> Array | None:
         """Return uninitialised bytes for a dense array, or None if it should be compressed."""

@@ -54,6 +54,7 @@ class WorkspaceAllocator(Allocator):
         self.arena = Arena(self._temporary if settings.file else map_ram)
         self._tiles = Account()
         self.postpones = settings.limit is None and not settings.file
+        self.spills_tiles = settings.spill == "disk"
         self.lock = new_lock()
         self._file: _ArenaFile | None = None
         self._dense_peak = 0

@@ -11,7 +11,7 @@ from duckdarray._codecs import bitpacked
 from duckdarray._memory import Allocator, events, ledger
 from duckdarray._pool import run
 from duckdarray._storage.slots import PAGE, Edits
-from duckdarray._storage.tile import Tile
+from duckdarray._storage.tile import Tile, edit_bytes
 
 if TYPE_CHECKING:
     from duckdarray._storage.tiles import TileTable
@@ -42,17 +42,24 @@ def merge_all(table: "TileTable", numbers: list[int]) -> None:
 
 
 def _share_out(table: "TileTable", task: Callable[[int], object], count: int) -> None:
-    if count:
-        run(task, count, weight=table._tile_bytes)
+    try:
+        if count:
+            run(task, count, weight=table._tile_bytes)
+    except OSError:  # the edits stay as they are, and the next write tries again
+        table.refuse_writes(True)
 
 
 def merge(table: "TileTable", number: int, *, afresh: bool = False) -> Tile:
-    """Return a tile with its edits. With `afresh`, the codec chooses the encoding again."""
+    """Return a tile with its edits, or raise if the disk is full.
+
+    With `afresh`, the codec chooses the encoding again.
+    """
     tile, edits, stamp = table._slots.get(number)
     if tile is not None and edits is None and not afresh:
         return tile
     merged = None if afresh else _with_new_blocks(tile, edits, table.home)
     merged = merged or table._encode(table._current(number, tile, edits, None))
+    ledger.make_room(edit_bytes())  # or else merges on a full disk would bring all tiles into RAM
     if not table._replace(number, merged, stamp, is_change=False):
         count_edits(table, [number])
     return merged

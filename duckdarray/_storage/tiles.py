@@ -10,7 +10,7 @@ import math
 import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -211,8 +211,9 @@ class TileTable(Tiled):
     @contextmanager
     def undoing(self, layout: Layout) -> Iterator[None]:
         # The old tiles are kept meanwhile, which is worth it only where the disk may be needed.
-        is_risky = ledger.is_near_ceiling(2 * self.facts.nbytes) or self.facts.name == "file"
-        if not (is_risky or self._is_overdrawn) or len(self._tiles_between(*layout.span())) < 2:
+        is_risky = self._is_overdrawn or self.home.spills_tiles or self.facts.name == "file"
+        is_risky = is_risky or ledger.is_near_ceiling(2 * self.facts.nbytes)
+        if not is_risky or len(self._tiles_between(*layout.span())) < 2:
             yield
             return
         before = self._slots.copy(0, len(self.bounds) - 1)
@@ -244,7 +245,11 @@ class TileTable(Tiled):
         """Return a tile with every write encoded, fetching it if it is in a file."""
         tile, edits, _ = self._slots.get(number)
         if edits is not None:
-            return merge(self, number)
+            with suppress(OSError):
+                return merge(self, number)
+            # The disk is full, so this one lasts only as long as the caller needs it.
+            values = self._whole(number, None).view(self.facts.dtype)
+            return Tile.encode(values, self._exact, allocator.HEAP, overdraw=True)
         if tile is not None:
             return tile
         assert self._file is not None
@@ -285,7 +290,7 @@ class TileTable(Tiled):
             return None
         tile, edits, _ = self._slots.get(number)
         if tile is not None and edits is not None:
-            tile = merge(self, number)
+            tile = self.tile(number)
         if tile is None or (values := tile.narrow(layout.dtype)) is None:
             return None
         if layout.is_packed():
@@ -491,7 +496,8 @@ class TileTable(Tiled):
         tile.wear += nbytes
         if tile.wear > 2 * max(tile.nbytes, _CALL_BYTES) and tile.in_memory:
             if self.home is allocator.HEAP and self._exact.packs(self.facts.dtype):
-                merge(self, bisect_right(self.bounds, offset) - 1, afresh=True)
+                with suppress(OSError):
+                    merge(self, bisect_right(self.bounds, offset) - 1, afresh=True)
 
     # Writing
 
@@ -587,16 +593,18 @@ class TileTable(Tiled):
         try:
             ledger.make_room(edit_bytes())
         except OSError:
-            self._refuse_writes(True)
+            self.refuse_writes(True)
 
     def _admit(self, nbytes: int) -> None:
         """Raise before a write that there is no room for."""
         self.home.admit(nbytes)
         if self._is_overdrawn:
             ledger.make_room(edit_bytes())
-            self._refuse_writes(False)
+            for number in self._slots.edited(True):
+                merge(self, number)
+            self.refuse_writes(False)
 
-    def _refuse_writes(self, is_overdrawn: bool) -> None:
+    def refuse_writes(self, is_overdrawn: bool) -> None:
         self._is_overdrawn = is_overdrawn
         if self.fast_path is not None:
             self.fast_path.is_overdrawn = is_overdrawn

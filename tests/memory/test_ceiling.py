@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -255,6 +255,49 @@ def test_a_small_write_that_raises_on_a_full_disk_has_changed_nothing(name, afte
         for x in a, want:
             SMALL_WRITES[name](x)
         assert_eq(a, want)
+
+
+@pytest.mark.parametrize("name", [*WRITES, *SMALL_WRITES])
+def test_a_write_in_a_workspace_on_a_full_disk_is_whole_or_taken_back(name):
+    def write(a, b):
+        return WRITES[name](a, b) if name in WRITES else SMALL_WRITES[name](a)
+
+    with dk.options(memory_bytes="1GB"), dk.workspace(limit=1, spill="disk"):
+        a, b, want = dk.compressed(NOISE), dk.compressed(NOISE[::-1]), NOISE.copy()
+        with full_disk(9):
+            with suppress(OSError):
+                for _ in range(20):
+                    write(a, b)
+                    write(want, NOISE[::-1])
+                assert name in SMALL_WRITES
+            assert_eq(a, want)
+        write(a, b)
+        write(want, NOISE[::-1])
+        assert_eq(a, want)
+
+
+def test_both_outputs_are_taken_back():
+    a, b = (dk.zeros(NOISE.shape, storage="compressed") for _ in "ab")
+    with dk.options(work_bytes="64MiB"), full_disk():  # the whole parts fit, and the rest does not
+        with pytest.raises(OSError, match="No space"):
+            np.divmod(NOISE, 0.6, out=(a, b))
+        assert not a.any() and not b.any()
+
+
+@pytest.mark.parametrize("kernel", [KERNELS[0], KERNELS[-1]])
+def test_edits_on_a_full_disk_do_not_bring_their_tiles_into_ram(kernel, before):
+    with kernels(kernel):
+        a, want = dk.compressed(NOISE), NOISE.copy()
+        with full_disk():
+            with pytest.raises(OSError, match="No space"):
+                for column in range(512):
+                    a[:, column] = want[:, column] = NOISE[:, 0]
+            for read in a.sum, a.copy, lambda: a.stored_nbytes, lambda: pickle.dumps(a):
+                read()
+                assert dk.memory().ram <= before.ram + 2 * CEILING
+            assert_eq(a, want)
+            saved = pickle.dumps(a)
+        assert_eq(pickle.loads(saved), want)
 
 
 def test_reads_on_a_full_disk_keep_to_the_ceiling(before):
