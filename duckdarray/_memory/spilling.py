@@ -33,12 +33,25 @@ _PAGE = 8192
 _on_disk = Account()
 
 
-class _Segment(Descriptor):
-    def __init__(self, directory: str | None, in_blocks: bool) -> None:
+class _File(Descriptor):
+    def __init__(self, directory: str | None) -> None:
         #: The descriptor in which holes are made, or -1. Every handle's finalizer shares it.
         self.holes = ctypes.c_int(-1)
         with tempfile.TemporaryFile(prefix="duckdarray-", dir=directory, buffering=0) as file:
             super().__init__(os.dup(file.fileno()))
+
+    def __del__(self) -> None:  # type: ignore[override]
+        self.holes.value = -1  # a collection may come to the handles later
+        if hasattr(self, "number"):
+            super().__del__()
+
+
+class _Segment:
+    """It has no finalizer, during which another thread could still find it and write to it."""
+
+    def __init__(self, directory: str | None, in_blocks: bool) -> None:
+        self._file = _File(directory)
+        self.holes = self._file.holes
         self.size, self.kind, self.is_open = 0, (directory, in_blocks), True
         self.make_hole = system.hole_maker(self.holes) if in_blocks else None
         self.holes.value = self.number
@@ -47,15 +60,14 @@ class _Segment(Descriptor):
         _segments.add(self)
 
     @property
+    def number(self) -> int:
+        return self._file.number
+
+    @property
     def has_room(self) -> bool:
         plain = max(_SEGMENT_BYTES, _on_disk.used // 16)
         most = plain if self.holes.value < 0 else _HOLED_SEGMENT_BYTES
         return self.is_open and self.size < most
-
-    def __del__(self) -> None:  # type: ignore[override]
-        self.holes.value = -1  # a collection may come to the handles later
-        if hasattr(self, "number"):
-            super().__del__()
 
 
 class Spilled:

@@ -332,6 +332,20 @@ def test_a_loop_of_small_writes_on_a_full_disk_stops_and_keeps_what_it_wrote():
         assert_eq(a, want)
 
 
+def test_a_spill_file_that_is_closing_takes_no_more(monkeypatch, tmp_path):
+    """Closing lets another thread run, which may spill."""
+    handle, close, later = spilling.spill(b"a" * 99, str(tmp_path)), os.close, []
+
+    def closing(number):
+        monkeypatch.undo()
+        close(number)
+        later.append(spilling.spill(b"b" * 99, str(tmp_path)))
+
+    monkeypatch.setattr(os, "close", closing)
+    del handle
+    assert list(map(bytes, later)) == [b"b" * 99]
+
+
 def test_a_missing_folder_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
     spilling._stop_holes()  # so that the next tile needs a new file
