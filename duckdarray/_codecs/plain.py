@@ -43,9 +43,9 @@ def _prime_from(number: int) -> int:
     return number
 
 
-def sample(values: Array, count: int = _SAMPLE) -> Array:
+def sample(values: Array) -> Array:
     """Return a view of a few elements from all over. A prime step seldom falls in with rows."""
-    return values[:: _prime_from(len(values) // count or 1)]
+    return values[:: _prime_from(len(values) // _SAMPLE or 1)]
 
 
 def is_constant(values: Array) -> bool:

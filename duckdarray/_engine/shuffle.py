@@ -33,6 +33,7 @@ class Shuffle:
         fan_out = np.clip(get_options().band_bytes // _PIECE_BYTES, *_FAN_OUT)
         stages = max(1, math.ceil(math.log(ranges, fan_out)))
         self._step = width * math.ceil(ranges ** (1 - 1 / stages))
+        self._count = -(-len(keys) // self._step)
         self._key_dtype = np.min_scalar_type(-self._step)
         self._pieces: dict[int, list[tuple[int, Piece, Piece]]] = {}
 
@@ -45,8 +46,10 @@ class Shuffle:
         for start, stop in itertools.pairwise(bounds):
             chosen = order[start:stop]
             own = values.take(chosen, 0) if values.flags.c_contiguous else values[chosen]
-            piece = turn, Piece(keys.take(chosen)), Piece(own)
-            self._pieces.setdefault(int(numbers[chosen[0]]), []).append(piece)
+            number = int(numbers[chosen[0]])
+            group = Piece.group(self, number, self._count)
+            piece = turn, Piece(keys.take(chosen), group), Piece(own, group)
+            self._pieces.setdefault(number, []).append(piece)
 
     def _batches(self, number: int) -> Iterator[tuple[Array, Array]]:
         pieces = sorted(self._pieces.pop(number), key=lambda piece: -piece[0])

@@ -10,7 +10,7 @@ import ctypes
 import os
 import tempfile
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from types import MethodType
@@ -49,10 +49,10 @@ class _File(Descriptor):
 class _Segment:
     """It has no finalizer, during which another thread could still find it and write to it."""
 
-    def __init__(self, directory: str | None, in_blocks: bool) -> None:
+    def __init__(self, directory: str | None, in_blocks: bool, group: Hashable) -> None:
         self._file = _File(directory)
         self.holes = self._file.holes
-        self.size, self.kind, self.is_open = 0, (directory, in_blocks), True
+        self.size, self.kind, self.is_open = 0, (directory, in_blocks, group), True
         self.make_hole = system.hole_maker(self.holes) if in_blocks else None
         self.holes.value = self.number
         if self.make_hole is None or self.make_hole(0, _BLOCK):
@@ -169,14 +169,21 @@ def bytes_on_disk() -> int:
     return _on_disk.used
 
 
-def spill(payload: bytes, directory: str | None = None) -> Spilled:
-    """Write `payload` to a temporary file. A full disk raises OSError."""
-    size, in_blocks = len(payload), len(payload) >= _BLOCK
+def spill(payload: bytes, directory: str | None = None, group: Hashable = None) -> Spilled:
+    """Write `payload` to a temporary file. A full disk raises OSError.
+
+    Payloads of one `group` die together, so they share files, which is quicker than making holes.
+    That is given up while many files are open.
+    """
+    if group is not None and len(list(_segments)) >= min(64, system.descriptor_limit() // 16):
+        group = None
+    size, in_blocks = len(payload), len(payload) >= _BLOCK and group is None
+    kind = directory, in_blocks, group
     _forget_ended_children()
     try:
         with _lock:
-            usable = (x for x in _segments if x.kind == (directory, in_blocks) and x.has_room)
-            segment = next(usable, None) or _Segment(directory, in_blocks)
+            usable = (x for x in _segments if x.kind == kind and x.has_room)
+            segment = next(usable, None) or _Segment(*kind)
             offset = segment.size
             segment.size += size + -size % (_BLOCK if in_blocks else 1)
         handle = Spilled(segment, offset, payload)

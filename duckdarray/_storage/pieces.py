@@ -1,19 +1,24 @@
 """Values that a pass sets aside. They are compressed, count as intermediates, and may spill."""
 
+from collections.abc import Hashable
+
 from duckdarray._base import BYTE, Array, Axes, Box, DType
 from duckdarray._codecs import CONSTANT, decode, get_codec
 from duckdarray._layout import Blocks, box_shape, meet, within
 from duckdarray._memory import Payload, events, ledger, scratch, spill
 
+#: Pieces on disk give their space back in this many steps, each of which holds a descriptor.
+_GROUPS = 8
+
 
 class Piece:
     """A copy of an ndarray. There are many and they are small, so it is lighter than a tile."""
 
-    __slots__ = ("__weakref__", "_encoding", "_payload", "dtype", "shape")
+    __slots__ = ("__weakref__", "_encoding", "_group", "_payload", "dtype", "shape")
     _payload: Payload
 
-    def __init__(self, values: Array) -> None:
-        self.shape, self.dtype = values.shape, values.dtype
+    def __init__(self, values: Array, group: Hashable = None) -> None:
+        self.shape, self.dtype, self._group = values.shape, values.dtype, group
         flat, encode = scratch.contiguous(values).reshape(-1), get_codec("fast").encode
         self._encoding, self._payload = events.timed("encode", flat.nbytes, encode, flat)
         if self._encoding != CONSTANT:
@@ -21,11 +26,16 @@ class Piece:
             ledger.house(self, len(self._payload), temporary=True)
             ledger.make_room()
 
+    @staticmethod
+    def group(owner: object, turn: int, turns: int) -> Hashable:
+        """Return the group of a piece that `owner` will let go of at that turn."""
+        return id(owner), turn * _GROUPS // turns
+
     def was_used(self) -> bool:
         return False
 
     def evict(self) -> None:
-        self._payload = spill(bytes(self._payload))
+        self._payload = spill(bytes(self._payload), group=self._group)
         events.count("spill", len(self._payload))
 
     def read(self, out: Array | None = None) -> Array:
@@ -50,7 +60,8 @@ class Pieces:
         values = scratch.fitted(values, box_shape(box), self._dtype)
         for index in self._blocks.touching(box):
             part = meet(box, self._blocks[index])
-            piece = Piece(values[within(part, box)].transpose(self._order))
+            group = Piece.group(self, index, len(self._blocks))
+            piece = Piece(values[within(part, box)].transpose(self._order), group)
             self._pieces.setdefault(index, []).append((box, piece))
 
     def get(self, box: Box, *, last: bool = False) -> Array:

@@ -16,7 +16,9 @@ import pytest
 import duckdarray as dk
 from duckdarray._array.direct import call_numpy
 from duckdarray._base import system
+from duckdarray._layout import Blocks
 from duckdarray._memory import ledger, spilling
+from duckdarray._storage import Pieces
 from tests.helpers import (
     KERNELS,
     assert_eq,
@@ -344,6 +346,32 @@ def test_a_spill_file_that_is_closing_takes_no_more(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "close", closing)
     del handle
     assert list(map(bytes, later)) == [b"b" * 99]
+
+
+def test_pieces_on_disk_give_their_files_back_as_they_are_read():
+    def in_files():
+        sizes = [os.fstat(x.number).st_size for x in spilling._segments if x.kind[-1]]
+        assert len(sizes) <= 8
+        return sum(sizes)
+
+    columns = Blocks(NOISE.shape, (256, 16))
+    pieces = Pieces(columns, NOISE.dtype, (0, 1))
+    with dk.options(work_bytes=32 * KIB):
+        for rows in Blocks(NOISE.shape, (64, 512)):
+            pieces.put(rows, NOISE[rows])
+    full = in_files()
+    assert full > 0.7 * NOISE.nbytes
+    for number, box in enumerate(columns):
+        assert in_files() <= full * (1 - number / len(columns) + 1 / 7)
+        assert np.array_equal(pieces.take(box), NOISE[box])
+    assert in_files() == 0
+
+
+def test_many_groups_hold_few_files():
+    payloads = [bytes([group]) * 5000 for group in range(200)]
+    handles = [spilling.spill(payload, group=payload[0]) for payload in payloads]
+    assert len(list(spilling._segments)) <= 66
+    assert list(map(bytes, handles)) == payloads
 
 
 def test_a_missing_folder_is_named(monkeypatch, tmp_path):
