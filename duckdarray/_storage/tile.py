@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray import _codecs, _native
-from duckdarray._base import Array, DType
+from duckdarray._base import BYTE, Array, DType
 from duckdarray._codecs import BITPACKED, CONSTANT, RAW, Codec, bitpacked
 from duckdarray._memory import (
     Allocator,
@@ -111,9 +111,9 @@ class Tile:
             return None
         self._fetched += cost
         if self.encoding == RAW:
-            return np.frombuffer(payload.part(start, stop), np.uint8)
+            return np.frombuffer(payload.part(start, stop), BYTE)
         short, held = bitpacked.part(payload.part, len(payload), self.nbytes, start, stop)
-        out = scratch.empty((stop - start,), np.dtype(np.uint8))
+        out = scratch.empty((stop - start,), BYTE)
         checked = bitpacked.check(BITPACKED, short, len(held))
         events.timed("decode", out.size, checked.decode, out, start - held.start)
         return out
@@ -168,7 +168,7 @@ class Tile:
         payload = bytes(self.payload)
         size = _codecs.block_bytes(self.encoding, payload, self.nbytes)
         start, stop = start - start % size, min(self.nbytes, stop + -stop % size)
-        out = scratch.empty((stop - start,), np.dtype(np.uint8))
+        out = scratch.empty((stop - start,), BYTE)
         events.timed(
             "decode", out.size, _codecs.decode, self.encoding, payload, out, self.nbytes, start
         )

@@ -287,16 +287,23 @@ bool occurs_before(const uint8_t *lanes, size_t count, size_t place, size_t reac
         }
         changes += step(place + length) != 0 ? 1 : 0;
     }
-    const Lane first = step(place);
-    const Lane second = step(place + 1);
+    // Two unlike steps rule out most places. Two like ones would match all along a ramp.
+    size_t lead = 0;
+    while (lead + 2 < length && step(place + lead) == step(place + lead + 1)) {
+        ++lead;
+    }
+    const auto may_match = [step, lead, first = step(place + lead),
+                            second = step(place + lead + 1)](size_t index) {
+        return static_cast<Lane>(static_cast<Lane>(step(index + lead) == first ? 1 : 0) &
+                                 static_cast<Lane>(step(index + lead + 1) == second ? 1 : 0));
+    };
     for (size_t stop = place; stop >= kStretch && place - stop < reach; stop -= kStretch) {
         Lane any = 0;
         for (size_t index = stop - kStretch; index < stop; ++index) {
-            any |= static_cast<Lane>(step(index) == first ? 1 : 0) &
-                   static_cast<Lane>(step(index + 1) == second ? 1 : 0);
+            any |= may_match(index);
         }
         for (size_t index = stop - kStretch; index < stop && any != 0; ++index) {
-            if (have_same_steps(step, index, place, length)) {
+            if (may_match(index) != 0 && have_same_steps(step, index, place, length)) {
                 return true;
             }
         }
