@@ -85,14 +85,22 @@ inline uint8_t *put_plane(uint8_t *out, const uint8_t *plane, size_t count) {
     const Repeats repeats(plane, count);
     uint8_t *at = stream;
     size_t done = 0;
+    // The longest run of each byte so far. A shorter one is a match with it, and needs no literal.
+    std::array<uint16_t, 256> lengths{};
+    std::array<uint16_t, 256> stops{};
     for (size_t word = 0; 64 * word < count; word = std::max(word + 1, done / 64)) {
         for (uint64_t starts = repeats.starts(word); starts != 0; starts &= starts - 1) {
             const size_t start = (64 * word) + static_cast<size_t>(__builtin_ctzll(starts));
             if (start >= done && start + kLastStart <= count) {
                 const size_t stop = std::min(repeats.stop_of(start), count - kLastLiterals);
-                at = put_literals(at, plane + done, start - done, stop - start - kLeastMatch);
-                store<uint16_t>(at, 1); // how far back the match is
-                at = put_excess(at + 2, stop - start - kLeastMatch);
+                const uint8_t byte = plane[start];
+                const bool is_known = stop - start < lengths[byte];
+                const size_t first = start - (is_known ? 1 : 0);
+                at = put_literals(at, plane + done, first - done, stop - first - kLeastMatch);
+                store(at, static_cast<uint16_t>(is_known ? stop - stops[byte] : 1)); // how far back
+                at = put_excess(at + 2, stop - first - kLeastMatch);
+                stops[byte] = static_cast<uint16_t>(is_known ? stops[byte] : stop);
+                lengths[byte] = static_cast<uint16_t>(is_known ? lengths[byte] : stop - start + 1);
                 done = stop;
             }
         }
