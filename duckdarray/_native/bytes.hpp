@@ -34,7 +34,14 @@ inline unsigned bit_length(uint64_t value) {
 }
 
 inline unsigned count_bits(uint64_t value) {
+#if defined(__x86_64__) && !defined(__POPCNT__) // where the built-in would call a library
+    value -= (value >> 1) & 0x5555555555555555;
+    value = (value & 0x3333333333333333) + ((value >> 2) & 0x3333333333333333);
+    value = (value + (value >> 4)) & 0x0F0F0F0F0F0F0F0F;
+    return static_cast<unsigned>((value * 0x0101010101010101) >> 56);
+#else
     return static_cast<unsigned>(__builtin_popcountll(value));
+#endif
 }
 
 // The lowest `count` bits, for a count of up to 64.
