@@ -66,13 +66,9 @@ def _step_slices(ufunc: np.ufunc, block: Array, axis: int, out: Array, carry: Ar
 def _accumulate(ufunc: np.ufunc, block: Array, axis: int, out: Array) -> None:
     """`block` and `out` have one dtype, and do not overlap."""
     length = block.shape[axis]
-    if (
-        has_running_sums(ufunc, block.dtype)
-        and math.prod(block.shape[axis + 1 :]) == 1
-        and all(x.flags.c_contiguous and x.flags.aligned for x in (block, out))
-    ):
-        running_sums(block.reshape(-1, length), out)
-    elif _by_slices(ufunc, block, axis):
+    if has_running_sums(ufunc, block.dtype) and running_sums(block, axis, out):
+        return
+    if _by_slices(ufunc, block, axis):
         _step_slices(ufunc, block, axis, out, None)
     elif length >= _LONG_LANE:
         lanes, targets = block.swapaxes(axis, -1), out.swapaxes(axis, -1)
@@ -146,7 +142,9 @@ def _chained(ufunc: np.ufunc, view: View, axis: int, result: View, blocks: Block
         first = box[axis].start == 0
         if _by_slices(ufunc, block, 0):
             out = block if block.flags.writeable else scratch.empty(block.shape, dtype)
-            _step_slices(ufunc, block, 0, out, None if first else relay.take(index))
+            carry = None if first else relay.take(index)
+            if not (has_running_sums(ufunc, dtype) and running_sums(block, 0, out, carry)):
+                _step_slices(ufunc, block, 0, out, carry)
         else:
             start = 0 if first else 1
             stop = start + len(block)

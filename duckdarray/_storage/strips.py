@@ -215,7 +215,12 @@ def has_running_sums(ufunc: np.ufunc, dtype: DType) -> bool:
     return ufunc is np.add and is_native(dtype, "iIlLqQfd")
 
 
-def running_sums(block: Array, out: Array) -> None:
-    """Do ``np.add.accumulate`` along the last axis of contiguous arrays, which may be the same."""
-    if flags := _native.core.running_sums(block, out, block.shape[-1]):
+def running_sums(block: Array, axis: int, out: Array, carry: Array | None = None) -> bool:
+    """Do ``np.add.accumulate``, on from the slice `carry`, if the arrays are contiguous."""
+    arrays = [x for x in (block, out, carry) if x is not None]
+    if not all(x.flags.c_contiguous and x.flags.aligned for x in arrays):
+        return False
+    cube = block.reshape(math.prod(block.shape[:axis]), block.shape[axis], -1)
+    if flags := _native.core.running_sums(cube, out, carry):
         _native.core.report_flags("accumulate", flags)
+    return True

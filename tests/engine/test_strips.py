@@ -223,7 +223,7 @@ def test_products_with_vectors(x, extra, is_finite):
             assert_eq(work(a), work(x), close=True)
 
 
-@given(values(st.sampled_from(["i4", "u8", "f4", "f8"])), st.sampled_from([1, None]))
+@given(values(st.sampled_from(["i4", "u8", "f4", "f8"])), st.sampled_from([0, 1, None]))
 def test_running_sums(x, axis):
     with dk.options(tile_bytes=1 << 14):
         assert outcome(lambda: dk.compressed(x).cumsum(axis)) == outcome(lambda: x.cumsum(axis))

@@ -222,6 +222,23 @@ nb::tuple extreme(Run &run, nb::handle totals, const nb::tuple &given, nb::handl
     return run.into(Extreme{grid, loop, run.type().size, memory});
 }
 
+int scan(nb::handle values, nb::handle out, nb::handle carry) {
+    PyArrayObject *given = as_array(values);
+    require(PyArray_Check(values.ptr()) && PyArray_ISCARRAY_RO(given) && PyArray_NDIM(given) == 3 &&
+                PyArray_SIZE(given) > 0,
+            "expected a contiguous block of three axes");
+    const Number type = number_of(PyArray_DESCR(given));
+    const auto length = [given](int axis) { return static_cast<size_t>(PyArray_DIM(given, axis)); };
+    uint8_t *sums = Run::memory(out, PyArray_SIZE(given), type.size);
+    const uint8_t *before =
+        carry.is_none() ? nullptr : Run::memory(carry, PyArray_DIM(given, 2), type.size);
+    return as_numpy(without_gil(PyArray_SIZE(given) > 4096, [&] {
+        take_flags();
+        running_sums(type, before, memory_of(values), sums, length(0), length(1), length(2));
+        return take_flags();
+    }));
+}
+
 } // namespace
 
 void bind_strips(nb::module_ &module) {
@@ -237,18 +254,7 @@ void bind_strips(nb::module_ &module) {
             nb::raise_python_error();
         }
     });
-    module.def("running_sums", [](nb::handle values, nb::handle out, size_t length) {
-        require(PyArray_Check(values.ptr()) && PyArray_ISCARRAY_RO(as_array(values)) && length > 0,
-                "expected contiguous lanes");
-        const Number type = number_of(PyArray_DESCR(as_array(values)));
-        const npy_intp size = PyArray_SIZE(as_array(values));
-        uint8_t *sums = Run::memory(out, size, type.size);
-        return as_numpy(without_gil(size > 4096, [&] {
-            take_flags();
-            running_sums(type, memory_of(values), sums, static_cast<size_t>(size) / length, length);
-            return take_flags();
-        }));
-    });
+    module.def("running_sums", scan, arg("values"), arg("out"), arg("carry").none());
     nb::class_<Program>(module, "Program").def("__init__", make);
     nb::class_<Run>(module, "Run")
         .def(nb::init<const Program &, const nb::list &, const nb::tuple &, const nb::list &,

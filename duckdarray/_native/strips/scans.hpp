@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <type_traits>
 
 #include "numbers.hpp"
@@ -22,21 +23,43 @@ template <size_t lanes, class T> void sum_side_by_side(const T *values, T *out, 
     }
 }
 
-// For floats and integers of 4 or 8 bytes. `out` may be `values`.
-inline void running_sums(Number type, const uint8_t *values, uint8_t *out, size_t lanes,
-                         size_t length) {
+// Adds up `length` rows of `width`, from the sums in `before` if there are any.
+template <class T>
+void sum_rows(const T *before, const T *values, T *out, size_t length, size_t width) {
+    for (size_t row = 0; row < length; ++row, before = out, values += width, out += width) {
+        if (before == nullptr) {
+            std::memmove(out, values, width * sizeof(T));
+            continue;
+        }
+        for (size_t place = 0; place < width; ++place) {
+            out[place] = before[place] + values[place];
+        }
+    }
+}
+
+// Scans the middle axis of (count, length, width) floats or integers of 4 or 8 bytes. `out` may be
+// `values`. `carry` is null, or holds the `width` sums that each scan starts from.
+inline void running_sums(Number type, const uint8_t *carry, const uint8_t *values, uint8_t *out,
+                         size_t count, size_t length, size_t width) {
     with_number({type.kind == 'i' ? 'u' : type.kind, type.size}, [=](auto sample) {
         using T = decltype(sample);
         if constexpr (sizeof(T) >= 4 && !std::is_same_v<T, int32_t> &&
                       !std::is_same_v<T, int64_t>) {
             const auto *from = reinterpret_cast<const T *>(values);
             auto *to = reinterpret_cast<T *>(out);
-            size_t lane = 0;
-            for (; lane + 4 <= lanes; lane += 4) {
-                sum_side_by_side<4>(from + (lane * length), to + (lane * length), length);
+            const bool are_lanes = width == 1 && carry == nullptr;
+            size_t done = 0;
+            for (; are_lanes && done + 4 <= count; done += 4) {
+                sum_side_by_side<4>(from + (done * length), to + (done * length), length);
             }
-            for (; lane < lanes; ++lane) {
-                sum_side_by_side<1>(from + (lane * length), to + (lane * length), length);
+            for (; done < count; ++done) {
+                const size_t start = done * length * width;
+                if (are_lanes) {
+                    sum_side_by_side<1>(from + start, to + start, length);
+                } else {
+                    sum_rows(reinterpret_cast<const T *>(carry), from + start, to + start, length,
+                             width);
+                }
             }
         }
     });
