@@ -7,7 +7,7 @@ from typing import Any, Literal, SupportsIndex, Unpack, overload
 import numpy as np
 
 from duckdarray._array import CREATORS, DuckArray, call, implements, plain
-from duckdarray._base import Array, Box, DType, get_options
+from duckdarray._base import INTP, Array, Box, DType, get_options
 from duckdarray._base.hints import ArrayLike, CodecParameters, Device, DTypeLike, StorageChoice
 from duckdarray._functions.conversion import check_device, store_own
 from duckdarray._functions.creation import axes_in, checked, filled, generate
@@ -21,8 +21,12 @@ def _made_whole(count: float, dtype: DType, place: Place) -> bool:
     return on_heap or not count > max(2, get_options().tile_bytes // 8)
 
 
-def _positions(part: slice) -> Array:
-    return np.arange(part.start, part.stop)
+def _positions(part: slice, dtype: DType = INTP) -> Array:
+    """Return the numbers in a range, each cast to `dtype`."""
+    is_exact = dtype in (INTP, np.float64) and part.stop < 2**53
+    return np.arange(part.start, part.stop, dtype=dtype if is_exact else INTP).astype(
+        dtype, copy=False
+    )
 
 
 def arange(
@@ -63,7 +67,9 @@ def arange(
     delta = np.diff(work)
 
     def compute(box: Box) -> Array:
-        values: Array = work[:1] + _positions(box[0]).astype(work.dtype) * delta
+        values = _positions(box[0], work.dtype)
+        values *= delta
+        values += work[:1]
         head = first[box[0]]
         values[: head.size] = head
         return values
@@ -132,11 +138,12 @@ def linspace(
 
     def compute(box: Box) -> Array:
         rows, rest = box[0], box[1:]
-        places = _positions(rows).astype(ends.dtype).reshape((-1,) + (1,) * delta.ndim)
-        offsets = (
-            places * np.asarray(step)[rest] if np.all(step) else places / intervals * delta[rest]
+        places = _positions(rows, ends.dtype).reshape((-1,) + (1,) * delta.ndim)
+        factor = np.asarray(step)[rest] if np.all(step) else delta[rest]
+        values: Array = np.multiply(
+            places if np.all(step) else places / intervals, factor, out=None if rest else places
         )
-        values: Array = offsets + first[rest]
+        values += first[rest]
         if endpoint and rows.stop == num:
             values[-1] = last[rest]
         return np.floor(values) if kind.kind in "iu" else values
