@@ -1,26 +1,25 @@
 """Giving the gaps between tiles back to the system.
 
-Tiles are allocated between larger, short-lived buffers. glibc keeps the gaps resident,
-which would add about a fifth to the size of every compressed array.
+Encoded tiles are allocated between larger, short-lived buffers, and evicted ones leave gaps that
+another thread cannot use. glibc keeps both resident, which would add about a fifth to the size of
+every compressed array. Loading leaves no gaps, and would only have to map the pages again.
 """
 
-from duckdarray._base import system
+from collections import Counter
+from typing import Literal
 
-#: The gaps are given back after an eighth of the ceiling has been allocated, within these bounds.
+from duckdarray._base import get_options, system
+
+#: The gaps are given back after an eighth of the ceiling has come or gone, within these bounds.
 _LEAST, _MOST = 8 << 20, 64 << 20
-_since = 0
+_since = Counter[str]()
 
 
-def grew(nbytes: int, ceiling: int) -> None:
-    """Note a tile encoded into RAM. A count that a race loses only delays the next trim."""
-    global _since
-    _since += nbytes
-    if _since >= min(_MOST, max(_LEAST, ceiling // 8)):
-        _since = 0
-        system.trim_heap()
-
-
-def shrank(nbytes: int) -> None:
-    """Note tiles that left RAM together. A lower ceiling leaves gaps that nothing will fill."""
-    if nbytes >= _LEAST:
-        system.trim_heap()
+def note(kind: Literal["encoded", "evicted"], nbytes: int) -> None:
+    """Count bytes of tiles. A count that a race loses only delays the next trim."""
+    _since[kind] += nbytes
+    if _since[kind] >= _LEAST:
+        is_drop = kind == "evicted" and nbytes >= _LEAST  # the ceiling has come down
+        if is_drop or _since[kind] >= min(_MOST, get_options().memory_bytes // 8):
+            _since.clear()
+            system.trim_heap()

@@ -147,13 +147,12 @@ def make_room(edit_bytes: int | None = None) -> None:
         if (excess := stored_bytes(edit_bytes) - get_options().memory_bytes) <= 0:
             break
         residents.shrink(residents.nbytes - excess)
-        heap.shrank(excess)
+        heap.note("evicted", excess)
 
 
 def house(tile: Resident, nbytes: int, *, temporary: bool) -> None:
     """Count a tile that has come into RAM. The caller goes on to `make_room`."""
     (_intermediates if temporary else _tiles).add(tile, nbytes)
-    heap.grew(nbytes, get_options().memory_bytes)
 
 
 def make_hot_room(nbytes: int) -> bool:

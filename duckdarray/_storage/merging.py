@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from duckdarray._codecs import bitpacked
-from duckdarray._memory import Allocator, events, ledger
+from duckdarray._memory import Allocator, events, heap, ledger
 from duckdarray._pool import run
 from duckdarray._storage.slots import PAGE, Edits
 from duckdarray._storage.tile import Tile, edit_bytes
@@ -76,4 +76,5 @@ def _with_new_blocks(tile: Tile | None, edits: Edits | None, home: Allocator) ->
         return None
     merged = Tile.of(tile.encoding, payload, tile.nbytes, home, overdraw=True)
     merged.wear = wear
+    heap.note("encoded", len(payload))
     return merged

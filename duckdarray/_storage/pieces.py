@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from duckdarray._base import BYTE, Array, Axes, Box, DType
 from duckdarray._codecs import CONSTANT, decode, get_codec
 from duckdarray._layout import Blocks, box_shape, meet, within
-from duckdarray._memory import Payload, events, ledger, scratch, spill
+from duckdarray._memory import Payload, events, heap, ledger, scratch, spill
 
 #: Pieces on disk give their space back in this many steps, each of which holds a descriptor.
 _GROUPS = 8
@@ -25,6 +25,7 @@ class Piece:
             events.held(self, len(self._payload))
             ledger.house(self, len(self._payload), temporary=True)
             ledger.make_room()
+            heap.note("encoded", len(self._payload))
 
     @staticmethod
     def group(owner: object, turn: int, turns: int) -> Hashable:

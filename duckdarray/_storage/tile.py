@@ -17,6 +17,7 @@ from duckdarray._memory import (
     Spilled,
     allocator,
     events,
+    heap,
     ledger,
     scratch,
     spill,
@@ -136,6 +137,7 @@ class Tile:
             values = values.reshape(-1)
         encoding, payload = events.timed("encode", values.nbytes, codec.encode, values)
         tile = Tile.of(encoding, payload, values.nbytes, home, overdraw=overdraw)
+        heap.note("encoded", len(payload) * tile.in_memory)
         if encoding != BITPACKED:
             tile.wear = -math.inf  # it would choose the same
         return tile
