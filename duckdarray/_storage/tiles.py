@@ -92,7 +92,8 @@ class TileTable(Tiled):
         self.home = allocator.current()
         #: Encodes what is written.
         self._exact = codec.exact
-        self._start(new_slots(bounds, tiles, lenient=self.home is allocator.HEAP))
+        never_refuses = self.home is allocator.HEAP or self.home.spills_tiles
+        self._start(new_slots(bounds, tiles, lenient=never_refuses))
 
     def _start(self, slots: Slots) -> None:
         self._own_slots, self.key, self._columns = slots, new_key(), Columns()
