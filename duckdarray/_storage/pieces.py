@@ -1,5 +1,6 @@
 """Values that a pass sets aside. They are compressed, count as intermediates, and may spill."""
 
+import math
 from collections.abc import Hashable
 
 from duckdarray._base import BYTE, Array, Axes, Box, DType
@@ -9,6 +10,8 @@ from duckdarray._memory import Payload, events, heap, ledger, scratch, spill
 
 #: Pieces on disk give their space back in this many steps, each of which holds a descriptor.
 _GROUPS = 8
+#: Noise is not worth encoding. After a piece of it, so many of its neighbours are kept as they are.
+_SKIPPED = 15
 
 
 class Piece:
@@ -17,9 +20,9 @@ class Piece:
     __slots__ = ("__weakref__", "_encoding", "_group", "_payload", "dtype", "shape")
     _payload: Payload
 
-    def __init__(self, values: Array, group: Hashable = None) -> None:
+    def __init__(self, values: Array, group: Hashable = None, codec: str = "fast") -> None:
         self.shape, self.dtype, self._group = values.shape, values.dtype, group
-        flat, encode = scratch.contiguous(values).reshape(-1), get_codec("fast").encode
+        flat, encode = scratch.contiguous(values).reshape(-1), get_codec(codec).encode
         self._encoding, self._payload = events.timed("encode", flat.nbytes, encode, flat)
         if self._encoding != CONSTANT:
             events.held(self, len(self._payload))
@@ -31,6 +34,10 @@ class Piece:
     def group(owner: object, turn: int, turns: int) -> Hashable:
         """Return the group of a piece that `owner` will let go of at that turn."""
         return id(owner), turn * _GROUPS // turns
+
+    @property
+    def is_noise(self) -> bool:
+        return 4 * len(self._payload) > 3 * math.prod(self.shape) * self.dtype.itemsize
 
     def was_used(self) -> bool:
         return False
@@ -58,11 +65,13 @@ class Pieces:
         self._pieces: dict[int, list[tuple[Box, Piece]]] = {}
 
     def put(self, box: Box, values: Array) -> None:
-        values = scratch.fitted(values, box_shape(box), self._dtype)
+        values, skipped = scratch.fitted(values, box_shape(box), self._dtype), 0
         for index in self._blocks.touching(box):
             part = meet(box, self._blocks[index])
             group = Piece.group(self, index, len(self._blocks))
-            piece = Piece(values[within(part, box)].transpose(self._order), group)
+            own = values[within(part, box)].transpose(self._order)
+            piece = Piece(own, group, "noop" if skipped else "fast")
+            skipped = skipped - 1 if skipped else _SKIPPED * piece.is_noise
             self._pieces.setdefault(index, []).append((box, piece))
 
     def get(self, box: Box, *, last: bool = False) -> Array:
