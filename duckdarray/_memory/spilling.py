@@ -12,8 +12,9 @@ import tempfile
 from array import array
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, cycle
 from types import MethodType
+from typing import NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
@@ -31,6 +32,8 @@ _BLOCK = 4096
 _PAGE = 8192
 
 _on_disk = Account()
+#: Only one thread at a time may write to a file, so payloads from this size on go to several.
+_LONG, _turns = 1 << 18, cycle(range(4))
 
 
 class _File(Descriptor):
@@ -46,17 +49,27 @@ class _File(Descriptor):
             super().__del__()
 
 
+class _Kind(NamedTuple):
+    """Payloads of one kind share files."""
+
+    directory: str | None
+    group: Hashable
+    #: For those that take whole blocks and leave holes, one of the files that fill in turn.
+    turn: int | None
+
+
 class _Segment:
     """It has no finalizer, during which another thread could still find it and write to it."""
 
-    def __init__(self, directory: str | None, in_blocks: bool, group: Hashable) -> None:
-        self._file = _File(directory)
-        self.holes = self._file.holes
-        self.size, self.kind, self.is_open = 0, (directory, in_blocks, group), True
-        self.make_hole = system.hole_maker(self.holes) if in_blocks else None
-        self.holes.value = self.number
-        if self.make_hole is None or self.make_hole(0, _BLOCK):
-            self.holes.value, self.make_hole = -1, None
+    def __init__(self, kind: _Kind) -> None:
+        self._file = _File(kind.directory)
+        self.size, self.kind, self.is_open = 0, kind, True
+        #: Frees a range, for as long as `has_holes`.
+        self.make_hole = None if kind.turn is None else system.hole_maker(self._file.holes)
+        if self.make_hole is not None:
+            self._file.holes.value = self.number
+            if self.make_hole(0, _BLOCK):
+                self._file.holes.value = -1
         _segments.add(self)
 
     @property
@@ -64,10 +77,17 @@ class _Segment:
         return self._file.number
 
     @property
+    def has_holes(self) -> bool:
+        return self._file.holes.value >= 0
+
+    @property
     def has_room(self) -> bool:
         plain = max(_SEGMENT_BYTES, _on_disk.used // 16)
-        most = plain if self.holes.value < 0 else _HOLED_SEGMENT_BYTES
-        return self.is_open and self.size < most
+        return self.is_open and self.size < (_HOLED_SEGMENT_BYTES if self.has_holes else plain)
+
+    def retire(self) -> None:
+        """Take no more, and make no more holes."""
+        self._file.holes.value, self.is_open = -1, False
 
 
 class Spilled:
@@ -128,7 +148,7 @@ def _forget_ended_children() -> None:
 
 def _stop_holes() -> None:
     for segment in _segments:
-        segment.holes.value, segment.is_open = -1, False
+        segment.retire()
 
 
 def _before_fork() -> None:
@@ -178,12 +198,13 @@ def spill(payload: bytes, directory: str | None = None, group: Hashable = None) 
     if group is not None and len(list(_segments)) >= min(64, system.descriptor_limit() // 16):
         group = None
     size, in_blocks = len(payload), len(payload) >= _BLOCK and group is None
-    kind = directory, in_blocks, group
+    turn = next(_turns) if size >= _LONG else 0
+    kind = _Kind(directory, group, turn if in_blocks else None)
     _forget_ended_children()
     try:
         with _lock:
             usable = (x for x in _segments if x.kind == kind and x.has_room)
-            segment = next(usable, None) or _Segment(*kind)
+            segment = next(usable, None) or _Segment(kind)
             offset = segment.size
             segment.size += size + -size % (_BLOCK if in_blocks else 1)
         handle = Spilled(segment, offset, payload)
@@ -191,7 +212,7 @@ def spill(payload: bytes, directory: str | None = None, group: Hashable = None) 
         problem = f"{error.strerror}: tiles that do not fit in memory cannot go to disk"
         folder = directory or tempfile.gettempdir()
         raise OSError(error.errno, f"{problem} (TMPDIR chooses the folder)", folder) from None
-    if segment.holes.value >= 0:
+    if segment.has_holes:
         with _lock:  # so that no fork comes between this and its first use
             _handles.add(handle)
     return handle

@@ -350,7 +350,7 @@ def test_a_spill_file_that_is_closing_takes_no_more(monkeypatch, tmp_path):
 
 def test_pieces_on_disk_give_their_files_back_as_they_are_read():
     def in_files():
-        sizes = [os.fstat(x.number).st_size for x in spilling._segments if x.kind[-1]]
+        sizes = [os.fstat(x.number).st_size for x in spilling._segments if x.kind.group]
         assert len(sizes) <= 8
         return sum(sizes)
 
@@ -365,6 +365,37 @@ def test_pieces_on_disk_give_their_files_back_as_they_are_read():
         assert in_files() <= full * (1 - number / len(columns) + 1 / 7)
         assert np.array_equal(pieces.take(box), NOISE[box])
     assert in_files() == 0
+
+
+def test_pieces_of_noise_are_seldom_encoded_and_the_others_are():
+    def kept(values):
+        pieces = Pieces(columns := Blocks(values.shape, (256, 8)), values.dtype, (0, 1))
+        pieces.put((slice(0, 256), slice(0, 512)), values)
+        found = [piece._encoding for ((_, piece),) in pieces._pieces.values()]
+        assert all(np.array_equal(pieces.take(box), values[box]) for box in columns)
+        return found
+
+    mixed = np.where(np.arange(512) < 250, NOISE, (10 * NOISE).round())
+    assert kept(NOISE).count("raw") >= 60
+    assert "raw" not in kept(mixed)[32:]
+
+
+def test_long_tiles_share_a_few_files():
+    payloads = [bytes([number]) * (1 << 18) for number in range(12)]
+    handles = list(map(spilling.spill, payloads))
+    assert len({handle._segment for handle in handles}) == 4
+    assert list(map(bytes, handles)) == payloads
+
+
+@compiled
+def test_small_writes_do_not_send_a_workspaces_tiles_to_disk_again():
+    want = NOISE.copy()
+    with dk.workspace(limit=1, spill="disk") as workspace:
+        a = dk.compressed(want)
+        once = workspace.stats.spilled_bytes
+        a[::8, 5] = want[::8, 5] = 1
+        assert_eq((a - 1).max(axis=1), (want - 1).max(axis=1))
+        assert workspace.stats.spilled_bytes < 1.1 * once
 
 
 def test_many_groups_hold_few_files():
