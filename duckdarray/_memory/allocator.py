@@ -9,7 +9,7 @@ import numpy as np
 
 from duckdarray._base import Array
 from duckdarray._memory.account import Charge
-from duckdarray._memory.ledger import Size
+from duckdarray._memory.ledger import Size, edit_room
 
 
 class Payload(Protocol):
@@ -51,6 +51,10 @@ class Allocator:
 
     def admit(self, nbytes: int) -> None:
         """Raise if a tile of `nbytes` may not be opened for writing, since it could not be kept."""
+
+    def edit_room(self) -> int:
+        """Return how many bytes of small edits may lie over tiles, before all count as pending."""
+        return edit_room() if self is HEAP else 0
 
     def here(self) -> "Allocator":
         """Return the allocator that this one stands for in the running thread or task."""

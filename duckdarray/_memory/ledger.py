@@ -135,7 +135,7 @@ def is_near_ceiling(nbytes: int) -> bool:
 
 
 def edit_room() -> int:
-    """Return how many bytes of small edits may lie over tiles, before all count as pending."""
+    """Return the most bytes of small edits that may lie over tiles as if they were stored."""
     return min(get_options().memory_bytes // 8, Size.SPARE.nbytes)
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from duckdarray._base import Array, new_lock
 from duckdarray._memory import events
 from duckdarray._memory.account import Account, Charge
-from duckdarray._memory.allocator import Allocator, Payload, Scope
+from duckdarray._memory.allocator import HEAP, Allocator, Payload, Scope
 from duckdarray._memory.arena import Arena, map_file, map_ram, map_temporary_file
+from duckdarray._memory.ledger import Size
 from duckdarray._memory.spilling import spill
 from duckdarray._memory.workspace_settings import Settings
 from duckdarray.errors import WorkspaceMemoryError
@@ -179,6 +180,10 @@ class WorkspaceAllocator(Allocator):
             self._make_room(0)
             if self.used > self._limit:
                 raise self._refusal(nbytes)
+
+    def edit_room(self) -> int:
+        """Edits escape the limit, but merging them into a tile on disk writes all of it again."""
+        return min(HEAP.edit_room(), Size.RUN.nbytes) if self.spills_tiles else 0
 
     def end_cycle(self, number: int) -> None:
         """Size the arena for the next cycle."""

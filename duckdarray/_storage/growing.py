@@ -90,7 +90,7 @@ class Growing(TileTable, Extensible):
         zeros = {size: Tile(CONSTANT, bytes(dtype.itemsize), size) for size in set(sizes)}
         tiles += map(zeros.__getitem__, sizes)
         self.facts = self.facts._replace(first_tile_bytes=bounds[1] if tiles else 0)
-        self._start(new_slots(bounds, tiles, lenient=self.home is allocator.HEAP))
+        self._start(new_slots(bounds, tiles, self.home))
 
     def with_room(self, shape: Shape) -> Self:
         if math.prod(shape) * self.facts.dtype.itemsize <= self.bounds[-1]:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from duckdarray import _native
 from duckdarray._base import Array, new_lock
 from duckdarray._layout import Layout
-from duckdarray._memory import ledger
+from duckdarray._memory import Allocator
 from duckdarray._storage.tile import Tile, new_key
 
 #: Edits are indexed by pages of this many bytes, counted from the start of their tile.
@@ -67,11 +67,11 @@ class Slots(Protocol):
         """Add edits, all or none. Return whether it did, and the tiles whose edits have grown."""
 
 
-def new_slots(bounds: list[int], tiles: list[Tile], *, lenient: bool) -> Slots:
-    """With no `tiles`, all are in a file. With `lenient`, small edits count as stored."""
+def new_slots(bounds: list[int], tiles: list[Tile], home: Allocator) -> Slots:
+    """With no `tiles`, all are in a file."""
     if _native.core is None:
         return PythonSlots(bounds, tiles or [None] * (len(bounds) - 1))
-    slots: Slots = _native.core.Slots(bounds, tiles, ledger.edit_room() if lenient else 0)
+    slots: Slots = _native.core.Slots(bounds, tiles, home.edit_room())
     return slots
 
 

@@ -92,8 +92,7 @@ class TileTable(Tiled):
         self.home = allocator.current()
         #: Encodes what is written.
         self._exact = codec.exact
-        never_refuses = self.home is allocator.HEAP or self.home.spills_tiles
-        self._start(new_slots(bounds, tiles, lenient=never_refuses))
+        self._start(new_slots(bounds, tiles, self.home))
 
     def _start(self, slots: Slots) -> None:
         self._own_slots, self.key, self._columns = slots, new_key(), Columns()
