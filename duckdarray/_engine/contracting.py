@@ -107,7 +107,10 @@ class _Labelled:
 def _same_values(one: Any, other: Any) -> bool:
     """Tell whether two operands are known to be equal, as ``a - mean`` written twice is."""
     if type(one) is not View or type(other) is not View:
-        return type(one) is type(other) and np.array(one).tobytes() == np.array(other).tobytes()
+        if type(one) is not type(other):
+            return False
+        one, other = np.array(one), np.array(other)  # a day and an hour have the same bytes
+        return bool(one.dtype == other.dtype and one.tobytes() == other.tobytes())
     if one.layout != other.layout:
         return False
     if one.buffer is other.buffer:

@@ -260,3 +260,12 @@ def test_dot_with_a_scalar_and_out(shape, dtype, order):
     with tiny():
         operands = sample(shape, "f8"), np.zeros(shape, dtype, order)
         check(lambda a, out: np.dot(a, 2.0, out=out), *[(dk.compressed(x), x) for x in operands])
+
+
+@pytest.mark.parametrize("product", [np.matmul, np.dot, np.vdot])
+def test_operands_that_differ_in_a_scalars_unit_are_not_taken_for_one(product):
+    spans = (np.arange(600) % 50).astype("m8[h]")
+    day, hour = np.timedelta64(1, "D"), np.timedelta64(1, "h")
+    with tiny():
+        a = dk.compressed(spans)
+        assert_eq(product(a / day, a / hour), product(spans / day, spans / hour), close=True)
