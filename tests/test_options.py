@@ -38,6 +38,8 @@ def test_set_options_shows_inside_a_block():
         ("max_dense_bytes", -1),
         ("memory_bytes", 0),
         ("memory_bytes", "half"),
+        ("memory_bytes", "1e999"),
+        ("work_bytes", float("inf")),
         ("threads", 0),
         ("storage", "zip"),
         ("fallback", "maybe"),

@@ -1,7 +1,9 @@
 """Byte counts as people write and read them."""
 
+import math
 import numbers
 import re
+from typing import Any
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
@@ -15,14 +17,14 @@ def parse_size(value: object, name: str, minimum: int = 1) -> int:
             raise ValueError(problem)
         number, prefix, binary = match.groups()
         power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-        size = int(float(number) * (1024 if binary else 1000) ** power)
+        amount: Any = float(number) * (1024 if binary else 1000) ** power
     elif isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(problem)
-    elif not float(value).is_integer():
-        raise ValueError(problem)
     else:
-        size = int(float(value))
-    if size < minimum:
+        amount = value
+    if not abs(amount) < math.inf or (amount is value and amount % 1):
+        raise ValueError(problem)
+    if (size := int(amount)) < minimum:
         raise ValueError(f"{name} must be at least {minimum} (bytes), not {value!r}")
     return size
 
