@@ -122,9 +122,7 @@ class Codec(ABC):
         """Encode a contiguous, non-empty 1-D array, which is left as it is."""
 
     def blosc2_parameters(self, dtype: DType) -> dict[str, Any]:
-        """Return the lossless ``cparams`` nearest to this codec, for a standard ``.b2nd`` file."""
-        if self.exact is not self:
-            return self.exact.blosc2_parameters(dtype)
+        """Return the ``cparams`` nearest to this lossless codec, for a standard ``.b2nd`` file."""
         return chunks.standard_parameters("zstd", 3, "shuffle", dtype.itemsize)
 
     def packs(self, dtype: DType) -> bool:
@@ -133,8 +131,6 @@ class Codec(ABC):
 
     def block_length(self, itemsize: int) -> int:
         """Return about how many elements a blosc2 block should have."""
-        if self.exact is not self:
-            return self.exact.block_length(itemsize)
         return chunks.block_length("zstd", itemsize)
 
     def __eq__(self, other: object) -> bool:

@@ -13,9 +13,9 @@ from duckdarray._engine.mapping import cast
 from duckdarray._engine.passes import prepare
 from duckdarray._engine.results import build, computed, empty, encode
 from duckdarray._engine.sparse.joining import join_entries
-from duckdarray._layout import Layout, box_shape, inverse, replaced, with_range
-from duckdarray._memory import Size, allocator, scratch
-from duckdarray._storage import TileTable, View
+from duckdarray._layout import Layout, inverse, replaced, with_range
+from duckdarray._memory import Size, allocator
+from duckdarray._storage import TileTable, View, read_joined
 
 #: The most pieces that lie side by side in one pass. Each costs a call for every tile.
 _FAN_IN = 64
@@ -120,21 +120,12 @@ def _reader(pieces: Sequence[View], axis: int, dtype: DType) -> Read:
     """Return a function that gives any box of the joined pieces."""
     pieces = [prepare([x]).views[0] if not x.fits_tile else x for x in pieces]
     starts = [0, *itertools.accumulate(piece.shape[axis] for piece in pieces)]
-    before = (slice(None),) * axis
 
     def read(box: Box) -> Array:
         low, high = box[axis].start, box[axis].stop
-        first, last = bisect_right(starts, low) - 1, bisect_right(starts, high - 1) - 1
-        if first == last:
-            own = with_range(box, axis, low - starts[first], high - starts[first])
-            return pieces[first].fetch(own)
-        values = scratch.empty(box_shape(box), dtype)
-        for index in range(first, last + 1):
-            base = starts[index]
-            start, stop = max(low, base), min(high, starts[index + 1])
-            own = with_range(box, axis, start - base, stop - base)
-            values[(*before, slice(start - low, stop - low))] = pieces[index].read(own)
-        return values
+        if high > starts[(first := bisect_right(starts, low) - 1) + 1]:
+            return read_joined(pieces, starts, axis, dtype, box)
+        return pieces[first].fetch(with_range(box, axis, low - starts[first], high - starts[first]))
 
     return read
 

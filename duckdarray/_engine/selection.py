@@ -18,6 +18,7 @@ from duckdarray._engine.relayout import in_order
 from duckdarray._layout import Blocks, Layout, box_shape, clip_box
 from duckdarray._pool import check_cancelled
 from duckdarray._storage import Picks, View
+from duckdarray._storage.sparse import restride
 
 #: Where any element can be read by decoding less than this share of a tile, order is no matter.
 _SLIVER = 1 / 16
@@ -71,15 +72,8 @@ class Term(NamedTuple):
 
     def steps(self, box: Box, unit: int) -> Array:
         """Return the offsets in `box` as multiples of `unit`, with length 1 where they repeat."""
-        rest = self.positions(self.indices.read(clip_box(box, self.indices.shape)))
-        total = None
-        for length, stride in zip(self.shape[:0:-1], self.strides[:0:-1], strict=True):
-            above = rest // length
-            part = (rest - above * length) * (stride // unit)
-            rest, total = above, part if total is None else total + part
-        if self.strides[0] != unit:
-            rest = rest * (self.strides[0] // unit)
-        return rest if total is None else total + rest
+        places = self.positions(self.indices.read(clip_box(box, self.indices.shape)))
+        return restride(places, self.shape, tuple([stride // unit for stride in self.strides]))
 
 
 class Selection(NamedTuple):

@@ -8,19 +8,17 @@ from typing import NamedTuple
 
 from numpy.lib import format as numpy_format
 
-from duckdarray._base import BYTE, Array, DType, Shape
+from duckdarray._base import Array, DType, Shape
 from duckdarray._io import dtypes, limits, raw
 from duckdarray._io.disk import OpenFile
-from duckdarray._layout import Layout, c_or_f, footprint
-from duckdarray._memory import scratch
-from duckdarray._storage import OpenArray, Picks, RawFile, View
+from duckdarray._io.flat import Flat, bytes_of
+from duckdarray._layout import c_or_f
+from duckdarray._storage import Picks, RawFile, View
 from duckdarray.errors import FormatVersionError
 
 MAGIC = b"\x93NUMPY"
 #: For each version, how the header's length and its text are stored.
 _VERSIONS = {1: ("<H", "latin1"), 2: ("<I", "latin1"), 3: ("<I", "utf8")}
-#: One more read takes as long as copying this many bytes.
-_CALL_BYTES = 1 << 16
 _ALIGNMENT = 64
 _GROWTH_DIGITS = 21  # NumPy leaves room for the slowest axis to grow
 
@@ -63,40 +61,23 @@ def read_header(file: OpenFile, read: Callable[[int, int], bytes]) -> Header:
         raise file.corrupt("its header cannot be read") from None
 
 
-class Npy(OpenArray):
+class Npy(Flat):
     """The elements in the order that they are stored, so with reversed axes if `fortran`."""
 
     def __init__(self, file: OpenFile) -> None:
-        self.file, self.stored_nbytes = file, file.size
         found = read_header(file, lambda offset, size: file.read(offset, size, "the header"))
-        self.version, self.header, self.start, shape, self.dtype, self.fortran = found
-        limits.check_array(file, shape, self.dtype)
-        file.require(self.start, math.prod(shape) * self.dtype.itemsize, "the array")
-        self.tiles = limits.flat_tiles(shape[::-1] if self.fortran else shape, self.dtype)
-        self._raw = RawFile(self.start, file.size)
-
-    def check(self) -> None:
-        self.file.check()
-
-    def fill(self, tile: int, out: Array) -> None:
-        self.file.read_into(self.start + self.bounds[tile], out, "the array")
+        self.version, self.header, self.start, shape, dtype, self.fortran = found
+        super().__init__(
+            file, bytes_of(file, self.start), shape[::-1] if self.fortran else shape, dtype
+        )
+        file.require(self.start, math.prod(shape) * dtype.itemsize, "the array")
+        self._raw, self.stored_nbytes = RawFile(self.start, file.size), file.size
 
     def read_runs(self, where: Picks, out: Array) -> bool:
         held = self.file.descriptor()
         is_done = self._raw.read(held.number, where, out)
         self.check()
         return is_done
-
-    def part_cost(self, layout: Layout) -> float:
-        return footprint(layout, _CALL_BYTES)
-
-    def read_close(self, layout: Layout) -> Array | int:
-        start, stop = layout.span()
-        if stop - start > self.part_cost(layout):
-            return layout.slowest_axis()
-        memory = scratch.empty((stop - start,), BYTE)
-        self.file.read_into(self.start + start, memory, "the array")
-        return layout.over(memory, start)
 
 
 def header_text(shape: Shape, dtype: DType, fortran: bool) -> str:

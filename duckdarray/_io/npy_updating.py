@@ -16,17 +16,14 @@ from duckdarray._layout import Layout, c_or_f
 from duckdarray._memory import allocator, scratch
 from duckdarray._storage import (
     Durable,
-    Parts,
     Picks,
     RawFile,
     Tile,
     Tiled,
     View,
-    each_tile,
     growing_chunk,
     new_key,
     roomy_bounds,
-    span_of,
 )
 from duckdarray._storage.base import Facts
 from duckdarray.errors import CorruptDataError
@@ -162,16 +159,7 @@ class NpyInPlace(Owner, Tiled, Durable):
                 ascending.offset, scratch.contiguous(reorder(values)).reshape(-1).view(BYTE)
             )
         else:
-            each_tile(self._scatter, layout, values, self.bounds)
-
-    def _scatter(self, tile: int, parts: Parts, many: bool) -> None:
-        start, stop = span_of(parts)
-
-        def change(memory: Array) -> None:
-            for layout, values in parts:
-                layout.over(memory, start)[...] = values
-
-        self._edit(start, stop, change)
+            self._scatter(layout, values)
 
     def _edit(self, start: int, stop: int, change: Callable[[Array], object]) -> None:
         with self.file.lock:

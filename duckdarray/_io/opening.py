@@ -77,10 +77,11 @@ def contents_of(path: Path, *, verify: bool = True) -> B2nd | npy.Npy | Containe
     return npy.Npy(file) if kind == "npy" else read_b2nd(file, verify=verify)
 
 
-def stored_view(contents: B2nd | npy.Npy, *, writeable: bool = False) -> View:
+def stored_view(contents: B2nd | npy.Npy) -> View:
     """Return the array that the file literally holds. For a sparse one, that is its entries."""
-    is_table = writeable or contents.has_tiles
-    buffer = TileTable.in_file(contents, writeable=writeable) if is_table else Source(contents)
+    buffer = (
+        TileTable.in_file(contents, writeable=False) if contents.has_tiles else Source(contents)
+    )
     view = View(buffer, Layout.packed(contents.tiles.shape, contents.dtype))
     if isinstance(contents, npy.Npy) and contents.fortran:
         return view.transpose(range(view.ndim)[::-1])

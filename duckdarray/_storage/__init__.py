@@ -15,7 +15,7 @@ from duckdarray._storage.growing import (
     growing_chunk,
     roomy_bounds,
 )
-from duckdarray._storage.joined import joined_view
+from duckdarray._storage.joined import joined_view, read_joined
 from duckdarray._storage.mapped import mapped_view
 from duckdarray._storage.picks import grouped
 from duckdarray._storage.pieces import Piece, Pieces
@@ -32,7 +32,7 @@ from duckdarray._storage.sliced import (
 from duckdarray._storage.source import OpenArray, Source
 from duckdarray._storage.strips import Strips, has_running_sums, is_real, loop_types, running_sums
 from duckdarray._storage.tile import Tile, edit_bytes, new_key
-from duckdarray._storage.tiled import Parts, Tiled, each_tile, span_of
+from duckdarray._storage.tiled import Tiled
 from duckdarray._storage.tiles import TileTable
 from duckdarray._storage.view import View, broadcast_shape, check_visit, views_in
 from duckdarray._storage.where import Apply, Picks, put

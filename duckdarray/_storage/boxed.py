@@ -30,7 +30,7 @@ class Boxed(OpenArray):
             self.tiles = Blocks(
                 shape, tuple([k - k % u if u < k < n else k for k, u, n in lengths])
             )
-            self._groups = ChunkGroups(shape, self.dtype, unit, slack=2)
+            self._groups = ChunkGroups(shape, self.dtype, unit)
             self._by_boxes = self._groups.is_wasteful(self.tiles[0])
             self.waste = self._groups.cost(self.tiles[0]) // self.tiles.elements
 

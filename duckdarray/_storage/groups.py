@@ -75,14 +75,11 @@ def chunk_blocks(view: View, axes: Axes, order: Axes) -> Blocks | None:
 
 
 class ChunkGroups:
-    """Serves the boxes of an array for which any part of a `unit` costs as much as all of it.
+    """Serves the boxes of an array for which any part of a `unit` costs as much as all of it."""
 
-    A read that costs at most `slack` times its size is not counted as waste.
-    """
-
-    def __init__(self, shape: Shape, dtype: DType, unit: Shape, slack: int) -> None:
+    def __init__(self, shape: Shape, dtype: DType, unit: Shape) -> None:
         options = get_options()
-        self._dtype, self._unit, self._slack = dtype, unit, slack
+        self._dtype, self._unit = dtype, unit
         elements = max(1, options.band_bytes // 2 // dtype.itemsize)
         self._groups = Blocks(shape, _grown(shape, unit, elements))
         self._bands = Blocks.flat(shape, elements)
@@ -103,7 +100,7 @@ class ChunkGroups:
         return math.prod([min(n, -(-p.stop // u) * u) - p.start // u * u for p, u, n in triples])
 
     def is_wasteful(self, box: Box) -> bool:
-        return self.cost(box) > self._slack * math.prod(box_shape(box))
+        return self.cost(box) > 2 * math.prod(box_shape(box))
 
     def read(self, source: Read, box: Box) -> Array:
         """Return a box, in C order and as the caller's own. `source` must do the same."""
@@ -142,7 +139,7 @@ class ChunkGroups:
             if (kept := self._kept(index)) is not None:
                 return kept
             waste = self._waste.pop(index, 0) + self.cost(part) - wanted
-            if self._slack > 1 and 2 * waste < math.prod(box_shape(group)):
+            if 2 * waste < math.prod(box_shape(group)):
                 self._waste[index] = waste
                 return None
             values = source(group)

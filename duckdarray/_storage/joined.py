@@ -3,10 +3,11 @@
 import itertools
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from duckdarray._base import Array, Box
+from duckdarray._base import Array, Box, DType
 from duckdarray._layout import box_shape, inverse, replaced, with_range
 from duckdarray._memory import scratch
 from duckdarray._pool import check_cancelled
@@ -28,6 +29,21 @@ def _fitted(views: Sequence[View], names: Sequence[str], axis: int | None) -> No
             )
 
 
+def read_joined(
+    parts: Sequence[View], starts: list[int], axis: int, dtype: DType, box: Box
+) -> Array:
+    """Return a box of the array in which each part starts at its place along `axis`."""
+    low, high = box[axis].start, box[axis].stop
+    values = scratch.empty(box_shape(box), dtype)
+    for index in range(bisect_right(starts, low) - 1, bisect_right(starts, high - 1)):
+        check_cancelled()
+        base = starts[index]
+        start, stop = max(low, base), min(high, starts[index + 1])
+        part = parts[index].read(with_range(box, axis, start - base, stop - base))
+        values[(*[slice(None)] * axis, slice(start - low, stop - low))] = part
+    return values
+
+
 def joined_view(views: Sequence[View], names: Sequence[str], stack: bool, axis: int) -> View:
     """Stack or concatenate, in the order of memory in which each part is cheapest to read."""
     first = views[0]
@@ -46,18 +62,7 @@ def joined_view(views: Sequence[View], names: Sequence[str], stack: bool, axis: 
     starts = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
     if any(start % unit[axis] for start in starts[:-1]):
         unit = replaced(unit, axis, 1)
-
-    def read(box: Box) -> Array:
-        low, high = box[axis].start, box[axis].stop
-        values = scratch.empty(box_shape(box), first.dtype)
-        for index in range(bisect_right(starts, low) - 1, bisect_right(starts, high - 1)):
-            check_cancelled()
-            base = starts[index]
-            start, stop = max(low, base), min(high, starts[index + 1])
-            part = parts[index].read(with_range(box, axis, start - base, stop - base))
-            values[(*[slice(None)] * axis, slice(start - low, stop - low))] = part
-        return values
-
+    read = partial(read_joined, parts, starts, axis, first.dtype)
     array = Sliced(
         replaced(parts[0].shape, axis, starts[-1]), first.dtype, unit, read, lambda: None
     )

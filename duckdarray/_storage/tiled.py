@@ -150,6 +150,20 @@ class Tiled(Storage):
             else:
                 target[:] = self._part(tile, Layout.of_bytes(low, high))
 
+    def _scatter(self, layout: Layout, values: Array) -> None:
+        """Write a layout by one `_edit` of each tile that it touches."""
+
+        def visit(tile: int, parts: Parts, many: bool) -> None:
+            start, stop = span_of(parts)
+
+            def change(memory: Array) -> None:
+                for part, own in parts:
+                    part.over(memory, start)[...] = own
+
+            self._edit(start, stop, change)
+
+        each_tile(visit, layout, values, self.bounds)
+
     def _holds_elements(self, layout: Layout) -> bool:
         """Tell whether the layout's elements are this storage's own, not parts of them."""
         dtype = self.facts.dtype

@@ -11,7 +11,6 @@ import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -31,7 +30,7 @@ from duckdarray._storage.records import has_gaps
 from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
 from duckdarray._storage.source import OpenArray, Source
 from duckdarray._storage.tile import Tile, edit_bytes, new_key
-from duckdarray._storage.tiled import Parts, Tiled, cached, each_tile, empty_like, span_of
+from duckdarray._storage.tiled import Parts, Tiled, cached, empty_like, span_of
 from duckdarray._storage.where import Apply, Masked, Picks, put
 
 #: A call through Python takes as long as decoding this many bytes.
@@ -41,11 +40,6 @@ _CROWDED = 256
 _FEW_EDITS = 1024
 #: The compiled core takes as long to find a cell as to decode this many bytes.
 _CELL_BYTES = 256
-
-
-def _assign(parts: Parts, start: int, memory: Array) -> None:
-    for layout, values in parts:
-        layout.over(memory, start)[...] = values
 
 
 def _fills_rows(where: Picks) -> bool:
@@ -520,11 +514,7 @@ class TileTable(Tiled):
 
     def _write_part(self, layout: Layout, values: Array) -> None:
         if _is_crowded(layout, layout, values.size) or not self._write_directly(layout, values):
-            each_tile(self._scatter, layout, values, self.bounds)
-
-    def _scatter(self, tile: int, parts: Parts, many: bool) -> None:
-        start, stop = span_of(parts)
-        self._edit(start, stop, partial(_assign, parts, start))
+            self._scatter(layout, values)
 
     def _write_run(self, layout: Layout, values: Array) -> None:
         """Write a packed layout, replacing the tiles that it covers without decoding them."""

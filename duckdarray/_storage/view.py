@@ -241,11 +241,7 @@ class View:
         layout = self.layout if box is None else self.layout.box(box)
         if 0 in layout.shape:
             return
-        if values.dtype != layout.dtype:
-            values = scratch.contiguous(values, layout.dtype)
-        if values.shape != layout.shape:
-            values = np.broadcast_to(values, layout.shape)
-        write_fields(self.buffer, layout, values)
+        write_fields(self.buffer, layout, scratch.fitted(values, layout.shape, layout.dtype))
 
     def write_where(self, box: Box, values: Array, mask: Array) -> None:
         """Store the elements of a box that `mask` selects, and never touch the others.

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
+from duckdarray._codecs import Header
 from duckdarray._io import opening
 from duckdarray._io.b2nd import chunks, frame, seal, writer
 from duckdarray._io.disk import OpenFile
@@ -158,7 +159,7 @@ def forged(shape=(4,), chunk=(4,), block=(4,), dtype="<f8", itemsize=8, stored=N
 
 def chunk_with(**fields):
     chunk = blosc2.compress2(np.arange(4.0).repeat(100), typesize=8)
-    return chunks.Header.of(chunk)._replace(nbytes=32, **fields).pack() + chunk[32:]
+    return Header.of(chunk)._replace(nbytes=32, **fields).pack() + chunk[32:]
 
 
 FORGED = {

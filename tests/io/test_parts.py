@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._io import npy
+from duckdarray._io import flat
 from duckdarray._io.b2nd import chunks, reader
 from duckdarray._io.disk import OpenFile
 from duckdarray._layout import Layout
@@ -25,7 +25,7 @@ def cheap_calls():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(boxed, "_CALL_BYTES", 8)
         patch.setattr(reader, "_CALL_BYTES", 8)
-        patch.setattr(npy, "_CALL_BYTES", 8)
+        patch.setattr(flat, "_CALL_BYTES", 8)
         yield
 
 

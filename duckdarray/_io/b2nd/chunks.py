@@ -18,24 +18,9 @@ from duckdarray._codecs import (
     ZEROS,
     BadChunk,
     Header,
-    NeedsPlugin,
 )
 from duckdarray._memory import events
 from duckdarray.errors import CorruptDataError
-
-__all__ = [
-    "HEADER_BYTES",
-    "ZEROS",
-    "BadChunk",
-    "Header",
-    "NeedsPlugin",
-    "copied",
-    "decompress",
-    "index_of",
-    "read_index",
-    "repeated",
-    "run_value",
-]
 
 
 def _header(

@@ -9,6 +9,7 @@ import struct
 from typing import Any, NamedTuple
 
 from duckdarray._base import Shape
+from duckdarray._codecs import ZEROS
 from duckdarray._io import dtypes, limits
 from duckdarray._io.b2nd import chunks
 from duckdarray._io.disk import OpenFile
@@ -19,7 +20,7 @@ DIRECTORY_INDEX = "chunks.b2frame"
 #: Set in an offset whose chunk is not stored. The rest of the top byte is the chunk's kind.
 NOT_STORED = 1 << 63
 #: The offset of a chunk of zeros.
-LEFT_OUT = NOT_STORED | chunks.ZEROS << 56
+LEFT_OUT = NOT_STORED | ZEROS << 56
 
 _HEADER = struct.Struct(">10sBiBQBBBBBBqBqBiBiBiBhBhBBB6sBB6sBB")
 _TAIL = struct.Struct(">BIBB16s")

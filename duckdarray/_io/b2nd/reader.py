@@ -11,7 +11,17 @@ from zlib_ng.zlib_ng import crc32
 
 from duckdarray import _codecs
 from duckdarray._base import BYTE, Array, DType, Shape
-from duckdarray._codecs import BLOSC2, CONSTANT, HEADER_BYTES, PADDED, RAW, BadChunk, Codec, Header
+from duckdarray._codecs import (
+    BLOSC2,
+    CONSTANT,
+    HEADER_BYTES,
+    PADDED,
+    RAW,
+    BadChunk,
+    Codec,
+    Header,
+    NeedsPlugin,
+)
 from duckdarray._io import attributes, dtypes, limits
 from duckdarray._io.b2nd import chunks, frame, seal
 from duckdarray._io.b2nd.blocks import BlockReader, Place
@@ -25,7 +35,7 @@ from duckdarray.errors import CorruptDataError
 _CALL_BYTES = 1 << 17
 
 
-def _plugin_error(file: OpenFile, error: chunks.NeedsPlugin) -> ValueError:
+def _plugin_error(file: OpenFile, error: NeedsPlugin) -> ValueError:
     return ValueError(f"{file.name!r} needs {error}, a blosc2 plugin, and duckdarray loads none")
 
 
@@ -62,7 +72,7 @@ class B2nd(OpenArray):
             yield
         except BadChunk as error:
             raise self.file.corrupt(f"{what} {error}") from error
-        except chunks.NeedsPlugin as error:
+        except NeedsPlugin as error:
             raise _plugin_error(self.file, error) from None
 
     def _unstored(self, number: int) -> bytes | None:

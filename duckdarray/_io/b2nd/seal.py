@@ -7,6 +7,7 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from duckdarray._base import Array, DType, Shape
+from duckdarray._codecs import HEADER_BYTES, BadChunk, Header, NeedsPlugin
 from duckdarray._io import attributes, dtypes, limits
 from duckdarray._io.b2nd import chunks, frame
 from duckdarray.errors import FormatVersionError
@@ -61,7 +62,7 @@ def _frame_matches(fields: dict[str, Any], source: frame.Frame, index: bytes) ->
             packed = np.where(sizes, sizes.cumsum() - sizes, np.uint64(frame.LEFT_OUT))
             if (offsets == packed).all() and source.chunk_bytes == sizes.sum():
                 return True
-    except (chunks.BadChunk, chunks.NeedsPlugin, *dtypes.MALFORMED):
+    except (BadChunk, NeedsPlugin, *dtypes.MALFORMED):
         return False
     return fields.get("frame") == _frame_checksum(header, chunks.index_of(offsets))
 
@@ -105,12 +106,12 @@ def pack(record: Record, header: bytes, index: bytes) -> dict[str, bytes]:
 
 def _open_envelope(source: frame.Frame) -> dict[str, Any]:
     stored = source.values[NAME]
-    content = stored[chunks.HEADER_BYTES :]
+    content = stored[HEADER_BYTES:]
     try:  # blosc2 compresses it in a copy
-        if not (header := chunks.Header.of(stored)).is_copied and header.nbytes <= _MAX_BYTES:
+        if not (header := Header.of(stored)).is_copied and header.nbytes <= _MAX_BYTES:
             chunks.decompress(stored, memory := np.empty(header.nbytes, np.uint8))
             content = memory.tobytes()
-    except chunks.BadChunk:
+    except BadChunk:
         raise ValueError from None
     checksum, body = msgpack.unpackb(content)
     if crc32(body).to_bytes(4, "little") != checksum:

@@ -10,8 +10,8 @@ import numpy as np
 
 from duckdarray._base import Array, Box, require
 from duckdarray._io.disk import OpenFile
+from duckdarray._io.flat import Flat, bytes_of
 from duckdarray._io.libraries.container import Container, Entry
-from duckdarray._io.libraries.flat import Flat, bytes_of
 from duckdarray._layout import Blocks, Layout, box_shape, meet, within
 from duckdarray._memory import scratch
 from duckdarray._storage import OpenArray, Sliced, View, page_of, whole_view

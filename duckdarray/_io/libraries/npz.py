@@ -8,8 +8,8 @@ from typing import Any
 from duckdarray._base import Array
 from duckdarray._io import npy
 from duckdarray._io.disk import OpenFile
+from duckdarray._io.flat import Flat, bytes_of
 from duckdarray._io.libraries.container import Container, Entry
-from duckdarray._io.libraries.flat import Flat, bytes_of
 from duckdarray._storage import View, whole_view
 from duckdarray._storage.streams import Stream, unpacked
 

@@ -30,15 +30,15 @@ class Flat(OpenArray):
         self, file: OpenFile, fill: Fill, shape: Shape, dtype: DType, swap: bool = False
     ) -> None:
         limits.check_array(file, shape, dtype)
-        self._file, self._fill, self._swap, self.dtype = file, fill, swap, dtype
+        self.file, self._fill, self._swap, self.dtype = file, fill, swap, dtype
         self.tiles = limits.flat_tiles(shape, dtype)
 
     def check(self) -> None:
-        self._file.check()
+        self.file.check()
 
     def _load(self, start: int, out: Array) -> None:
         if self._fill(start, out) != out.size:
-            raise self._file.corrupt("it ends before its array does")
+            raise self.file.corrupt("it ends before its array does")
         if self._swap:
             out.view(self.dtype).byteswap(inplace=True)
 
