@@ -201,3 +201,11 @@ def test_memory_is_bounded():
 
         assert peak_bytes(work) < 3 << 20
         assert (target.sum(), source.sum()) == (size + 100, size - 100)
+
+
+@pytest.mark.parametrize("storage", ["dense", "compressed", "sparse"])
+def test_a_writeable_copy_is_not_taken_for_the_array(storage):
+    with dk.options(writeable_copies=True):
+        residual = dk.array([0.75, 0.25, -0.5], storage=storage)
+        total = decode(threshold_encode(residual, 0.5), dk.zeros(3, storage=storage))
+    assert residual.tolist() == [0.25, 0.25, 0] and total.tolist() == [0.5, 0, -0.5]

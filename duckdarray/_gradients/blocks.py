@@ -29,10 +29,9 @@ class Block(NamedTuple):
         """Add `amounts` at distinct `positions`, counted from `start`, and touch nothing else."""
         if not positions.size:
             return
-        values = np.asarray(self.array[self.key])
-        in_place = values.flags.writeable  # only dense storage gives its own memory
-        if not in_place:
-            values = values.copy()
+        part = self.array[self.key]
+        in_place = isinstance(part, np.ndarray) or part._shown() is not None
+        values = np.asarray(part) if in_place else np.array(part)
         flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
         with np.errstate(all="ignore"):  # an error half way would leave half a message applied
             flat[positions] = flat[positions] + amounts
