@@ -108,5 +108,6 @@ def resize(array: Any, new_shape: tuple[Any, ...], refcheck: bool) -> None:
         resized = from_ndarray(values)
     else:
         resized = wrap(_resized(array._view(), shape))
+    resized._holder.attrs = array._holder.attrs
     array._holder, array._layout, array._writeable = resized._holder, None, True
     array.setflags(write=writeable)

@@ -297,3 +297,12 @@ def test_numpys_assertions(name, storage):
             with pytest.raises(AssertionError):
                 function(one, other + 1)
         np.testing.assert_array_less(a, a + 1)
+
+
+@pytest.mark.parametrize("storage", ["dense", "compressed", "sparse"])
+@pytest.mark.parametrize("shape", [8, (2, 3), 4])
+def test_resize_keeps_the_attrs(storage, shape):
+    a = dk.arange(6, storage=storage)
+    a.attrs["unit"] = "m"
+    a.resize(shape)
+    assert a.attrs == {"unit": "m"}
