@@ -1,8 +1,10 @@
-"""Other shapes for an operand."""
+"""Other shapes and dtypes for an operand."""
 
-from duckdarray._base import Shape
-from duckdarray._engine import reshape
-from duckdarray._memory import allocator
+import numpy as np
+
+from duckdarray._base import DType, Shape
+from duckdarray._engine import cast, reshape
+from duckdarray._memory import Size, allocator
 from duckdarray._storage import View
 
 
@@ -21,3 +23,14 @@ def reshaped(view: View, shape: Shape) -> View:
 
 def raveled(view: View) -> View:
     return reshaped(view, (view.size,))
+
+
+def as_dtype(view: View, dtype: DType) -> View:
+    """Return the view itself, or a temporary cast of it."""
+    if view.dtype == dtype:
+        return view
+    if view.nbytes <= Size.TILE.nbytes:
+        return View.of(view.read().astype(dtype))
+    np.empty(0, view.dtype).astype(dtype)  # NumPy's errors and warnings
+    with allocator.intermediate():
+        return cast(view, dtype)

@@ -18,7 +18,7 @@ from duckdarray._array import (
     substitute,
     wrap,
 )
-from duckdarray._base import Array, Axes
+from duckdarray._base import Array
 from duckdarray._engine import build
 from duckdarray._layout import Layout, c_or_f, copy_order, named_order
 from duckdarray._storage import Unstreamable, View
@@ -162,23 +162,17 @@ def reshape(
     )
 
 
-def _flattening_order(layout: Layout, order: str | None) -> Axes:
-    if named_order(order, "C") == "K":
-        return copy_order(layout, "K")
-    return c_or_f(len(layout.shape), _reading_order(layout, order) == "F")
-
-
 @implements(np.ndarray.flatten)
 def flatten(a: DuckArray, order: str | None = "C") -> DuckArray:
     view = a._view()
-    packed = _engine.copy(view, _flattening_order(view.layout, order))
+    packed = _engine.copy(view, copy_order(view.layout, named_order(order, "C")))
     return wrap(View(packed.buffer, Layout.packed((view.size,), view.dtype)))
 
 
 @implements(np.ravel, kind="view")
 def ravel(a: DuckArray, order: str | None = "C") -> DuckArray:
     layout = a._view().layout
-    if layout.is_packed(_flattening_order(layout, order)):
+    if layout.is_packed(copy_order(layout, named_order(order, "C"))):
         return a._derive(
             Layout(layout.offset, (layout.size,), (layout.dtype.itemsize,), layout.dtype)
         )

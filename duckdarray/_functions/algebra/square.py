@@ -25,36 +25,6 @@ def _apply(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> A
     return like_result(sample, results)
 
 
-@implements(np.linalg.inv, direct_if_small=True)
-def inv(a: Any) -> Any:
-    return _apply(np.linalg.inv, a)
-
-
-@implements(np.linalg.det, direct_if_small=True)
-def det(a: Any) -> Any:
-    return _apply(np.linalg.det, a)
-
-
-@implements(np.linalg.slogdet, direct_if_small=True)
-def slogdet(a: Any) -> Any:
-    return _apply(np.linalg.slogdet, a)
-
-
-@implements(np.linalg.cholesky, direct_if_small=True)
-def cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    return _apply(np.linalg.cholesky, a, upper=upper)
-
-
-@implements(np.linalg.eigh, direct_if_small=True)
-def eigh(a: Any, UPLO: str = "L") -> Any:
-    return _apply(np.linalg.eigh, a, UPLO)
-
-
-@implements(np.linalg.eigvalsh, direct_if_small=True)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return _apply(np.linalg.eigvalsh, a, UPLO)
-
-
 def _eigen(function: Callable[..., Any], a: Any) -> Any:
     """The results are real only if every eigenvalue of every matrix is."""
     view = as_view(a)
@@ -76,14 +46,9 @@ def _eigen(function: Callable[..., Any], a: Any) -> Any:
     return like_result(sample, results)
 
 
-@implements(np.linalg.eig, direct_if_small=True)
-def eig(a: Any) -> Any:
-    return _eigen(np.linalg.eig, a)
-
-
-@implements(np.linalg.eigvals, direct_if_small=True)
-def eigvals(a: Any) -> Any:
-    return _eigen(np.linalg.eigvals, a)
+for _general, _names in (_apply, "inv det slogdet cholesky eigh eigvalsh"), (_eigen, "eig eigvals"):
+    for _function in [getattr(np.linalg, name) for name in _names.split()]:
+        implements(_function, direct_if_small=True)(partial(_general, _function))
 
 
 def _solve_by_columns(a: View, b: View) -> Sequence[View]:
@@ -121,7 +86,7 @@ def tensorinv(a: Any, ind: int = 2) -> Any:
         raise ValueError("Invalid ind argument.")
     with allocator.intermediate():
         matrix = a.reshape(math.prod(a.shape[ind:]), -1)
-    return inv(matrix).reshape(a.shape[ind:] + a.shape[:ind])
+    return _apply(np.linalg.inv, matrix).reshape(a.shape[ind:] + a.shape[:ind])
 
 
 @implements(np.linalg.tensorsolve, direct_if_small=True)

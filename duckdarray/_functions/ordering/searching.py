@@ -8,7 +8,8 @@ import numpy as np
 
 from duckdarray._array import as_view, deliver, dummy, implements, wrap
 from duckdarray._base import BOOL, INTP, Array, DType
-from duckdarray._engine import Appender, cast, decode, elementwise, empty, reshape, tile_length
+from duckdarray._engine import Appender, decode, elementwise, empty, reshape, tile_length
+from duckdarray._functions.operands import as_dtype
 from duckdarray._functions.ordering.merge import Table, scattered, sorted_bands
 from duckdarray._memory import Size, allocator
 from duckdarray._pool import check_cancelled
@@ -130,8 +131,7 @@ def isin(
             kernel = partial(_equals_any, each, invert)
             return wrap(elementwise(kernel, [view], boolean, order="C"))
         common = np.concatenate([dummy(view), dummy(wanted)]).dtype
-        with allocator.intermediate():
-            view, wanted = cast(view, common), cast(wanted, common)
+        view, wanted = as_dtype(view, common), as_dtype(wanted, common)
     with allocator.intermediate():
         table = as_view(np.unique(_comparable(wrap(wanted), view.dtype)))
     if 16 * table.size <= max(tile_length(view.dtype, view), 256):

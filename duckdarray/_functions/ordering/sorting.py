@@ -1,6 +1,7 @@
 """Sorts and partitions: by lanes where a lane fits in memory, and by merging where it does not."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,8 +101,8 @@ def _is_stable(kind: Any, stable: Any) -> bool:
     return bool(stable) if kind is None else kind[:1].lower() in ("s", "m", b"s", b"m")
 
 
-@implements(np.sort, direct_if_small=True)
-def sort(
+def _sort(
+    function: Callable[..., Any],
     a: Any,
     axis: Any = -1,
     kind: Any = None,
@@ -110,34 +111,18 @@ def sort(
     stable: Any = None,
     descending: Any = NO_VALUE,
 ) -> Any:
-    view = as_view(a)
-    np.sort(probe(view), axis, kind, order, stable=stable, **given(descending=descending))
+    view, positions = as_view(a), function is np.argsort
+    function(probe(view), axis, kind, order, stable=stable, **given(descending=descending))
     if descending is not NO_VALUE and descending:
-        return descend(np.sort, wrap(view), axis, order=order, stable=stable)
-    keep = _is_stable(kind, stable)
-    return _arranged(
-        lambda block: sort_in_place(block, keep), view, axis, order, positions=False, stable=keep
-    )
+        return descend(function, wrap(view), axis, order=order, stable=stable)
+    is_radix = positions and view.dtype.kind in "biu" and view.dtype.itemsize <= 2
+    keep = _is_stable(kind, stable) or is_radix
+    kernel = partial(np.ndarray.argsort if positions else sort_in_place, stable=keep)
+    return _arranged(kernel, view, axis, order, positions=positions, stable=keep)
 
 
-@implements(np.argsort, direct_if_small=True)
-def argsort(
-    a: Any,
-    axis: Any = -1,
-    kind: Any = None,
-    order: Any = None,
-    *,
-    stable: Any = None,
-    descending: Any = NO_VALUE,
-) -> Any:
-    view = as_view(a)
-    np.argsort(probe(view), axis, kind, order, stable=stable, **given(descending=descending))
-    if descending is not NO_VALUE and descending:
-        return descend(np.argsort, wrap(view), axis, order=order, stable=stable)
-    keep = _is_stable(kind, stable) or (view.dtype.kind in "biu" and view.dtype.itemsize <= 2)
-    return _arranged(
-        lambda block: block.argsort(stable=keep), view, axis, order, positions=True, stable=keep
-    )
+sort = implements(np.sort, direct_if_small=True)(partial(_sort, np.sort))
+implements(np.argsort, direct_if_small=True)(partial(_sort, np.argsort))
 
 
 def _register_partition(function: Callable[..., Any]) -> None:

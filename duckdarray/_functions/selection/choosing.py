@@ -18,7 +18,8 @@ from duckdarray._array import (
 )
 from duckdarray._base import BOOL, Array
 from duckdarray._engine import build, elementwise
-from duckdarray._functions.selection.indexing import as_dtype, converted, getitem, setitem
+from duckdarray._functions.operands import as_dtype
+from duckdarray._functions.selection.indexing import converted, getitem, setitem
 from duckdarray._functions.selection.taking import mode_of
 from duckdarray._memory import Size, allocator
 from duckdarray._storage import View, streamable

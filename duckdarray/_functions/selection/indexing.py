@@ -16,7 +16,8 @@ from duckdarray._array import (
     writing,
 )
 from duckdarray._base import INTP, Array, DType, Shape
-from duckdarray._engine import Mask, assign, cast, copy, gather, scatter
+from duckdarray._engine import Mask, assign, copy, gather, scatter
+from duckdarray._functions.operands import as_dtype
 from duckdarray._functions.selection.resolve import as_basic, lone_mask, parse, resolve
 from duckdarray._layout import Layout, copy_order, tight
 from duckdarray._memory import Size, allocator
@@ -129,17 +130,6 @@ def converted(value: Any, dtype: DType) -> View:
     if not isinstance(value, (np.ndarray, DuckArray)) or value.dtype.hasobject:
         return View.of(np.asarray(value, dtype))
     return as_dtype(as_view(value), dtype)
-
-
-def as_dtype(view: View, dtype: DType) -> View:
-    """Return the view itself, or a temporary cast of it."""
-    if view.dtype == dtype:
-        return view
-    if view.nbytes <= Size.TILE.nbytes:
-        return View.of(view.read().astype(dtype))
-    np.empty(0, view.dtype).astype(dtype)  # NumPy's errors and warnings
-    with allocator.intermediate():
-        return cast(view, dtype)
 
 
 def spread(values: View, shape: Shape) -> View:

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from duckdarray._array import DuckArray, as_view, implements, read_all, wrap
 from duckdarray._base import BOOL, Array, Axes, Box, Shape
-from duckdarray._engine import Like, build, cast, computed, elementwise, join, prepare
-from duckdarray._functions.operands import raveled
+from duckdarray._engine import Like, build, computed, elementwise, join, prepare
+from duckdarray._functions.operands import as_dtype, raveled
 from duckdarray._functions.shaping.repeating import expanded
 from duckdarray._layout import box_shape, copy_order, inverse, replaced, with_range
 from duckdarray._memory import allocator, scratch
@@ -153,10 +153,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> DuckArray:
     if indices.size == 1 and indices.dtype.kind not in "iu":
         raise TypeError("slice indices must be integers or None or have an __index__ method")
     places = _positions(indices, axis, length, length + 1)
-    if new.dtype != view.dtype:
-        np.empty(0, new.dtype).astype(view.dtype)  # NumPy's errors and warnings
-        with allocator.intermediate():
-            new = cast(new, view.dtype)
+    new = as_dtype(new, view.dtype)
     if places.size == 1:
         new = new.with_ndim(view.ndim)
         if indices.ndim == 0:

@@ -20,12 +20,13 @@ from duckdarray._array import (
     wrap_values,
 )
 from duckdarray._base import INTP, Array, Box
-from duckdarray._engine import build, cast, elementwise, fold, prepare, tile_length
+from duckdarray._engine import build, elementwise, fold, prepare, tile_length
+from duckdarray._functions.operands import as_dtype
 from duckdarray._functions.ordering.counting import add_counts, count_codes, is_countable
 from duckdarray._functions.statistics.bin_edges import bins_of, extremes
 from duckdarray._functions.statistics.binning import Histogram
 from duckdarray._functions.sums import widened
-from duckdarray._memory import Size, allocator, events
+from duckdarray._memory import Size, events
 from duckdarray._storage import Unstreamable, View
 
 
@@ -34,8 +35,7 @@ def _numbers(a: Any) -> View:
     if view.dtype != bool:
         return view
     events.warn(f"Converting input from bool to {np.uint8} for compatibility.")
-    with allocator.intermediate():
-        return cast(view, np.dtype(np.uint8))
+    return as_dtype(view, np.dtype(np.uint8))
 
 
 def _optional(value: Any) -> View | None:
@@ -120,8 +120,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     length, dtype = max(int(ends[1]) + 1, minlength), INTP if factors is None else np.dtype(float)
     if length * dtype.itemsize > Size.LANE.nbytes:
         result = wrap(build((length,), dtype, like, lambda _: np.zeros((), dtype)))
-        with allocator.intermediate():
-            places = wrap(cast(view, INTP))
+        places = wrap(as_dtype(view, INTP))
         np.add.at(result, places, 1 if factors is None else wrap(factors))
         return result
     total = np.zeros(length, dtype)

@@ -46,20 +46,12 @@ class _NanArg(ArgReducer):
 
 def _register_total(function: Callable[..., Any], plain: Callable[..., Any], neutral: int) -> None:
     @implements(function, dense="large", direct_if_small=True)
-    def total(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: Any = NO_VALUE,
-        initial: Any = NO_VALUE,
-        where: Any = NO_VALUE,
-    ) -> Any:
+    def total(a: Any, *args: Any, **kwargs: Any) -> Any:
         view = as_view(a)
         if view.dtype.kind in "fc":
             with aside_unless_dense(view):
                 a = wrap(elementwise(lambda x: _replaced(x, neutral), [view], view.dtype))
-        return plain(a, axis, dtype, out, keepdims, initial, where)
+        return plain(a, *args, **kwargs)
 
 
 def _register_arg(function: Callable[..., Any], plain: Callable[..., Any]) -> None:
