@@ -60,6 +60,18 @@ nb::object unwrapped(PyObject *index) {
     return items;
 }
 
+// Tells whether any part of an index shares `home`, so that a write could change it.
+bool is_view_of(PyObject *index, const Home *home) {
+    const auto shares = [home](PyObject *item) {
+        const Handle *own = as_handle(item);
+        return own != nullptr && own->home == home;
+    };
+    return PyTuple_CheckExact(index)
+               ? std::any_of(&PyTuple_GET_ITEM(index, 0),
+                             &PyTuple_GET_ITEM(index, 0) + PyTuple_GET_SIZE(index), shares)
+               : shares(index);
+}
+
 bool is_mask(nb::handle index) {
     return PyArray_CheckExact(index.ptr()) && PyArray_ISBOOL(as_array(index));
 }
@@ -247,7 +259,7 @@ bool set_item(Handle &array, PyObject *index, PyObject *value) {
     if (array.kept() != nullptr) {
         nb::object source = operand(value);
         const nb::object values = nb::borrow(array.kept());
-        if (!source || !values) {
+        if (!source || !values || (array.port != nullptr && is_view_of(index, array.home))) {
             return false;
         }
         // A cast may fail half way, and only a dense array is left so.
@@ -265,7 +277,14 @@ bool set_item(Handle &array, PyObject *index, PyObject *value) {
         if (status < 0) {
             nb::raise_python_error();
         }
-        return is_noted;
+        // Another thread has taken the memory away. The source may have changed with the target,
+        // so what is written again is the outcome.
+        if (!is_noted &&
+            PyObject_SetItem(object_of(&array), key.ptr(),
+                             checked(PyObject_GetItem(values.ptr(), key.ptr())).ptr()) < 0) {
+            nb::raise_python_error();
+        }
+        return true;
     }
     if (array.home->port == nullptr || array.home->scope != nullptr) {
         return false;
