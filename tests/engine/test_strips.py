@@ -227,3 +227,11 @@ def test_products_with_vectors(x, extra, is_finite):
 def test_running_sums(x, axis):
     with dk.options(tile_bytes=1 << 14):
         assert outcome(lambda: dk.compressed(x).cumsum(axis)) == outcome(lambda: x.cumsum(axis))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_running_sums_down_rows_keep_the_first_nan(dtype):
+    x = np.full((50, 300), -np.nan, dtype)
+    x[0] = np.nan
+    with dk.options(tile_bytes=1 << 14):
+        assert not np.signbit(dk.compressed(x).cumsum(0)).any()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <type_traits>
 
@@ -32,7 +33,11 @@ void sum_rows(const T *before, const T *values, T *out, size_t length, size_t wi
             continue;
         }
         for (size_t place = 0; place < width; ++place) {
-            out[place] = before[place] + values[place];
+            T term = values[place];
+            if constexpr (std::is_floating_point_v<T>) { // of two NaNs, NumPy keeps the first
+                term = std::isnan(before[place]) ? before[place] : term;
+            }
+            out[place] = before[place] + term;
         }
     }
 }
