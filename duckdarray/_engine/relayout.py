@@ -17,12 +17,10 @@ from duckdarray._engine.grain import Grain, bands, tiles_for
 from duckdarray._layout import Blocks, Layout, footprint, part_of
 from duckdarray._memory import allocator, events
 from duckdarray._pool import run, run_each
-from duckdarray._storage import Deferred, Pieces, TileTable, View, follows_chunks
+from duckdarray._storage import Deferred, Pieces, TileTable, View, follows_chunks, stage_count
 
 #: Cutting into pieces costs about as much as decoding everything this many times.
 _WORTHWHILE = 4
-#: A band is cut into at most this many pieces. Beyond it, there are more stages.
-_FAN_OUT = 256
 
 
 def begin_pass(view: View) -> None:
@@ -48,12 +46,13 @@ def is_costly(view: View, blocks: Blocks) -> bool:
     )
 
 
-def _stages(source: Blocks, target: Blocks) -> list[Blocks]:
+def _stages(source: Blocks, target: Blocks, dtype: DType) -> list[Blocks]:
     """Return grids that lead to `target`, each close enough in shape to the one before."""
     pairs = list(zip(source.chunk, target.chunk, strict=True))
     fan_out = math.prod(max(1.0, a / b) for a, b in pairs)
     fan_in = math.prod(max(1.0, b / a) for a, b in pairs)
-    count = max(1, math.ceil(math.log(min(fan_out, fan_in), _FAN_OUT)))
+    finer = max(source, target, key=len)
+    count = stage_count(min(fan_out, fan_in), len(finer), finer.elements * dtype.itemsize)
     chunks = [
         tuple([max(1, round(a * (b / a) ** (stage / count))) for a, b in pairs])
         for stage in range(1, count)
@@ -63,7 +62,7 @@ def _stages(source: Blocks, target: Blocks) -> list[Blocks]:
 
 def regrid(read: Read, source: Blocks, target: Blocks, dtype: DType, weight: int = 0) -> Pieces:
     """Call `read` once for each box of `source`, and keep the values for the boxes of `target`."""
-    for stage in _stages(source, target):
+    for stage in _stages(source, target, dtype):
         pieces = Pieces(stage, dtype, source.order)
         _pour(read, source, pieces.put, max(weight, source.elements * dtype.itemsize))
         source, read = stage, pieces.take

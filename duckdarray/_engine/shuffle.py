@@ -12,12 +12,7 @@ import numpy as np
 
 from duckdarray._base import Array, DType, Shape, get_options
 from duckdarray._pool import check_cancelled, run
-from duckdarray._storage import Piece, grouped
-
-#: The fewest and the most pieces to cut a batch into, and the size below which one costs more in
-#: bookkeeping than a further stage would.
-_FAN_OUT = 8, 256
-_PIECE_BYTES = 1 << 15
+from duckdarray._storage import Piece, grouped, stage_count
 
 
 class Shuffle:
@@ -30,8 +25,7 @@ class Shuffle:
         self._start, self._width = keys.start, width
         self._shape, self._dtype, self._batch = shape, dtype, batch
         ranges = -(-len(keys) // width)
-        fan_out = np.clip(get_options().band_bytes // _PIECE_BYTES, *_FAN_OUT)
-        stages = max(1, math.ceil(math.log(ranges, fan_out)))
+        stages = stage_count(ranges, ranges, get_options().band_bytes)
         self._step = width * math.ceil(ranges ** (1 - 1 / stages))
         self._count = -(-len(keys) // self._step)
         self._key_dtype = np.min_scalar_type(-self._step)

@@ -98,7 +98,7 @@ class _Residents:
 
 
 _lock = new_lock()
-_entries, _tasks, _small_results, _maps = Account(), Account(), Account(), Account()
+_entries, _tasks, _small_results, _copies, _maps = (Account() for _ in range(5))
 _tiles, _intermediates, hot = _Residents(), _Residents(), _Residents()
 #: The bytes of the edits that lie over tiles, which only the storage layer can count.
 _edit_bytes = 0
@@ -139,6 +139,11 @@ def edit_room() -> int:
     return min(get_options().memory_bytes // 8, Size.SPARE.nbytes)
 
 
+def most_pieces() -> int:
+    """Return how many pieces a pass should hold at once. Each has about 1 KiB that stays in RAM."""
+    return max(Size.LANE.nbytes, get_options().memory_bytes // 8) >> 10
+
+
 def make_room(edit_bytes: int | None = None) -> None:
     """Send tiles to disk until both limits hold. A full disk raises OSError, and loses nothing."""
     if held := _intermediates.nbytes:
@@ -174,6 +179,11 @@ def charge_entries(nbytes: int) -> Charge | None:
 def charge_small_result(nbytes: int) -> Charge | None:
     """Count a small dense result of compressed operands, if all such fit in ``work_bytes``."""
     return _small_results.charge(nbytes, get_options().work_bytes)
+
+
+def charge_copy(nbytes: int) -> Charge | None:
+    """Count a deferred result's dense copy of an operand, if all such fit their share."""
+    return _copies.charge(nbytes, Size.LANE.nbytes)
 
 
 def charge_map(nbytes: int) -> Charge | None:

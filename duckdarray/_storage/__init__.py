@@ -18,7 +18,7 @@ from duckdarray._storage.growing import (
 from duckdarray._storage.joined import joined_view, read_joined
 from duckdarray._storage.mapped import mapped_view
 from duckdarray._storage.picks import grouped
-from duckdarray._storage.pieces import Piece, Pieces
+from duckdarray._storage.pieces import Piece, Pieces, stage_count
 from duckdarray._storage.records import Unstreamable, has_gaps, is_streamable, streamable
 from duckdarray._storage.scattered import RawFile, runs_of
 from duckdarray._storage.sliced import (

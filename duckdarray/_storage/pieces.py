@@ -12,6 +12,16 @@ from duckdarray._memory import Payload, events, heap, ledger, scratch, spill
 _GROUPS = 8
 #: Noise is not worth encoding. After a piece of it, so many of its neighbours are kept as they are.
 _SKIPPED = 15
+#: The fewest and the most pieces to cut a block into, and the size below which one costs more in
+#: bookkeeping than a further stage would.
+_FAN_OUT = 8, 256
+_LEAST_BYTES = 1 << 15
+
+
+def stage_count(cuts: float, blocks: int, block_bytes: int) -> int:
+    """Return in how many stages to cut each of `blocks` into `cuts` pieces."""
+    most = min(block_bytes // _LEAST_BYTES, ledger.most_pieces() // blocks, _FAN_OUT[1])
+    return max(1, math.ceil(math.log(cuts, max(most, _FAN_OUT[0]))))
 
 
 class Piece:

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import duckdarray as dk
-from duckdarray._engine import relayout
+from duckdarray._storage import pieces
 from tests.helpers import assert_eq, check, pairs, peak_bytes, shapes, tiny
 
 
 @given(st.data())
 def test_work_against_the_grain(data):
     with tiny(16), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(relayout, "_FAN_OUT", data.draw(st.sampled_from([2, 256])))
+        patch.setattr(pieces, "_FAN_OUT", (data.draw(st.sampled_from([2, 256])),) * 2)
         pair = data.draw(pairs(shapes(2, 3, 6, 11), "f4", "compressed"))
         axes = data.draw(st.permutations(range(pair[1].ndim)))
         check(lambda a: a.transpose(axes).copy(), pair)
