@@ -141,8 +141,9 @@ def _store(
         return
     target.admit()
     # Each block is read before it is written, so the target itself needs no snapshot.
+    is_apart = not target.layout.may_overlap()
     safe = [
-        x.detached(target) if type(x) is View and not x.is_same(target) else x
+        x.detached(target) if type(x) is View and not (is_apart and x.is_same(target)) else x
         for x in (*operands, where)
     ]
     order = target.layout.order()
@@ -151,7 +152,7 @@ def _store(
     blocks = grain.blocks(target.shape, target.dtype)
     *inputs, mask = _in_step(safe, blocks, order)
     expression = Expression(kernel, tuple(inputs), target.shape, target.dtype, takes_out, context)
-    with target.undoing():
+    with target.undoing(*views_in(safe)):
         _write(target, Program(expression), blocks, mask and mask.broadcast_to(target.shape))
 
 
@@ -226,5 +227,5 @@ def assign(target: View, source: View, *, where: View | None = None) -> None:
         _store(target, kernel, [source], True, where, capture("cast")[0])
     elif not _handed_over(target, spread):
         target.admit()
-        with target.undoing():
+        with target.undoing(spread):
             copy_values(target, spread.detached(target))

@@ -125,5 +125,5 @@ class Mask:
                 block.reshape(-1)[np.flatnonzero(truth)] = values.read((share,))
                 target.write_where(box, block, truth)
 
-        with target.undoing():
+        with target.undoing(mask, values):
             run_each(task, len(blocks), weight=blocks.elements * target.dtype.itemsize)

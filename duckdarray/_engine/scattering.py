@@ -38,7 +38,9 @@ def scatter(selection: Selection, values: View, apply: Apply = put) -> None:
         return
     if not scatter_entries(selection, values, apply):
         records = Records(selection)
-        with base.buffer.undoing(Layout.of_bytes(*records.reach())):
+        # Several bands read their operands between writes, and may set values aside on disk.
+        may_fail = len(records.bands()) > 1
+        with base.buffer.undoing(Layout.of_bytes(*records.reach()), may_fail=may_fail):
             _scatter(records, values, apply)
 
 

@@ -69,6 +69,15 @@ class Layout(NamedTuple):
             step *= self.shape[axis]
         return True
 
+    def may_overlap(self) -> bool:
+        """Tell whether two elements might share bytes, as those of sliding windows do."""
+        reach = self.dtype.itemsize
+        for stride, length in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if length > 1 and stride < reach:
+                return 0 not in self.shape
+            reach += stride * (length - 1)
+        return False
+
     def is_fortran(self) -> bool:
         """Tell whether the elements are packed in Fortran's order."""
         return self.is_packed(tuple(reversed(range(len(self.shape)))))

@@ -124,8 +124,15 @@ class Storage(ABC):
         """Return the decoded size of what a snapshot for `layout` would keep in memory."""
         return self.facts.nbytes
 
-    def undoing(self, layout: Layout) -> AbstractContextManager[None]:
-        """Return a context for a write in several steps, which is taken back if the disk fills."""
+    def borrowed(self, layout: Layout) -> Array | None:
+        """Return a user's ndarray that reads of `layout` copy from, or else one that covers it."""
+        return None
+
+    def undoing(self, layout: Layout, *, may_fail: bool = False) -> AbstractContextManager[None]:
+        """Return a context for a write in several steps, which is taken back after an error.
+
+        That has a cost, so it is done only if this storage may need the disk, or `may_fail`.
+        """
         return nullcontext()
 
     def cool(self) -> None:  # noqa: B027

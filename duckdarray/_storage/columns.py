@@ -40,6 +40,8 @@ class Columns:
         contents: Hashable,
         nbytes: int,
         fill: Callable[[Layout, Array], object],
+        *,
+        on_disk: bool = False,
     ) -> Array | None:
         """Return a column from a panel, if that pays. `contents` changes with every write."""
         offset, (length,), (stride,), dtype = layout
@@ -50,7 +52,7 @@ class Columns:
             self._steps += offset != self._offset
         self._kind, self._offset = kind, offset
         width = min(_PANEL_ROW_BYTES, stride, Size.RUN.nbytes // 2 // length) // size
-        if width < 8:
+        if width < (2 if on_disk else 8):  # from disk, a panel costs no more than a column
             return None
         place = offset // size % width
         first = offset - place * size

@@ -177,6 +177,7 @@ def sliced_view(
             )
         frozen = check is not None or (not at_once and _is_read_only(source, packages))
         raw = raw_reader(source, packages)
+        memory = np.asarray(source) if type(source) in (np.ndarray, np.memmap) else None
         fortran = "nibabel" in packages and getattr(source, "order", "C") == "F"
     unit = page_of(shape[::-1], own)[::-1] if fortran else unit
     unit = unit if unit is not None and len(unit) == len(shape) else (1,) * len(shape)
@@ -204,6 +205,6 @@ def sliced_view(
         return np.array(found.T if fortran else found, result, order="C", copy=copy)
 
     array = Sliced(shape[::step], result, unit[::step], read, check or (lambda: None))
-    array.frozen = frozen
+    array.frozen, array.memory = frozen, memory
     array.one_thread = at_once and not packages & {"blosc2", "nibabel", "zarr"}
     return whole_view(array, fortran)

@@ -35,6 +35,8 @@ class OpenArray(ABC):
     has_tiles = False
     #: False for another library's array that its owner may write or close.
     frozen = True
+    #: The user's ndarray, if it reads one.
+    memory: Array | None = None
     #: See `Facts`.
     one_thread = False
     chunks: Blocks | None = None
@@ -113,6 +115,12 @@ class Source(Produced):
 
     def keeps(self, layout: Layout) -> int:
         return 0 if self.array.frozen else sys.maxsize  # so that no work waits on it
+
+    def borrowed(self, layout: Layout) -> Array | None:
+        memory = self.array.memory
+        if memory is None or not memory.flags.c_contiguous or memory.dtype != self.array.dtype:
+            return memory
+        return layout.over(memory.reshape(-1).view(BYTE))
 
     def cost(self, layout: Layout) -> float:
         return footprint(layout, self._tile_bytes * self.array.waste)

@@ -94,9 +94,9 @@ class Tile:
 
     @property
     def has_parts_on_disk(self) -> bool:
-        """Whether `fetch_part` serves it, and has not yet cost as much as fetching all of it."""
+        """Whether `fetch_part` can serve it."""
         suits = self.encoding in (BITPACKED, RAW) and _native.core is not None
-        return suits and type(self.payload) is Spilled and self._fetched < len(self.payload)
+        return suits and type(self.payload) is Spilled
 
     def fetched(self) -> Any:
         """Return `checked`, also for a tile that is on disk, and stays there."""
@@ -108,7 +108,9 @@ class Tile:
     def fetch_part(self, start: int, stop: int) -> Array | None:
         """Return a range of the decoded bytes, if the tile is in a spill file and that pays."""
         payload, cost = self.payload, stop - start + PART_BYTES
-        if not self.has_parts_on_disk or type(payload) is not Spilled or 2 * cost > len(payload):
+        if not self.has_parts_on_disk or type(payload) is not Spilled:
+            return None
+        if max(2 * cost, self._fetched) > len(payload):  # parts have cost as much as all of it
             return None
         self._fetched += cost
         if self.encoding == RAW:

@@ -67,7 +67,7 @@ class TileTable(Tiled):
     _file: Source | None = None
     _is_snapshot = False
     _window: hot.Window | None = None
-    #: The last two tiles of which a part was read from disk.
+    #: Where the last two reads from disk ended.
     _fetched: tuple[int, ...] = ()
     #: Whether a write has left tiles in RAM that a full disk would not take.
     _is_overdrawn = False
@@ -203,17 +203,16 @@ class TileTable(Tiled):
         return 0 if self._file else stop - start
 
     @contextmanager
-    def undoing(self, layout: Layout) -> Iterator[None]:
-        # The old tiles are kept meanwhile, which is worth it only where the disk may be needed.
+    def undoing(self, layout: Layout, *, may_fail: bool = False) -> Iterator[None]:
         is_risky = self._is_overdrawn or self.home.spills_tiles or self.facts.name == "file"
-        is_risky = is_risky or ledger.is_near_ceiling(2 * self.facts.nbytes)
+        is_risky = is_risky or may_fail or ledger.is_near_ceiling(2 * self.facts.nbytes)
         if not is_risky or len(self._tiles_between(*layout.span())) < 2:
             yield
             return
         before = self._slots.copy(0, len(self.bounds) - 1)
         try:
             yield
-        except OSError:
+        except Exception:
             self._start(before)
             count_edits(self, before.edited(True))
             raise
@@ -336,8 +335,10 @@ class TileTable(Tiled):
             self._file.array.check()
         elif type(where) is Layout and is_column(where) and not self._is_snapshot:
             # A snapshot may lack the tiles of the neighbours.
-            contents = self.key, self.version
-            found = self._columns.read(where, contents, self.facts.nbytes, self._read_into)
+            contents, nbytes = (self.key, self.version), self.facts.nbytes
+            first = self._slots.get(bisect_right(self.bounds, where.offset) - 1)[0]
+            on_disk = first is not None and not first.in_memory
+            found = self._columns.read(where, contents, nbytes, self._read_into, on_disk=on_disk)
             if found is not None:
                 out = empty_like(where) if out is None else out
                 out[...] = found
@@ -463,9 +464,10 @@ class TileTable(Tiled):
         """Return decoded bytes that hold a range of a tile, and the offset of the first."""
         tile.is_used = True
         if not tile.in_memory:
-            # A loop that goes through the tiles in order will want all of this one.
-            is_next = any(abs(number - last) <= 1 for last in self._fetched)
-            self._fetched = (*self._fetched[-1:], number)
+            # A loop that goes through the elements in order will want all of this tile.
+            first, length = self.bounds[number] + start, stop - start
+            is_next = any(abs(first - last) <= 2 * length + PAGE for last in self._fetched)
+            self._fetched = (*self._fetched[-1:], first + length)
             if not is_next and (part := tile.fetch_part(start, stop)) is not None:
                 return part, start
             if self.home is not allocator.INTERMEDIATES:
@@ -476,7 +478,8 @@ class TileTable(Tiled):
         if (ready := ledger.decoded.get(tile.key)) is not None:
             self._wear(tile, self.bounds[number], _CALL_BYTES)
             return ready, 0
-        cost = max(stop - start, tile.least_read()) + _CALL_BYTES
+        least = tile.least_read() if tile.in_memory else max(len(tile.payload), tile.nbytes // 8)
+        cost = max(stop - start, least) + _CALL_BYTES
         self._wear(tile, self.bounds[number], cost)
         # A loop that stays in a few tiles gets all of each, once its reads have cost as much.
         spent = self._spent = dict([*self._spent.items()][-4:])

@@ -122,9 +122,9 @@ class View:
         """Raise if visiting every element, or those of `layout`, would take unreasonably long."""
         check_visit(layout or self.layout, self.buffer.facts.visit_limit)
 
-    def undoing(self) -> AbstractContextManager[None]:
-        """Return a context for a write in several steps, which is taken back if the disk fills."""
-        return self.buffer.undoing(self.layout)
+    def undoing(self, *sources: "View") -> AbstractContextManager[None]:
+        """Return a context for a write in several steps, which is taken back after an error."""
+        return self.buffer.undoing(self.layout, may_fail=any(x.reads_file for x in sources))
 
     def with_layout(self, layout: Layout) -> "View":
         return View(self.buffer, layout)
@@ -263,9 +263,13 @@ class View:
                 return View(frozen, self.layout)
         return View.of(self.unbroadcast().read().copy("K")).broadcast_to(self.shape)
 
+    def _behind(self) -> Array | None:
+        """Return the memory that reads come from, if others can write to it."""
+        return self.buffer.borrowed(self.layout) if (memory := self.memory) is None else memory
+
     def detached(self, target: "View") -> "View":
         """Return this view, out of reach of writes to `target`. Memory is judged by address."""
-        if (mine := self.memory) is not None and (theirs := target.memory) is not None:
+        if (theirs := target.memory) is not None and (mine := self._behind()) is not None:
             return self.snapshot() if np.may_share_memory(mine, theirs) else self
         if self.buffer is not target.buffer:
             return self
@@ -274,8 +278,9 @@ class View:
 
     def is_same(self, other: "View") -> bool:
         """Tell whether both show the very same elements."""
-        if (mine := self.memory) is not None and (theirs := other.memory) is not None:
-            return address(mine) == address(theirs) and self.layout[1:] == other.layout[1:]
+        if (theirs := other.memory) is not None and (mine := self._behind()) is not None:
+            is_alike = self.layout[1:] == other.layout[1:] and mine.strides == theirs.strides
+            return is_alike and address(mine) == address(theirs)
         return self.buffer is other.buffer and self.layout == other.layout
 
 

@@ -334,6 +334,34 @@ def test_a_loop_of_small_writes_on_a_full_disk_stops_and_keeps_what_it_wrote():
         assert_eq(a, want)
 
 
+def test_a_shuffled_write_is_taken_back_far_below_the_ceiling():
+    order = np.random.default_rng(0).permutation(NOISE.size)
+    with dk.options(memory_bytes="1GB", threads=1):
+        a, b = dk.compressed(NOISE).reshape(-1), dk.compressed(NOISE + 1).reshape(-1)
+        with dk.profile() as profile:
+            a.copy()[order] = b
+        with full_disk(profile.to_dict()["spill"]["count"] * 9 // 10), pytest.raises(OSError):
+            a[order] = b
+        assert_eq(a, NOISE.reshape(-1))
+
+
+@pytest.mark.parametrize("name", ["in place", "assignment"])
+def test_a_write_from_a_source_that_fails_is_taken_back(name):
+    class Source:
+        shape, dtype = NOISE.shape, NOISE.dtype
+
+        def __getitem__(self, index):
+            if 100 in range(256)[index[0]]:
+                raise KeyError("gone")
+            return NOISE[index] + 1
+
+    with dk.options(memory_bytes="1GB", threads=1):
+        a = dk.compressed(NOISE)
+        with pytest.raises(KeyError, match="gone"):
+            WRITES[name](a, dk.open(Source()))
+        assert_eq(a, NOISE)
+
+
 def test_a_spill_file_that_is_closing_takes_no_more(monkeypatch, tmp_path):
     """Closing lets another thread run, which may spill."""
     handle, close, later = spilling.spill(b"a" * 99, str(tmp_path)), os.close, []
