@@ -7,17 +7,29 @@ from typing import Any
 import numpy as np
 
 from duckdarray._base import Axes, DType, Kernel, get_options
+from duckdarray._engine.copying import copy
 from duckdarray._engine.errstate import capture
 from duckdarray._engine.grain import Grain
 from duckdarray._layout import Blocks, Layout, inverse
-from duckdarray._memory import Size
-from duckdarray._storage import Computed, Deferred, Expression, View
+from duckdarray._memory import Size, ledger
+from duckdarray._storage import Computed, Deferred, DenseStorage, Expression, View, is_streamable
 
 #: An expression that costs more operations than this for each element is stored.
 MAX_DEPTH = 32
 _OPERAND_DEPTH = 2
 _MOST_PLANS = 256
+#: A shorter copy of an operand takes little more than the deferred result itself.
+_COUNTED_BYTES = 1 << 13
 _plans: dict[Any, tuple[Any, "Plan"]] = {}
+
+
+def _counted(operand: View, buffer: DenseStorage) -> View:
+    """Return a dense copy of an operand, which is compressed if too many such are alive."""
+    buffer.charge = ledger.charge_copy(buffer.facts.nbytes)
+    if buffer.charge is not None or not is_streamable(operand.dtype):
+        return operand
+    own = operand.unbroadcast()
+    return copy(own, own.layout.order(), "compressed").broadcast_to(operand.shape)
 
 
 class Plan:
@@ -61,6 +73,8 @@ class Plan:
                 # The operands count too, to bound what is kept alive.
                 own = buffer.depth or _OPERAND_DEPTH
                 depths[buffer, layout] = own if buffer.facts.tile_bytes else nbytes // self._unit
+                if nbytes >= _COUNTED_BYTES and type(buffer) is DenseStorage:
+                    operand = _counted(operand, buffer)
             frozen.append(operand)
         shape, depth = self._blocks.shape, 1 + sum(depths.values())
         expression = Expression(self._kernel, tuple(frozen), shape, dtype, self._takes_out, context)

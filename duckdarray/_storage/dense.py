@@ -17,6 +17,8 @@ class DenseStorage(Storage):
     """Bytes in memory that others may also hold."""
 
     _name = "dense"
+    #: Counts the memory against a limit, for as long as this lives.
+    charge: object = None
 
     def __init__(self, memory: Array, derived: bool = False) -> None:
         self.memory = memory
