@@ -28,6 +28,7 @@ from duckdarray._storage.sparse import (
     sorting,
     source_keys,
     stands_for,
+    within_ceiling,
 )
 
 
@@ -134,8 +135,10 @@ def _rows(listed: Entries, depth: int, keys: Array, lead: Shape) -> Entries | No
 
 
 def _planned(selection: Selection) -> _Plan | None:
-    listed = sum(term.indices.layout.unbroadcast().size for term in selection.terms)
-    return _Plan(selection) if selection.terms and affordable(listed) else None
+    indices = [term.indices.unbroadcast() for term in selection.terms]
+    if not within_ceiling(sum(x.size for x in indices if x.memory is None)):
+        return None
+    return _Plan(selection) if indices and affordable(sum(x.size for x in indices)) else None
 
 
 def _elements(buffer: SparseStorage, plan: _Plan) -> tuple[Run, Array, Array]:

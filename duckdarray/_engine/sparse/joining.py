@@ -20,6 +20,7 @@ from duckdarray._storage.sparse import (
     sorting,
     stands_for,
     steps,
+    within_ceiling,
 )
 
 
@@ -56,6 +57,8 @@ def join_entries(
     given = sum(listed.nnz for listed in known if listed is not None)
     visited = sum(x.size for x, listed in zip(pieces, known, strict=True) if listed is None)
     if not may_grow(given + visited, given, size, dtype):
+        return None
+    if not within_ceiling(visited) and 8 * visited >= size:  # visiting the rest adds little
         return None
     runs, start = [], 0
     for piece, listed in zip(pieces, known, strict=True):

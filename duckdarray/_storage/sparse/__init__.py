@@ -26,5 +26,6 @@ from duckdarray._storage.sparse.runs import (
     sorting,
     stands_for,
     union,
+    within_ceiling,
 )
 from duckdarray._storage.sparse.storage import MAX_VISITED, SparseStorage

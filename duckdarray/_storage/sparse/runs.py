@@ -65,6 +65,11 @@ def affordable(count: int) -> bool:
     return count * _WORKING_BYTES <= max(get_options().max_dense_bytes, 2 * Size.SPARE.nbytes)
 
 
+def within_ceiling(count: int) -> bool:
+    """Tell whether so many elements of another storage may be decoded into entries."""
+    return count * _WORKING_BYTES <= max(get_options().memory_bytes, 2 * Size.SPARE.nbytes)
+
+
 def raw(values: Array) -> Array:
     """Return the same memory as plain words, which NumPy copies whole and never interprets."""
     size = values.itemsize
