@@ -5,11 +5,13 @@ from duckdarray._array.conversion import warn_decoded
 from duckdarray._array.core import (
     Core,
     as_duck,
+    as_item,
     as_operand,
     as_view,
     deliver,
     dummy,
     from_ndarray,
+    is_scalar,
     probe,
     stand_ins,
     substitute,

@@ -236,10 +236,19 @@ def as_view(value: Any, dtype: Any = None) -> View:
     return View.of(np.asarray(value, None if isinstance(value, np.ndarray) else dtype))
 
 
+def as_item(value: Any, dtype: Any) -> Any:
+    """Return a part of a sequence as `dtype`. Cast after joining, it might lose digits first."""
+    if isinstance(value, Core):
+        return value.astype(dtype, copy=False)  # type: ignore[attr-defined]
+    return np.asanyarray(value, dtype)
+
+
 def as_operand(value: Any) -> Any:
     """Like `as_view`, but scalars stay as they are, so that Python's remain weakly typed."""
-    if type(value) in (int, float, complex, bool) or isinstance(value, np.generic):
+    if type(value) in (int, float, complex, bool):
         return value
+    if isinstance(value, np.generic):
+        return value.copy() if isinstance(value, np.void) else value  # a record may be a view
     if not hasattr(value, "shape"):
         value = np.asarray(value)
         if value.ndim == 0 and value.dtype == object:  # such as None, which kernels can compare

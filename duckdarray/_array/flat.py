@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from duckdarray._array.core import Core, from_ndarray, writing
+from duckdarray._array.core import Core, from_ndarray, wrap, writing
 from duckdarray._array.direct import call_numpy, stored_among
 from duckdarray._array.masked import assignable
-from duckdarray._base import Array, Box, Shape
+from duckdarray._base import INTP, Array, Box, Shape
+from duckdarray._engine import computed
 from duckdarray._memory import Size, allocator
 
 if TYPE_CHECKING:
@@ -136,8 +137,12 @@ class Flat:
         """Return a range or a mask as integers, in temporary storage."""
         with allocator.intermediate():
             if isinstance(key, range):
-                return np.arange(key.start, key.stop, key.step, like=self.base)
-            return np.flatnonzero(key) if key.dtype == bool else key
+
+                def places(box: Box) -> Array:
+                    return np.arange(box[0].start, box[0].stop) * key.step + key.start
+
+                return wrap(computed((len(key),), INTP, self.base._view(), places))
+            return np.flatnonzero(key) if key.dtype == bool else key.astype(INTP, copy=False)
 
     def __getitem__(self, key: Any) -> Any:
         array: Any = self.base

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.closing import durable
-from duckdarray._array.core import Core, as_duck, as_view, from_ndarray, wrap, writing
+from duckdarray._array.core import Core, as_duck, as_item, as_view, from_ndarray, wrap, writing
 from duckdarray._array.masked import unmasked
 from duckdarray._base import BYTE, Shape
 from duckdarray._engine import cast, copy, join, reshape
@@ -22,8 +22,10 @@ _rooms: "weakref.WeakKeyDictionary[Storage, Any]" = weakref.WeakKeyDictionary()
 def _counted(rows: Any, array: Core) -> tuple[Any, int]:
     """Return what to assign, and how many rows it makes."""
     if not hasattr(rows, "shape"):
-        is_nested = isinstance(rows, list | tuple) and any(isinstance(x, Core) for x in rows)
-        rows = np.stack(rows) if is_nested else np.asarray(rows, array.dtype)
+        if isinstance(rows, list | tuple) and any(isinstance(x, Core) for x in rows):
+            rows = np.stack([as_item(row, array.dtype) for row in rows])
+        else:
+            rows = np.asarray(rows, array.dtype)
     shape, inner = tuple(rows.shape), array.shape[1:]
     if shape == inner:
         return rows, 1

@@ -62,7 +62,8 @@ def _operand(array: Core) -> _Step | View | None:
         return holder.step if array._layout is None else None
     view = View(buffer, array._layout or holder.layout)
     is_large = DENSE_TILES * get_options().tile_bytes < view.nbytes <= Size.SPARE.nbytes
-    is_private = sys.getrefcount(buffer.memory) == 2
+    # Views of a view refer to its base, so they would not show in its count.
+    is_private = sys.getrefcount(buffer.memory) == 2 and type(buffer.memory.base) is not np.ndarray
     return view if is_large and is_private and view.layout.is_packed() else None
 
 

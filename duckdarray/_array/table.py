@@ -82,7 +82,7 @@ def implements(
 
 
 class Trivial(Unstreamable):
-    """The main operand has no elements or no axes, so NumPy can take the call at no cost."""
+    """The operand is empty or 0-d, or all is small, so NumPy can take the call at no cost."""
 
 
 def nontrivial(value: Any) -> View:

@@ -12,8 +12,10 @@ from duckdarray._array import (
     CREATORS,
     DuckArray,
     add_up_to_stored,
+    as_item,
     find,
     from_ndarray,
+    is_scalar,
     own_storage,
     source_view,
     stand_ins,
@@ -95,9 +97,11 @@ def _holds_stored(obj: Any) -> bool:
     return any(array.ndim for array in stored_among(arrays)) or add_up_to_stored(arrays)
 
 
-def _stacked(obj: Any) -> Any:
+def _stacked(obj: Any, dtype: Any) -> Any:
     """Join the compressed arrays in a sequence without decoding them all at once."""
-    return np.stack([_stacked(item) for item in obj]) if _holds_stored(obj) else obj
+    if _holds_stored(obj):
+        return np.stack([_stacked(item, dtype) for item in obj])
+    return obj if dtype is None or np.dtype(dtype).shape else as_item(obj, dtype)
 
 
 def _wraps_memory(obj: Any) -> bool:
@@ -151,7 +155,7 @@ def store(
         obj = unmasked(obj, masked, dtype)
     if _holds_stored(obj):
         _must_copy(copy)
-        obj, copy = _stacked(obj), None
+        obj, copy = _stacked(obj, dtype), None
     if copy is False and place.storage in (None, "auto"):  # which outweighs a default
         place = ANYWHERE if isinstance(obj, DuckArray) else DENSE
     request = _Request(place, dtype, copy, order)
@@ -222,7 +226,8 @@ def _from_duckarray(array: DuckArray, request: _Request) -> DuckArray:
     elif place.storage == "auto":
         place = request.settled(view).place
     if place in (ANYWHERE, Place(array.storage)) and _is_as_asked(view, request):
-        return array
+        if copy is False or not is_scalar(array):  # or else it would go on acting as a scalar
+            return array
     place = place if place.storage else Place(own_storage(array))
     return _converted(view, request._replace(place=place))
 

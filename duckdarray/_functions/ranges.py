@@ -62,14 +62,17 @@ def arange(
         return store_own(whole(*bounds, step=step, dtype=dtype), place)
     # NumPy stores two values, and steps on by their difference, in the result's dtype.
     first = np.empty(2, kind)
-    first[0], first[1] = numbers[0], numbers[0] + numbers[2]
+    pair = numbers[0], numbers[0] + numbers[2]
+    first[0], first[1] = [int(x) if isinstance(x, np.integer) else x for x in pair]  # so none wraps
     work = first.astype(np.float32) if kind.itemsize == 2 and kind.kind == "f" else first
     delta = np.diff(work)
 
     def compute(box: Box) -> Array:
         values = _positions(box[0], work.dtype)
-        values *= delta
-        values += work[:1]
+        with np.errstate(all="ignore"):
+            values *= delta
+            values += work[:1]
+            values = values.astype(kind, copy=False)
         head = first[box[0]]
         values[: head.size] = head
         return values
@@ -146,7 +149,7 @@ def linspace(
         values += first[rest]
         if endpoint and rows.stop == num:
             values[-1] = last[rest]
-        return np.floor(values) if kind.kind in "iu" else values
+        return np.floor(values) if kind.kind in "ium" else values
 
     result = call(np.moveaxis, generate((num, *delta.shape), kind, compute, place), 0, axis)
     return (result, step) if retstep else result

@@ -221,7 +221,7 @@ class Averaging(Summing[S]):
         )
 
     def _per_freedom(self, total: Array, count: Any) -> Any:
-        freedom = count - self._ddof
+        freedom = count - np.asarray(self._ddof).item()
         if np.any(freedom <= 0):
             self.found_empty = True
             freedom = np.where(freedom > 0, freedom, np.nan if self._skip_nan else 0)

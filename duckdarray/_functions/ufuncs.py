@@ -76,9 +76,11 @@ def call_ufunc(
         if updated_later(ufunc, inputs):
             return outs[0]
     with ExitStack() as stack:
-        targets = [
-            None if x is None else stack.enter_context(writing(x, "output array")) for x in outs
-        ]
+        targets: list[View | None] = [None] * len(outs)
+        # Every thread takes the locks in one order.
+        for place in sorted(range(len(outs)), key=lambda k: id(getattr(outs[k], "_holder", None))):
+            if outs[place] is not None:
+                targets[place] = stack.enter_context(writing(outs[place], "output array"))
         operands, mask = [as_operand(x) for x in inputs], as_mask(where)
         probe = ufunc(
             *map(dummy, operands), out=tuple(map(dummy, targets)), order=order, **keywords

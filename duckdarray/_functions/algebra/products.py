@@ -145,6 +145,7 @@ def linalg_outer(x1: Any, x2: Any, /) -> Any:
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
+    dtype = dtype if dtype is None else np.dtype(dtype).type  # unlike a ufunc, it takes any
     return np.sum(np.diagonal(as_duck(a), offset, axis1, axis2), -1, dtype, out)
 
 

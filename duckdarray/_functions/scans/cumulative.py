@@ -63,6 +63,7 @@ def _register_running(function: Callable[..., Any], ufunc: np.ufunc, *, skips_na
             raise TypeError("'tuple' object cannot be interpreted as an integer")
         if axis is None:
             view, axis = raveled(view), 0
+        dtype = dtype if dtype is None else np.dtype(dtype).type  # unlike a ufunc, it takes any
         if skips_nan:
             view = _without_nan(view, ufunc.identity)
         return deliver(_accumulated(ufunc, view, axis, dtype, out), out)

@@ -140,6 +140,8 @@ def _selection(target: View, index: Any) -> Selection:
     if (basic := as_basic(items)) is None:
         return resolve(target, items).selection
     base = target[basic]
+    if base.layout.may_overlap():  # an element that is there twice takes both changes
+        return _selection(base, np.indices(base.shape, sparse=True))
     return Selection(base, [Term(View.of(np.zeros((1,) * base.ndim, INTP)), (1,), (0,))])
 
 

@@ -213,7 +213,7 @@ def histogram2d(
 
 @implements(np.digitize, dense="large", direct_if_small=True)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    view, edges = as_view(x), np.array(plain(bins))
+    view, edges, right = as_view(x), np.array(plain(bins)), bool(right)
     if edges.dtype.hasobject:
         raise Unstreamable
     np.digitize(dummy(view), edges, right)

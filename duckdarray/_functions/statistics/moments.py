@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from duckdarray._array import as_view, deliver, implements, nontrivial, probe, wrap, wrap_values
 from duckdarray._base import NO_VALUE, Array, Axes, Box, DType
-from duckdarray._engine import Reducer, cast, elementwise
+from duckdarray._engine import Reducer, cast, copy, elementwise
 from duckdarray._functions.entry_sums import lane_totals
 from duckdarray._functions.reductions import (
     aside_unless_dense,
@@ -96,7 +96,7 @@ def average(
     if not returned:
         return mean
     if total.shape != mean.shape:
-        total = np.broadcast_to(wrap(as_view(total)), mean.shape).copy()
+        total = wrap(copy(as_view(total).broadcast_to(mean.shape), like=view))
     return mean, total
 
 

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from duckdarray._array import Core, as_view, deliver, implements, nontrivial, read_all, wrap
+from duckdarray._array import (
+    Core,
+    Trivial,
+    as_view,
+    deliver,
+    implements,
+    nontrivial,
+    read_all,
+    wrap,
+)
 from duckdarray._base import NO_VALUE, Array, Axes, DType
 from duckdarray._engine import Appender, adopt, fold, lanes, reshape
 from duckdarray._functions.ordering.merge import Table, flattened, own, sort_in_place, sorted_bands
@@ -211,7 +220,7 @@ class _Weighted:
 def _register_quantile(function: Callable[..., Any], plain: Callable[..., Any]) -> None:
     skip_nan = function is not plain
 
-    @implements(function, dense="large", direct_if_small=True)
+    @implements(function, dense="large")
     def quantile(
         a: Any,
         q: Any,
@@ -226,6 +235,10 @@ def _register_quantile(function: Callable[..., Any], plain: Callable[..., Any]) 
     ) -> Any:
         """`older` holds ``interpolation=``, in the releases of NumPy that take it."""
         view = nontrivial(a)
+        if view.fits_tile:
+            length = math.prod(view.shape[i] for i in reduced_axes(axis, view.ndim))
+            if np.size(q) <= length or 8 * np.size(q) * view.size // length <= view.tile_bytes:
+                raise Trivial
         q = read_all(as_view(q)) if isinstance(q, Core) else q
         lead = np.shape(q)
         unit = None if weights is None else np.ones((1, 1), as_view(weights).dtype)
