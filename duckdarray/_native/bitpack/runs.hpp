@@ -73,6 +73,29 @@ class Repeats {
     std::array<uint64_t, (kMostRunBlock / 64) + 2> words;
 };
 
+// The longest run of each byte so far. A shorter one is a match with it, and needs no literal.
+class Longest {
+  public:
+    struct Match {
+        size_t first;
+        uint16_t distance;
+    };
+
+    // `start` is the run's second byte: the first one that repeats.
+    Match match(uint8_t byte, size_t start, size_t stop) {
+        const bool is_known = stop - start < lengths[byte];
+        const Match found{start - (is_known ? 1 : 0),
+                          static_cast<uint16_t>(is_known ? stop - stops[byte] : 1)};
+        stops[byte] = static_cast<uint16_t>(is_known ? stops[byte] : stop);
+        lengths[byte] = static_cast<uint16_t>(is_known ? lengths[byte] : stop - start + 1);
+        return found;
+    }
+
+  private:
+    std::array<uint16_t, 256> lengths{};
+    std::array<uint16_t, 256> stops{};
+};
+
 // Writes a stream after its length. For blosc2, a length of 0 or less stands for one byte repeated,
 // and the plane's own length for the plane as it is.
 inline uint8_t *put_plane(uint8_t *out, const uint8_t *plane, size_t count) {
@@ -85,22 +108,16 @@ inline uint8_t *put_plane(uint8_t *out, const uint8_t *plane, size_t count) {
     const Repeats repeats(plane, count);
     uint8_t *at = stream;
     size_t done = 0;
-    // The longest run of each byte so far. A shorter one is a match with it, and needs no literal.
-    std::array<uint16_t, 256> lengths{};
-    std::array<uint16_t, 256> stops{};
+    Longest longest;
     for (size_t word = 0; 64 * word < count; word = std::max(word + 1, done / 64)) {
         for (uint64_t starts = repeats.starts(word); starts != 0; starts &= starts - 1) {
             const size_t start = (64 * word) + static_cast<size_t>(__builtin_ctzll(starts));
             if (start >= done && start + kLastStart <= count) {
                 const size_t stop = std::min(repeats.stop_of(start), count - kLastLiterals);
-                const uint8_t byte = plane[start];
-                const bool is_known = stop - start < lengths[byte];
-                const size_t first = start - (is_known ? 1 : 0);
+                const auto [first, distance] = longest.match(plane[start], start, stop);
                 at = put_literals(at, plane + done, first - done, stop - first - kLeastMatch);
-                store(at, static_cast<uint16_t>(is_known ? stop - stops[byte] : 1)); // how far back
+                store(at, distance);
                 at = put_excess(at + 2, stop - first - kLeastMatch);
-                stops[byte] = static_cast<uint16_t>(is_known ? stops[byte] : stop);
-                lengths[byte] = static_cast<uint16_t>(is_known ? lengths[byte] : stop - start + 1);
                 done = stop;
             }
         }
