@@ -210,6 +210,37 @@ nb::object read_point(Handle &array, const Layout &point) {
     return is_read ? checked(PyArray_Scalar(element.data(), point.dtype, nullptr)) : nb::object();
 }
 
+bool set_in_memory(Handle &array, PyObject *index, const nb::object &key, PyObject *value) {
+    nb::object source = operand(value);
+    const nb::object values = nb::borrow(array.kept());
+    if (!source || !values || (array.port != nullptr && is_view_of(index, array.home))) {
+        return false;
+    }
+    // A cast may fail half way, and only a dense array is left so.
+    if (PyArray_Descr *dtype = PyArray_DESCR(as_array(values));
+        array.port != nullptr && PyArray_CheckExact(source.ptr()) &&
+        PyArray_DESCR(as_array(source)) != dtype) {
+        Py_INCREF(dtype);
+        source = checked(PyArray_FromArray(as_array(source), dtype, NPY_ARRAY_FORCECAST));
+    }
+    const Handle *own = array.port != nullptr ? as_handle(value) : nullptr;
+    const bool is_within = own != nullptr && own->home == array.home && is_basic(index);
+    const int status =
+        (is_within ? assign_within : PyObject_SetItem)(values.ptr(), key.ptr(), source.ptr());
+    const bool is_noted = wrote(array, values);
+    if (status < 0) {
+        nb::raise_python_error();
+    }
+    // Another thread has taken the memory away. The source may have changed with the target,
+    // so what is written again is the outcome.
+    if (!is_noted &&
+        PyObject_SetItem(object_of(&array), key.ptr(),
+                         checked(PyObject_GetItem(values.ptr(), key.ptr())).ptr()) < 0) {
+        nb::raise_python_error();
+    }
+    return true;
+}
+
 } // namespace
 
 nb::object get_item(Handle &array, PyObject *index) {
@@ -257,34 +288,7 @@ bool set_item(Handle &array, PyObject *index, PyObject *value) {
         return false;
     }
     if (array.kept() != nullptr) {
-        nb::object source = operand(value);
-        const nb::object values = nb::borrow(array.kept());
-        if (!source || !values || (array.port != nullptr && is_view_of(index, array.home))) {
-            return false;
-        }
-        // A cast may fail half way, and only a dense array is left so.
-        if (PyArray_Descr *dtype = PyArray_DESCR(as_array(values));
-            array.port != nullptr && PyArray_CheckExact(source.ptr()) &&
-            PyArray_DESCR(as_array(source)) != dtype) {
-            Py_INCREF(dtype);
-            source = checked(PyArray_FromArray(as_array(source), dtype, NPY_ARRAY_FORCECAST));
-        }
-        const Handle *own = array.port != nullptr ? as_handle(value) : nullptr;
-        const bool is_within = own != nullptr && own->home == array.home && is_basic(index);
-        const int status =
-            (is_within ? assign_within : PyObject_SetItem)(values.ptr(), key.ptr(), source.ptr());
-        const bool is_noted = wrote(array, values);
-        if (status < 0) {
-            nb::raise_python_error();
-        }
-        // Another thread has taken the memory away. The source may have changed with the target,
-        // so what is written again is the outcome.
-        if (!is_noted &&
-            PyObject_SetItem(object_of(&array), key.ptr(),
-                             checked(PyObject_GetItem(values.ptr(), key.ptr())).ptr()) < 0) {
-            nb::raise_python_error();
-        }
-        return true;
+        return set_in_memory(array, index, key, value);
     }
     if (array.home->port == nullptr || array.home->scope != nullptr) {
         return false;
