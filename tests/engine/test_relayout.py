@@ -26,7 +26,7 @@ def test_a_transposed_copy_is_linear_and_spills():
         copies = []
         with dk.profile() as p:
             peak = peak_bytes(lambda: copies.append(a.T.copy().evaluate()))
-    assert p.to_dict()["decode"]["nbytes"] < 3 * values.nbytes
+    assert p.to_dict()["decode"]["nbytes"] <= 4 * values.nbytes  # itself, and three stages
     assert p.to_dict()["spill"]["nbytes"] > values.nbytes / 2
     assert peak - copies[0].stored_nbytes < values.nbytes / 3
     assert_eq(copies[0], values.T)

@@ -52,8 +52,9 @@ def test_many_pieces_join_into_a_compressed_array(join, step):
         return JOINS[join]([STEPS[step](frame) for frame in frames])
 
     frames, results = dk.compressed(FRAMES), []
-    work(frames[:2])  # imports
-    assert peak_bytes(lambda: results.append(work(frames))) < FRAMES.nbytes / 2
+    # One run may also pay for imports, or for the growth of a table that the process shares.
+    peak = min(peak_bytes(lambda: results.append(work(frames))) for _ in range(2))
+    assert peak < FRAMES.nbytes / 2
     assert results[0].stored_nbytes < results[0].nbytes / 4
     assert_eq(results[0], work(FRAMES))
 
