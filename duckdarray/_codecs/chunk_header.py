@@ -1,5 +1,6 @@
 """The layout of a blosc2 chunk: a header of 32 bytes, the offset of each block, and the blocks."""
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
@@ -56,7 +57,7 @@ class Header(NamedTuple):
     def of(chunk: bytes | memoryview) -> "Header":
         if len(chunk) < HEADER_BYTES:
             raise BadChunk("is shorter than a header")
-        return Header(*_HEADER.unpack_from(chunk))
+        return Header._make(_HEADER.unpack_from(chunk))
 
     def pack(self) -> bytes:
         return _HEADER.pack(*self)
@@ -81,10 +82,7 @@ class Header(NamedTuple):
     @property
     def needs_array(self) -> bool:
         """Whether decoding needs to know the shape or dtype of the blocks."""
-        return self.codec in _SHAPED_CODECS or any(
-            number in _SHAPED_FILTERS or (number in _BYTEDELTAS and not setting)
-            for number, setting in zip(self.filters, self.filter_settings, strict=True)
-        )
+        return self.codec in _SHAPED_CODECS or _need_array(self.filters, self.filter_settings)
 
     def check(self, nbytes: int) -> None:
         """Refuse a chunk that is unsafe to decode, or that does not hold `nbytes`."""
@@ -102,6 +100,15 @@ class Header(NamedTuple):
             check_built_in(self.codec, self.filters)
 
 
+@functools.lru_cache(64)
+def _need_array(filters: bytes, settings: bytes) -> bool:
+    return any(
+        number in _SHAPED_FILTERS or (number in _BYTEDELTAS and not setting)
+        for number, setting in zip(filters, settings, strict=True)
+    )
+
+
+@functools.lru_cache(64)
 def check_built_in(codec: int, filters: bytes) -> None:
     if codec not in _CODECS:
         raise NeedsPlugin(f"the codec {_PLUGINS.get(codec, codec)}")

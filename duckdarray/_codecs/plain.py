@@ -139,7 +139,10 @@ def _add_up(out: Array, size: int, block: int) -> None:
     signs = np.bitwise_and(bits, 1, out=scratch.empty(bits.shape, bits.dtype))
     bits >>= 1
     bits ^= np.negative(signs, out=signs)
-    for start in range(0, bits.size, block):
+    done = bits.size - bits.size % block if _native.core and bits.flags.aligned else 0
+    if done:
+        _native.core.running_sums(bits[:done].reshape(-1, block, 1), bits[:done], None)
+    for start in range(done, bits.size, block):
         part = bits[start : start + block]
         np.add.accumulate(part, dtype=bits.dtype, out=part)
 

@@ -212,7 +212,7 @@ class Strips:
 
 
 def has_running_sums(ufunc: np.ufunc, dtype: DType) -> bool:
-    return ufunc is np.add and is_native(dtype, "iIlLqQfd")
+    return ufunc is np.add and is_native(dtype, "bBhHiIlLqQfd")
 
 
 def running_sums(block: Array, axis: int, out: Array, carry: Array | None = None) -> bool:

@@ -223,10 +223,12 @@ def test_products_with_vectors(x, extra, is_finite):
             assert_eq(work(a), work(x), close=True)
 
 
-@given(values(st.sampled_from(["i4", "u8", "f4", "f8"])), st.sampled_from([0, 1, None]))
+@given(values(st.sampled_from(["i1", "u2", "i4", "u8", "f4", "f8"])), st.sampled_from([0, 1, None]))
 def test_running_sums(x, axis):
     with dk.options(tile_bytes=1 << 14):
-        assert outcome(lambda: dk.compressed(x).cumsum(axis)) == outcome(lambda: x.cumsum(axis))
+        for dtype in None, x.dtype:
+            got = outcome(lambda dtype=dtype: dk.compressed(x).cumsum(axis, dtype))
+            assert got == outcome(lambda dtype=dtype: x.cumsum(axis, dtype))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -4,7 +4,7 @@ Those only spare fetching the whole chunk. If one is missing or wrong, the read 
 the chunk's own checksum gives the verdict.
 """
 
-import itertools
+import io
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -46,11 +46,14 @@ def block_checksums(chunk: bytes, checksum: int, geometry: frame.Geometry, dtype
     """Return the bytes that go before a chunk whose checksum is given."""
     if not (count := lead_bytes(len(chunk), geometry, dtype) // 4):
         return b""
-    edges, memory = _edges(chunk, len(chunk), count).tolist(), memoryview(chunk)
-    found = [crc32(memory[start:stop]) for start, stop in itertools.pairwise(edges)]
+    edges = _edges(chunk, len(chunk), count)
+    # Hundreds of small blocks hold the GIL meanwhile, so no step of Python is spent on each.
+    stream = io.BytesIO(chunk)
+    stream.seek(edges[0])
+    found = np.fromiter(map(crc32, map(stream.read, np.diff(edges).tolist())), "<u4", count)
     # This ties them to the chunk's header and table, and those to the record.
-    seed = crc32(memory[: HEADER_BYTES + 4 * count], checksum)
-    return np.array([each ^ seed for each in found], "<u4").tobytes()
+    found ^= crc32(chunk[: HEADER_BYTES + 4 * count], checksum)
+    return found.tobytes()
 
 
 class _Head(NamedTuple):

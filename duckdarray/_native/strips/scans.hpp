@@ -42,14 +42,13 @@ void sum_rows(const T *before, const T *values, T *out, size_t length, size_t wi
     }
 }
 
-// Scans the middle axis of (count, length, width) floats or integers of 4 or 8 bytes. `out` may be
+// Scans the middle axis of (count, length, width) floats or integers. `out` may be
 // `values`. `carry` is null, or holds the `width` sums that each scan starts from.
 inline void running_sums(Number type, const uint8_t *carry, const uint8_t *values, uint8_t *out,
                          size_t count, size_t length, size_t width) {
     with_number({type.kind == 'i' ? 'u' : type.kind, type.size}, [=](auto sample) {
         using T = decltype(sample);
-        if constexpr (sizeof(T) >= 4 && !std::is_same_v<T, int32_t> &&
-                      !std::is_same_v<T, int64_t>) {
+        if constexpr (std::is_floating_point_v<T> || std::is_unsigned_v<T>) {
             const auto *from = reinterpret_cast<const T *>(values);
             auto *to = reinterpret_cast<T *>(out);
             const bool are_lanes = width == 1 && carry == nullptr;
