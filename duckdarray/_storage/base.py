@@ -124,8 +124,8 @@ class Storage(ABC):
         """Return the decoded size of what a snapshot for `layout` would keep in memory."""
         return self.facts.nbytes
 
-    def borrowed(self, layout: Layout) -> Array | None:
-        """Return a user's ndarray that reads of `layout` copy from, or else one that covers it."""
+    def borrowed(self, layout: Layout, *, exact: bool) -> Array | None:
+        """Return the part of a user's ndarray that `layout` reads. Unless `exact`, more will do."""
         return None
 
     def undoing(self, layout: Layout, *, may_fail: bool = False) -> AbstractContextManager[None]:

@@ -116,11 +116,14 @@ class Source(Produced):
     def keeps(self, layout: Layout) -> int:
         return 0 if self.array.frozen else sys.maxsize  # so that no work waits on it
 
-    def borrowed(self, layout: Layout) -> Array | None:
+    def borrowed(self, layout: Layout, *, exact: bool) -> Array | None:
         memory = self.array.memory
-        if memory is None or not memory.flags.c_contiguous or memory.dtype != self.array.dtype:
-            return memory
-        return layout.over(memory.reshape(-1).view(BYTE))
+        if memory is not None and memory.dtype == self.array.dtype:
+            if memory.flags.c_contiguous:
+                return layout.over(memory.reshape(-1).view(BYTE))
+            if layout == Layout.packed(memory.shape, memory.dtype):
+                return memory
+        return None if exact else memory
 
     def cost(self, layout: Layout) -> float:
         return footprint(layout, self._tile_bytes * self.array.waste)

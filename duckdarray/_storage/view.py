@@ -97,10 +97,15 @@ class View:
     @property
     def reads_file(self) -> bool:
         """Whether it is an open file, or a deferred expression that still needs one."""
-        expression = self.buffer.expression
-        return (
-            any(x.reads_file for x in expression.views()) if expression else self.storage == "file"
-        )
+        waiting, seen = [self], set()
+        for view in waiting:
+            if (expression := view.buffer.expression) is None:
+                if view.storage == "file":
+                    return True
+            elif expression not in seen:  # as a tree, ``z * z`` again and again is exponential
+                seen.add(expression)
+                waiting += expression.views()
+        return False
 
     @property
     def facts(self) -> Facts:
@@ -263,13 +268,15 @@ class View:
                 return View(frozen, self.layout)
         return View.of(self.unbroadcast().read().copy("K")).broadcast_to(self.shape)
 
-    def _behind(self) -> Array | None:
+    def _behind(self, *, exact: bool) -> Array | None:
         """Return the memory that reads come from, if others can write to it."""
-        return self.buffer.borrowed(self.layout) if (memory := self.memory) is None else memory
+        memory = self.memory
+        return self.buffer.borrowed(self.layout, exact=exact) if memory is None else memory
 
     def detached(self, target: "View") -> "View":
         """Return this view, out of reach of writes to `target`. Memory is judged by address."""
-        if (theirs := target.memory) is not None and (mine := self._behind()) is not None:
+        theirs = target.memory
+        if theirs is not None and (mine := self._behind(exact=False)) is not None:
             return self.snapshot() if np.may_share_memory(mine, theirs) else self
         if self.buffer is not target.buffer:
             return self
@@ -278,9 +285,9 @@ class View:
 
     def is_same(self, other: "View") -> bool:
         """Tell whether both show the very same elements."""
-        if (theirs := other.memory) is not None and (mine := self._behind()) is not None:
-            is_alike = self.layout[1:] == other.layout[1:] and mine.strides == theirs.strides
-            return is_alike and address(mine) == address(theirs)
+        if (theirs := other.memory) is not None and (mine := self._behind(exact=True)) is not None:
+            is_alike = self.shape == other.shape and self.dtype == other.dtype
+            return is_alike and mine.strides == theirs.strides and address(mine) == address(theirs)
         return self.buffer is other.buffer and self.layout == other.layout
 
 

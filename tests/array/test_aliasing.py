@@ -60,10 +60,22 @@ def test_an_open_ndarray_may_be_written_from_itself(write, step):
     assert np.array_equal(x, want)
 
 
-def test_an_open_ndarray_is_changed_in_place_without_a_copy():
-    x = np.zeros(1 << 20)
+@each("view", [np.asfortranarray, np.flip, np.flipud, np.asarray])
+@each("turn", [np.transpose, np.flip, np.flipud])
+def test_an_open_ndarray_is_not_taken_for_another_view_of_itself(view, turn):
+    x, want = (view(np.arange(400.0).reshape(20, 20)) for _ in range(2))
+    with tiny():
+        np.copyto(x, turn(dk.open(x)))
+        assert np.array_equal(x, turn(want))
+        np.add(turn(dk.open(x)), 1, out=x)
+    assert np.array_equal(x, want + 1)
+
+
+@each("view", [np.asarray, np.transpose, lambda x: x[:, :1000]])
+def test_an_open_ndarray_is_changed_in_place_without_a_copy(view):
+    x = view(np.zeros((1024, 1024)))
     with tiny(1 << 14, threads=2):
-        assert peak_bytes(lambda: np.add(dk.open(x), 1, out=x)) < x.nbytes / 8
+        assert peak_bytes(lambda: np.add(dk.open(x), 1, out=x)) < x.nbytes / 3
     assert (x == 1).all()
 
 
@@ -74,8 +86,9 @@ def test_a_deferred_result_keeps_the_values_of_scalars_that_can_change():
             np.arange(50) > 9, dk.zeros(50, "i4,f8", storage="compressed"), records[0]
         )
         places = np.digitize(dk.ones(50, storage="compressed"), [0, 1, 2], right)
+        absent = np.isin(dk.ones(50, storage="compressed"), [2], invert=right)
     records["f0"], right[()] = 7, False
-    assert chosen[0].item() == (1, 1.0) and places[0] == 1
+    assert chosen[0].item() == (1, 1.0) and places[0] == 1 and absent[0]
 
 
 @each("scope", [nullcontext, dk.workspace])

@@ -121,7 +121,7 @@ def isin(
     kind: Any = None,
 ) -> Any:
     """`assume_unique` and `kind` choose among NumPy's algorithms, and change no answer."""
-    view, wanted = as_view(element), as_view(test_elements)
+    view, wanted, invert = as_view(element), as_view(test_elements), bool(invert)
     np.isin(np.zeros(1, view.dtype), np.zeros(min(1, wanted.size), wanted.dtype), kind=kind)
     boolean, kinds = BOOL, {view.dtype.kind, wanted.dtype.kind}
     if len(kinds) > 1 and not kinds <= set("biufc"):
