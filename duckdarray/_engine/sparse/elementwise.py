@@ -26,13 +26,13 @@ from duckdarray._storage.sparse import (
     differs_beyond_sign,
     entries,
     fill_of,
+    may_list,
     offsets,
     raw,
     restride,
     source_keys,
     steps,
     union,
-    within_ceiling,
 )
 
 #: Calls the kernel on scalars and on arrays that broadcast to a shape.
@@ -111,7 +111,7 @@ def _classified(operands: Sequence[Any], shape: Shape) -> list[Any] | None:
     if spread := [x for x in result if type(x) is View and x.size > 1]:
         count = math.prod(broadcast_shape(spread))
         modest = count <= max(*shape, *[x.count for x in known.values()]) < size
-        modest = modest and (within_ceiling(count) or 8 * count < size)  # or else visit them all
+        modest = modest and may_list(count, size)
         if count * max(x.dtype.itemsize for x in spread) > room and not (
             modest and affordable(count)
         ):

@@ -20,6 +20,7 @@ from duckdarray._storage.sparse import (
     entries,
     fill_of,
     firsts,
+    may_list,
     offsets,
     overlay,
     ranges,
@@ -28,7 +29,6 @@ from duckdarray._storage.sparse import (
     sorting,
     source_keys,
     stands_for,
-    within_ceiling,
 )
 
 
@@ -136,7 +136,9 @@ def _rows(listed: Entries, depth: int, keys: Array, lead: Shape) -> Entries | No
 
 def _planned(selection: Selection) -> _Plan | None:
     indices = [term.indices.unbroadcast() for term in selection.terms]
-    if not within_ceiling(sum(x.size for x in indices if x.memory is None)):
+    size = max(selection.base.size, selection.base.facts.nbytes // selection.base.dtype.itemsize)
+    # The general route skips the tiles that no index touches, so it is seldom a whole pass.
+    if not may_list(sum(x.size for x in indices if x.memory is None), size // 8):
         return None
     return _Plan(selection) if indices and affordable(sum(x.size for x in indices)) else None
 

@@ -15,12 +15,12 @@ from duckdarray._storage.sparse import (
     beside,
     fill_of,
     joined,
+    may_list,
     raw,
     restride,
     sorting,
     stands_for,
     steps,
-    within_ceiling,
 )
 
 
@@ -58,7 +58,7 @@ def join_entries(
     visited = sum(x.size for x, listed in zip(pieces, known, strict=True) if listed is None)
     if not may_grow(given + visited, given, size, dtype):
         return None
-    if not within_ceiling(visited) and 8 * visited >= size:  # visiting the rest adds little
+    if not may_list(visited, size):
         return None
     runs, start = [], 0
     for piece, listed in zip(pieces, known, strict=True):

@@ -20,12 +20,12 @@ from duckdarray._storage.sparse.runs import (
     differs_beyond_sign,
     firsts,
     joined,
+    may_list,
     overlay,
     ranges,
     raw,
     sorting,
     stands_for,
     union,
-    within_ceiling,
 )
 from duckdarray._storage.sparse.storage import MAX_VISITED, SparseStorage

@@ -65,9 +65,13 @@ def affordable(count: int) -> bool:
     return count * _WORKING_BYTES <= max(get_options().max_dense_bytes, 2 * Size.SPARE.nbytes)
 
 
-def within_ceiling(count: int) -> bool:
-    """Tell whether so many elements of another storage may be decoded into entries."""
-    return count * _WORKING_BYTES <= max(get_options().memory_bytes, 2 * Size.SPARE.nbytes)
+def may_list(count: int, size: int) -> bool:
+    """Tell whether to decode so many elements of another storage into entries.
+
+    Past the ceiling, that is done only to spare a pass over far more, which `size` counts.
+    """
+    room = max(get_options().memory_bytes, 2 * Size.SPARE.nbytes)
+    return count * _WORKING_BYTES <= room or 8 * count < size
 
 
 def raw(values: Array) -> Array:
