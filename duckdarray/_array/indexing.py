@@ -61,8 +61,8 @@ def _element(value: Any, dtype: DType) -> Array:
 
 def get_item(array: Core, index: Any) -> Any:
     holder = array._holder
-    if holder.folded and holder.layout.dtype.names:  # a record is a view, which may be written
-        holder.unfold()
+    if holder.folded and (own := array._layout or holder.layout).dtype.names and own.point(index):
+        holder.unfold()  # a record is a view, which may be written
     if holder.root is None:
         if holder.scope is None:
             if (point := (array._layout or holder.layout).point(index)) is not None:

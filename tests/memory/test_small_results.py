@@ -170,3 +170,10 @@ def test_the_warning_starts_past_64_mib():
         np.asarray(a[1:])
         with pytest.raises(dk.DensifyWarning):
             np.asarray(a)
+
+
+def test_only_a_record_of_a_folded_result_needs_it_dense(crowded):
+    a = dk.zeros(1 << 16, "i4,f8", storage="compressed")[np.arange(2700)]
+    assert a["f0"].sum() == 0 and a[5:].size == 2695 and a._holder.folded
+    a[7]["f0"] = 3
+    assert a["f0"].sum() == 3
