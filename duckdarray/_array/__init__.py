@@ -5,7 +5,6 @@ from duckdarray._array.conversion import warn_decoded
 from duckdarray._array.core import (
     Core,
     as_duck,
-    as_item,
     as_operand,
     as_view,
     deliver,
@@ -13,6 +12,7 @@ from duckdarray._array.core import (
     from_ndarray,
     is_scalar,
     probe,
+    stacked_as,
     stand_ins,
     substitute,
     wrap,

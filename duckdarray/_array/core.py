@@ -236,11 +236,10 @@ def as_view(value: Any, dtype: Any = None) -> View:
     return View.of(np.asarray(value, None if isinstance(value, np.ndarray) else dtype))
 
 
-def as_item(value: Any, dtype: Any) -> Any:
-    """Return a part of a sequence as `dtype`. Cast after joining, it might lose digits first."""
-    if isinstance(value, Core):
-        return value.astype(dtype, copy=False)  # type: ignore[attr-defined]
-    return np.asanyarray(value, dtype)
+def stacked_as(items: Any, dtype: Any) -> Any:
+    """Stack items, each cast by itself. Cast after joining, one might lose digits first."""
+    arrays = [x if getattr(x, "shape", ()) else np.asanyarray(x, dtype) for x in items]
+    return np.stack(arrays, dtype=dtype, casting="unsafe")
 
 
 def as_operand(value: Any) -> Any:

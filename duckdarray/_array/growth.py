@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckdarray._array.closing import durable
-from duckdarray._array.core import Core, as_duck, as_item, as_view, from_ndarray, wrap, writing
+from duckdarray._array.core import Core, as_duck, as_view, from_ndarray, stacked_as, wrap, writing
 from duckdarray._array.masked import unmasked
 from duckdarray._base import BYTE, Shape
 from duckdarray._engine import cast, copy, join, reshape
@@ -23,7 +23,7 @@ def _counted(rows: Any, array: Core) -> tuple[Any, int]:
     """Return what to assign, and how many rows it makes."""
     if not hasattr(rows, "shape"):
         if isinstance(rows, list | tuple) and any(isinstance(x, Core) for x in rows):
-            rows = np.stack([as_item(row, array.dtype) for row in rows])
+            rows = stacked_as(rows, array.dtype)
         else:
             rows = np.asarray(rows, array.dtype)
     shape, inner = tuple(rows.shape), array.shape[1:]

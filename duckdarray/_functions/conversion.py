@@ -12,12 +12,12 @@ from duckdarray._array import (
     CREATORS,
     DuckArray,
     add_up_to_stored,
-    as_item,
     find,
     from_ndarray,
     is_scalar,
     own_storage,
     source_view,
+    stacked_as,
     stand_ins,
     stored_among,
     unlabelled,
@@ -99,9 +99,10 @@ def _holds_stored(obj: Any) -> bool:
 
 def _stacked(obj: Any, dtype: Any) -> Any:
     """Join the compressed arrays in a sequence without decoding them all at once."""
-    if _holds_stored(obj):
-        return np.stack([_stacked(item, dtype) for item in obj])
-    return obj if dtype is None or np.dtype(dtype).shape else as_item(obj, dtype)
+    if not _holds_stored(obj):
+        return obj
+    items = [_stacked(item, dtype) for item in obj]
+    return np.stack(items) if dtype is None or np.dtype(dtype).shape else stacked_as(items, dtype)
 
 
 def _wraps_memory(obj: Any) -> bool:
