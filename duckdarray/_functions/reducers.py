@@ -221,7 +221,8 @@ class Averaging(Summing[S]):
         )
 
     def _per_freedom(self, total: Array, count: Any) -> Any:
-        freedom = count - np.asarray(self._ddof).item()
+        ddof = np.asarray(self._ddof)
+        freedom = count - (ddof if ddof.ndim else ddof.item())
         if np.any(freedom <= 0):
             self.found_empty = True
             freedom = np.where(freedom > 0, freedom, np.nan if self._skip_nan else 0)

@@ -66,3 +66,10 @@ def test_spaced_times_round_down():
     with tiny():
         got = dk.linspace(-5, 5, 99, dtype="m8[s]", storage="compressed")
     assert_eq(got, np.linspace(-5, 5, 99, dtype="m8[s]"))
+
+
+def test_nanvar_takes_a_ddof_for_each_column():
+    x, ddof = np.random.default_rng(0).random((600, 5)), np.arange(5) % 2
+    with tiny(1024):
+        got = np.nanvar(dk.compressed(x), 0, ddof=ddof)
+    assert_eq(got, np.nanvar(x, 0, ddof=ddof), close=True)
