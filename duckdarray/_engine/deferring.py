@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from duckdarray._base import Axes, DType, Kernel, get_options
+from duckdarray._codecs import get_codec
 from duckdarray._engine.copying import copy
 from duckdarray._engine.errstate import capture
 from duckdarray._engine.grain import Grain
 from duckdarray._layout import Blocks, Layout, inverse
-from duckdarray._memory import Size, ledger
+from duckdarray._memory import Size, allocator, ledger
 from duckdarray._storage import Computed, Deferred, DenseStorage, Expression, View, is_streamable
 
 #: An expression that costs more operations than this for each element is stored.
@@ -29,7 +30,9 @@ def _counted(operand: View, buffer: DenseStorage) -> View:
     if buffer.charge is not None or not is_streamable(operand.dtype):
         return operand
     own = operand.unbroadcast()
-    return copy(own, own.layout.order(), "compressed").broadcast_to(operand.shape)
+    with allocator.using(allocator.HEAP):
+        own = copy(own, own.layout.order(), "compressed", codec=get_codec("fast"))
+    return own.broadcast_to(operand.shape)
 
 
 class Plan:

@@ -151,8 +151,8 @@ def make_room(edit_bytes: int | None = None) -> None:
     for residents in _tiles, _intermediates:
         if (excess := stored_bytes(edit_bytes) - get_options().memory_bytes) <= 0:
             break
-        residents.shrink(residents.nbytes - excess)
-        heap.note("evicted", excess)
+        residents.shrink((before := residents.nbytes) - excess)
+        heap.note("evicted", min(before, excess))
 
 
 def house(tile: Resident, nbytes: int, *, temporary: bool) -> None:

@@ -10,7 +10,7 @@ from duckdarray._memory import Payload, events, heap, ledger, scratch, spill
 
 #: Pieces on disk give their space back in this many steps, each of which holds a descriptor.
 _GROUPS = 8
-#: Noise is not worth encoding. After a piece of it, so many of its neighbours are kept as they are.
+#: Noise is not worth encoding. After a run of it, as many pieces again stay raw, up to this.
 _SKIPPED = 15
 #: The fewest and the most pieces to cut a block into, and the size below which one costs more in
 #: bookkeeping than a further stage would.
@@ -75,13 +75,14 @@ class Pieces:
         self._pieces: dict[int, list[tuple[Box, Piece]]] = {}
 
     def put(self, box: Box, values: Array) -> None:
-        values, skipped = scratch.fitted(values, box_shape(box), self._dtype), 0
+        values, noisy, skipped = scratch.fitted(values, box_shape(box), self._dtype), 0, 0
         for index in self._blocks.touching(box):
             part = meet(box, self._blocks[index])
             group = Piece.group(self, index, len(self._blocks))
             own = values[within(part, box)].transpose(self._order)
             piece = Piece(own, group, "noop" if skipped else "fast")
-            skipped = skipped - 1 if skipped else _SKIPPED * piece.is_noise
+            noisy = noisy + 1 if piece.is_noise else 0
+            skipped = max(0, skipped - 1 if skipped else min(noisy - 1, _SKIPPED))
             self._pieces.setdefault(index, []).append((box, piece))
 
     def get(self, box: Box, *, last: bool = False) -> Array:

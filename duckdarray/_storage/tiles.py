@@ -7,6 +7,7 @@ through NumPy for the rest.
 
 import itertools
 import math
+import sys
 import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
@@ -29,7 +30,7 @@ from duckdarray._storage.merging import count_edits, merge, merge_all
 from duckdarray._storage.records import has_gaps
 from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
 from duckdarray._storage.source import OpenArray, Source
-from duckdarray._storage.tile import Tile, edit_bytes, new_key
+from duckdarray._storage.tile import PART_BYTES, Tile, edit_bytes, new_key
 from duckdarray._storage.tiled import Parts, Tiled, cached, empty_like, span_of
 from duckdarray._storage.where import Apply, Masked, Picks, put
 
@@ -68,7 +69,7 @@ class TileTable(Tiled):
     _is_snapshot = False
     _window: hot.Window | None = None
     #: Where the last two reads from disk ended.
-    _fetched: tuple[int, ...] = ()
+    _fetched = -sys.maxsize, -sys.maxsize
     #: Whether a write has left tiles in RAM that a full disk would not take.
     _is_overdrawn = False
 
@@ -464,10 +465,11 @@ class TileTable(Tiled):
         """Return decoded bytes that hold a range of a tile, and the offset of the first."""
         tile.is_used = True
         if not tile.in_memory:
-            # A loop that goes through the elements in order will want all of this tile.
-            first, length = self.bounds[number] + start, stop - start
-            is_next = any(abs(first - last) <= 2 * length + PAGE for last in self._fetched)
-            self._fetched = (*self._fetched[-1:], first + length)
+            # A loop that goes on in order, or in short and equal steps, will want all of this tile.
+            end, (older, last) = self.bounds[number] + stop, self._fetched
+            near = min(abs(end - older), abs(end - last)) <= 3 * (stop - start) + PAGE
+            is_next = near or (end - last == last - older and abs(end - last) <= PART_BYTES)
+            self._fetched = last, end
             if not is_next and (part := tile.fetch_part(start, stop)) is not None:
                 return part, start
             if self.home is not allocator.INTERMEDIATES:
