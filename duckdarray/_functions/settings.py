@@ -107,8 +107,9 @@ def memory() -> MemoryUse:
     -------
     MemoryUse
         A named tuple. ``ram`` is the tiles and sparse entries that ``memory_bytes`` limits,
-        ``cache`` the decoded tiles, and ``disk`` the tiles in temporary files. Dense arrays and
-        open files are not counted.
+        and ``disk`` the tiles in temporary files. ``cache`` is part of ``work_bytes``: the decoded
+        tiles, and pending writes for which the ceiling has no room. Dense arrays and open files
+        are not counted.
 
     Examples
     --------
@@ -118,8 +119,10 @@ def memory() -> MemoryUse:
     >>> dk.memory().disk > a.nbytes / 2
     True
     """
-    cached = ledger.decoded.nbytes + ledger.hot.nbytes
-    return MemoryUse(ledger.stored_bytes(edit_bytes()), cached, bytes_on_disk())
+    stored = ledger.stored_bytes(edits := edit_bytes())
+    waiting = min(edits, max(0, stored - get_options().memory_bytes))
+    cached = ledger.decoded.nbytes + ledger.hot.nbytes + waiting
+    return MemoryUse(stored - waiting, cached, bytes_on_disk())
 
 
 class BuildInfo(TypedDict):

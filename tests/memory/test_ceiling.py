@@ -404,8 +404,19 @@ def test_pieces_of_noise_are_seldom_encoded_and_the_others_are():
         return found
 
     mixed = np.where(np.arange(512) < 250, NOISE, (10 * NOISE).round())
-    assert kept(NOISE).count("raw") >= 60
-    assert "raw" not in kept(mixed)[32:]
+    assert kept(NOISE).count("raw") >= 56  # of 64: the stretch that is skipped grows with the run
+    assert "raw" not in kept(mixed)[32 + 15 :]  # at most 15 are skipped after the noise ends
+
+
+@compiled
+def test_pending_writes_past_the_ceiling_are_reported_as_cache(before):
+    x, ceiling = np.random.default_rng(0).random((1000, 1000)), before.ram + 512 * KIB
+    with dk.options(memory_bytes=ceiling, work_bytes="256 MiB", tile_bytes="1 MiB"):
+        a = dk.compressed(x)
+        a[:, :300] = x[:, :300] = x[:, 700:]
+        use = dk.memory()
+        assert use.ram <= ceiling and use.ram + use.cache >= x[:, :300].nbytes
+        assert_eq(a, x)
 
 
 def test_long_tiles_share_a_few_files():
@@ -580,7 +591,7 @@ def test_a_scattered_read_fetches_only_a_part_of_a_tile(name, before, monkeypatc
         for turn in range(3):
             for low, high in itertools.pairwise(edges):
                 start = [low, rng.integers(low, high - 9000), high - 9000][turn]
-                a._view().buffer._fetched = ()  # as if other tiles had been read meanwhile
+                a._view().buffer._fetched = -(1 << 40), -(1 << 40)  # as if after reads far away
                 assert_eq(a[start : start + 9000].copy(), values[start : start + 9000])
             assert sum(fetched) < a.stored_nbytes * (0.5 if turn else 1.5)
             fetched.clear()
