@@ -82,7 +82,10 @@ class Pieces:
             own = values[within(part, box)].transpose(self._order)
             piece = Piece(own, group, "noop" if skipped else "fast")
             noisy = noisy + 1 if piece.is_noise else 0
-            skipped = max(0, skipped - 1 if skipped else min(noisy - 1, _SKIPPED))
+            if skipped:
+                skipped -= 1
+            elif noisy:
+                skipped = min(noisy - 1, _SKIPPED)
             self._pieces.setdefault(index, []).append((box, piece))
 
     def get(self, box: Box, *, last: bool = False) -> Array:

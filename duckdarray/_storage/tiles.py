@@ -61,6 +61,12 @@ def _is_crowded(layout: Layout, cell: Layout, count: int) -> bool:
     return count // together > max(_FEW_EDITS, (stop - start) // _CROWDED)
 
 
+def _goes_on(older: int, last: int, end: int, length: int) -> bool:
+    """Tell whether three reads, by where they end, go on in order or in short and equal steps."""
+    is_near = min(abs(end - older), abs(end - last)) <= 3 * length + PAGE
+    return is_near or (end - last == last - older and abs(end - last) <= PART_BYTES)
+
+
 class TileTable(Tiled):
     #: Whether another array gave this one its tiles.
     is_copy = False
@@ -465,12 +471,10 @@ class TileTable(Tiled):
         """Return decoded bytes that hold a range of a tile, and the offset of the first."""
         tile.is_used = True
         if not tile.in_memory:
-            # A loop that goes on in order, or in short and equal steps, will want all of this tile.
             end, (older, last) = self.bounds[number] + stop, self._fetched
-            near = min(abs(end - older), abs(end - last)) <= 3 * (stop - start) + PAGE
-            is_next = near or (end - last == last - older and abs(end - last) <= PART_BYTES)
             self._fetched = last, end
-            if not is_next and (part := tile.fetch_part(start, stop)) is not None:
+            wants_all = _goes_on(older, last, end, stop - start)
+            if not wants_all and (part := tile.fetch_part(start, stop)) is not None:
                 return part, start
             if self.home is not allocator.INTERMEDIATES:
                 tile.recall()

@@ -19,6 +19,7 @@ from duckdarray._base import system
 from duckdarray._layout import Blocks
 from duckdarray._memory import ledger, spilling
 from duckdarray._storage import Pieces
+from duckdarray._storage.tiles import TileTable
 from tests.helpers import (
     KERNELS,
     assert_eq,
@@ -591,7 +592,7 @@ def test_a_scattered_read_fetches_only_a_part_of_a_tile(name, before, monkeypatc
         for turn in range(3):
             for low, high in itertools.pairwise(edges):
                 start = [low, rng.integers(low, high - 9000), high - 9000][turn]
-                a._view().buffer._fetched = -(1 << 40), -(1 << 40)  # as if after reads far away
+                a._view().buffer._fetched = TileTable._fetched  # as if nothing had been read
                 assert_eq(a[start : start + 9000].copy(), values[start : start + 9000])
             assert sum(fetched) < a.stored_nbytes * (0.5 if turn else 1.5)
             fetched.clear()
