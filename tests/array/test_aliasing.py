@@ -73,9 +73,10 @@ def test_an_open_ndarray_is_not_taken_for_another_view_of_itself(view, turn):
 
 @each("view", [np.asarray, np.transpose, lambda x: x[:, :1000]])
 def test_an_open_ndarray_is_changed_in_place_without_a_copy(view):
-    x = view(np.zeros((1024, 1024)))
+    x, other = (view(np.zeros((1024, 1024))) for _ in range(2))
     with tiny(1 << 14, threads=2):
-        assert peak_bytes(lambda: np.add(dk.open(x), 1, out=x)) < x.nbytes / 3
+        np.add(dk.open(other), 1, out=other)  # what only a first call allocates is no copy
+        assert peak_bytes(lambda: np.add(dk.open(x), 1, out=x)) < x.nbytes / 8
     assert (x == 1).all()
 
 
