@@ -87,6 +87,11 @@ class _Pages:
                 out[low - start : high - start] = page[low - first : high - first]
 
 
+def covers(edits: Edits, nbytes: int) -> bool:
+    """Tell whether edits are sure to hide all of a tile. The core's may leave gaps in a page."""
+    return isinstance(edits, _Pages) and edits.reach >= nbytes
+
+
 class PythonSlots:
     _lock = new_lock()
 

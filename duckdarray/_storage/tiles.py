@@ -28,7 +28,7 @@ from duckdarray._storage.columns import Columns, is_column
 from duckdarray._storage.forms import Encoded, Narrow
 from duckdarray._storage.merging import count_edits, merge, merge_all
 from duckdarray._storage.records import has_gaps
-from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, new_slots
+from duckdarray._storage.slots import PAGE, Edits, PythonSlots, Slots, covers, new_slots
 from duckdarray._storage.source import OpenArray, Source
 from duckdarray._storage.tile import PART_BYTES, Tile, edit_bytes, new_key
 from duckdarray._storage.tiled import Parts, Tiled, cached, empty_like, span_of
@@ -422,7 +422,9 @@ class TileTable(Tiled):
     ) -> Array:
         """Return all of a tile, with its edits."""
         out = scratch.empty((self._size_of(number),), BYTE) if out is None else out
-        if tile is None:
+        if edits is not None and covers(edits, out.size):
+            pass
+        elif tile is None:
             assert self._file is not None
             self._file._whole(number, out)
         elif tile.checked is None and (ready := ledger.decoded.get(tile.key)) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import duckdarray as dk
-from duckdarray._memory import events
+from duckdarray._memory import events, ledger
 from tests.helpers import assert_eq, check, compiled, kernels, peak_bytes, stored, tiny
 
 KIB = 1024
@@ -44,6 +44,19 @@ def matrix():
     """128 tiles of 8 rows, and a budget of half of them."""
     with tiny(4 * KIB, work_bytes=256 * KIB):
         yield dk.compressed(RNG.random((1024, 64)))
+
+
+@kernels("python")
+@pytest.mark.parametrize("starts", [[5], [5, 4100], [5, 4100, 8200]])
+def test_a_tile_that_its_edits_hide_is_not_decoded_to_merge_them(starts, monkeypatch):
+    x = np.arange(9000).astype("u1")
+    a = dk.compressed(x)
+    for start in starts:
+        a[start] = x[start] = 77
+    monkeypatch.setattr(ledger.decoded, "get", lambda key: None)  # as if it had been dropped
+    cost = counted(lambda: (a._view().buffer.settle(), a)[1])
+    assert cost.decode == (0 if len(starts) == 3 else x.nbytes)
+    assert_eq(a, x)
 
 
 @kernels("python")  # whose tiles are blosc2's, of one block each
